@@ -1,0 +1,153 @@
+"""Columns of labels or keys, as numbers."""
+
+import itertools
+import numbers
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import kernels
+from .arrays import Array, as_array, brief, is_missing, library_of
+
+Label = int | float | str
+
+_FEW_ROWS = 64  # below this a dict beats a kernel call
+
+
+def plain(value: Any) -> Any:
+    """The built-in value that stands for all that equal it: 1 for True, 1.0 and np.int8(1)."""
+    if type(value) is str or type(value) is int:
+        return value
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]" if value.dtype.name.endswith("s]") else value.dtype)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if is_missing(value):
+        return None
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Number) and not isinstance(value, complex):
+        number = float(value)  # type: ignore[arg-type]
+        return int(value) if number.is_integer() else number  # type: ignore[call-overload]
+    if isinstance(value, bytes):
+        return value.decode()
+    return str.__str__(value) if isinstance(value, str) else value
+
+
+def as_label(value: Any, name: str) -> Label:
+    label = plain(value) if np.ndim(value) == 0 else value
+    if isinstance(label, int | str) or (isinstance(label, float) and np.isfinite(label)):
+        return label
+    raise ValueError(f"{name} must be a finite number, a boolean or text, not {brief(value)}")
+
+
+class Categories(NamedTuple):
+    """Codes into `names`, in which None is a missing value. Without names, codes are values."""
+
+    codes: Array
+    names: list[Any] | None
+
+    def name_at(self, row: int) -> Any:
+        code = self.codes.flat[row]
+        return plain(code) if self.names is None else self.names[code]
+
+    def matching(self, label: Label | None) -> Array:
+        """Where the value equals `label`; None matches the missing ones."""
+        if self.names is not None:
+            code = self.names.index(label) if label in self.names else -1
+            return np.asarray(self.codes == code)
+        if isinstance(label, str):
+            return np.zeros(self.codes.shape, bool)
+        return np.asarray(self.codes != self.codes if label is None else self.codes == label)
+
+    def named(self, name: str) -> tuple[Array, list[Any]]:
+        codes, names = self if self.names is not None else encode(self.codes, name)
+        return codes, names or []
+
+
+def as_categories(values: Any, name: str) -> Categories:
+    """Numbers as they are, and anything else as codes."""
+    if type(values) is Categories:
+        return values
+    if (encoded := _encoded_by_owner(values)) is not None:
+        return encoded
+    array = as_array(values, name)
+    if array.dtype.kind not in "biuf":
+        return encode(array, name)
+    if not array.dtype.isnative or array.dtype.char in "eg":  # types that Numba lacks
+        array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+    return Categories(array, None)
+
+
+def encode(array: Array, name: str) -> Categories:
+    flat = array.ravel()
+    if flat.dtype.kind in "biufUSM" and len(flat) > _FEW_ROWS and flat.itemsize:
+        codes, firsts = factorize(flat)
+        values = list(flat[firsts]) if flat.dtype.kind == "M" else flat[firsts].tolist()
+    else:
+        numbered: dict[Any, int] = defaultdict(itertools.count().__next__)
+        items = list(flat) if flat.dtype.kind == "M" else flat.tolist()
+        try:
+            codes = np.fromiter(map(numbered.__getitem__, items), np.int32, len(items))
+        except TypeError as error:
+            raise ValueError(f"{name} must hold one plain value for each row: {error}") from None
+        values = list(numbered)
+    return _with_plain_names(codes.reshape(array.shape), values)
+
+
+def factorize(flat: Array) -> tuple[Array, Array]:
+    """A code for each value, equal where the bytes are, and the first row of each code."""
+    width = next(width for width in (8, 4, 2, 1) if flat.itemsize % width == 0)
+    words = flat.view(f"u{width}").reshape(len(flat), flat.itemsize // width)
+    codes = np.empty(len(flat), np.int32)
+    slots = 4096
+    while True:
+        firsts = np.empty(slots // 2, np.int64)
+        distinct = kernels.factorize(words, np.full(slots, -1, np.int32), codes, firsts)
+        if distinct >= 0:
+            return codes, firsts[:distinct]
+        slots = min(slots * 32, 2 << len(flat).bit_length())
+
+
+def _with_plain_names(codes: Array, values: list[Any]) -> Categories:
+    numbered: dict[Any, int] = {}
+    recode = [numbered.setdefault(plain(value), len(numbered)) for value in values]
+    if len(numbered) < len(values):  # such as NaN beside None, or -0.0 beside 0.0
+        codes = np.array(recode, np.int32)[codes]
+    return Categories(codes, list(numbered))
+
+
+def _encoded_by_owner(values: Any) -> Categories | None:
+    """Text columns, encoded by their own library: far faster than making a str of every row.
+
+    Integers with gaps come here too, because NumPy would round them to floats.
+    """
+    library, kind = library_of(values), type(values).__name__
+    if library == "pandas" and hasattr(values, "factorize"):
+        dtype = values.dtype
+        if dtype.kind == "O" or (not isinstance(dtype, np.dtype) and values.isna().any()):
+            try:
+                codes, uniques = values.factorize(use_na_sentinel=False)
+            except TypeError:  # unhashable values, which `encode` reports
+                return None
+            return _with_plain_names(codes, uniques.tolist())
+    elif library == "polars" and kind == "Series":
+        dtype = str(values.dtype)
+        if dtype.startswith(("String", "Categorical", "Enum")):
+            import polars
+
+            names = values.unique().drop_nulls().cast(polars.String)
+            codes = values.cast(polars.Enum(names)).to_physical().cast(polars.Int32)
+            return Categories(codes.fill_null(len(names)).to_numpy(), [*names.to_list(), None])
+        if values.null_count() and not values.dtype.is_float():
+            return encode(np.array(values.to_list(), dtype=object), "a column")
+    elif library == "pyarrow" and kind.endswith("Array"):
+        is_text = "string" in str(values.type) or "dictionary" in str(values.type)
+        if is_text or values.null_count:
+            column = values.combine_chunks() if kind == "ChunkedArray" else values
+            column = column.dictionary_encode()
+            names = column.dictionary.to_pylist()
+            codes = column.indices.cast("int32").fill_null(len(names)).to_numpy()
+            return _with_plain_names(codes, [*names, None])
+    return None

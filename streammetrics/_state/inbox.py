@@ -1,0 +1,46 @@
+"""A buffer that turns many small batches into one large one."""
+
+import numpy as np
+
+from .arrays import Array
+
+CAPACITY = 32_768
+SMALL = CAPACITY // 4  # a batch this large is worth a pass of its own
+
+_NO_SCORES, _NO_FLAGS = np.empty(0), np.empty(0, np.uint8)
+
+
+class Inbox:
+    """Checked rows that no bin counts yet. It grows with use, so a quiet stream stays small."""
+
+    __slots__ = ("filled", "flags", "room", "scores", "weights")
+
+    def __init__(self) -> None:
+        self.scores: Array = _NO_SCORES
+        self.flags: Array = _NO_FLAGS
+        self.weights: Array | None = None
+        self.filled = self.room = 0
+
+    def put(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        start, stop = self.filled, self.filled + len(scores)
+        if stop > self.room:
+            self._grow(min(2 * stop, CAPACITY))
+        self.scores[start:stop] = scores
+        self.flags[start:stop] = flags
+        if weights is not None:
+            if self.weights is None:
+                self.weights = np.ones(self.room)
+            self.weights[start:stop] = weights
+        self.filled = stop
+
+    def take(self) -> tuple[Array, Array, Array | None]:
+        """Empty the inbox. The rows returned are valid until the next ones are put in."""
+        filled, weights = self.filled, self.weights
+        self.filled, self.weights = 0, None
+        return self.scores[:filled], self.flags[:filled], None if weights is None else weights[:filled]
+
+    def _grow(self, room: int) -> None:
+        rows = self.take()
+        self.scores, self.flags, self.room = np.empty(room), np.empty(room, np.uint8), room
+        if len(rows[0]):
+            self.put(*rows)

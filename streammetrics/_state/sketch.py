@@ -1,0 +1,269 @@
+"""The score sketch: a table of bins that takes rows for ever and stays within its budget.
+
+Rows within the range of a bin are counted through the index. All others wait, and are then
+sorted and joined to the table just as another sketch would be. docs/architecture.md has more.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import kernels
+from .arrays import Array
+from .bins import Bins
+from .inbox import CAPACITY, SMALL, Inbox
+from .index import Index
+from .storage import require, stored_array, stored_count
+from .table import EMPTY, Shape, Table
+
+# Each of these is divided by max_bins.
+_MOST_SHARE = 16  # a bin's share of all weight, which limits the doubt in ROC AUC
+_MOST_OF_TOP = 128  # its share of the weight from it up, which limits that in average precision
+_CROWDED_SHARE = 64  # the share past which a plain bin is not shown without its detail
+
+_SHORTEST_PASS, _LONGEST_PASS = 1 << 16, 1 << 22
+_MOST_WAITING_PIECES = 64
+
+Piece = tuple[Array, Array, Array | None]
+
+
+class Sketch:
+    """Not thread-safe: its owner locks."""
+
+    __slots__ = (
+        "_bins",
+        "_index",
+        "_looseness",
+        "_pass_length",
+        "_positive_rows",
+        "_rows",
+        "_table",
+        "_waiting",
+        "_waiting_rows",
+        "_weight",
+        "_weighted",
+        "edges",
+        "inbox",
+        "max_bins",
+    )
+
+    def __init__(self, max_bins: int | None, edges: Array) -> None:
+        self.max_bins = max_bins
+        self.edges = edges  # ascending scores at which a bin always starts
+        self.inbox = Inbox()
+        self._table = EMPTY
+        self._index: Index | None = None
+        self._bins: Bins | None = None
+        self._waiting: list[Piece] = []
+        self._waiting_rows = self._rows = self._positive_rows = 0
+        self._weight = 0.0
+        self._weighted = False
+        self._looseness = 1.0  # how far the limits on a bin's weight gave way to the budget
+        self._pass_length = _SHORTEST_PASS
+
+    @property
+    def rows(self) -> int:
+        return self._rows + self.inbox.filled
+
+    def add(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        """Take checked rows: contiguous scores, uint8 flags for positives, weights above 0."""
+        if len(scores) >= SMALL:
+            self.add_now(scores, flags, weights)
+            return
+        if self.inbox.filled + len(scores) > CAPACITY:
+            self.add_now(*self.inbox.take())
+        self.inbox.put(scores, flags, weights)
+
+    def add_now(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        """As `add`, without the inbox."""
+        self._bins = None
+        start = 0
+        while start < len(scores):
+            stop = start + self._pass_length
+            if len(scores) - stop < _SHORTEST_PASS // 2:
+                stop = len(scores)
+            part = slice(start, stop)
+            self._pass(scores[part], flags[part], None if weights is None else weights[part])
+            start = stop
+
+    def absorb(self, others: Sequence["Sketch"]) -> None:
+        """Add the rows of sketches with the same budget and edges."""
+        others = [other for other in others if other.rows]
+        if not others:
+            return
+        self._bins = None
+        tables = [sketch._settled() for sketch in (self, *others) if sketch.rows]
+        for other in others:
+            self._rows += other._rows
+            self._positive_rows += other._positive_rows
+            self._weight += other._weight
+            self._weighted |= other._weighted
+        if len(tables) == 1:
+            self._table, self._looseness = tables[0], others[0]._looseness
+        else:
+            self._fit(self._joined(tables))
+
+    def compact(self) -> None:
+        """Free all that only speeds up later calls."""
+        self._settled()
+        self.inbox, self._index, self._bins = Inbox(), None, None
+
+    def bins(self) -> Bins:
+        """What every measure reads and what is saved.
+
+        These are the plain bins, which depend on the set of rows alone, unless they are crowded.
+        """
+        if self._bins is None or self.inbox.filled:
+            table, is_detailed = self._settled(), False
+            if self.max_bins and table.size and (shape := self._shape(table)).level:
+                plain = table.collapsed(shape)
+                if plain.size < table.size:
+                    share = _CROWDED_SHARE / self.max_bins
+                    is_detailed = kernels.is_crowded(*plain, share, float(self._rows))
+                    table = table if is_detailed else plain
+            self._bins = Bins(table, self._rows, self._positive_rows, self._weighted, is_detailed)
+        return self._bins
+
+    def dump(self) -> dict[str, Any]:
+        bins = self.bins()
+        return {
+            "rows": bins.rows,
+            "positive_rows": bins.positive_rows,
+            "weighted": bins.weighted,
+            "ranges": bins.table.ranges,
+            "weights": bins.table.weights,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Fill an empty sketch from `dump`'s result, trusting nothing in it."""
+        ranges = stored_array(state["ranges"], np.float64, (None, 2))
+        weights = stored_array(state["weights"], np.float64, ranges.shape)
+        rows, positive_rows = stored_count(state["rows"]), stored_count(state["positive_rows"])
+        weighted = state["weighted"]
+        require(isinstance(weighted, bool), "the weight flag is not a boolean")
+        table = Table(ranges + 0.0, weights + 0.0)
+        self._check(table)
+        negative, positive = weights[:, 0].sum(), weights[:, 1].sum()
+        for class_rows, weight in (rows - positive_rows, negative), (positive_rows, positive):
+            require(class_rows >= 0 and (class_rows > 0) == (weight > 0), "rows and bins differ")
+            require(weighted or abs(class_rows - weight) <= 1e-9 * weight, "rows and bins differ")
+        self._table, self._rows, self._positive_rows = table, rows, positive_rows
+        self._weight, self._weighted = float(negative + positive), weighted
+
+    def _check(self, table: Table) -> None:
+        if not table.size:
+            return
+        low, high = table.ranges.T
+        require((low <= high).all(), "a bin ends before it starts")
+        require(table.weights.min() >= 0 and table.weights.max() < 1e150, "a weight is invalid")
+        require((table.weights[:, 0] + table.weights[:, 1]).all(), "a bin is empty")
+        require(self.max_bins or (low == high).all(), "an exact state has a mixed bin")
+        require(table.size <= self._budget(table), "there are too many bins")
+        require(
+            (self.edges.searchsorted(low, "right") == self.edges.searchsorted(high, "right")).all(),
+            "a bin spans a declared threshold",
+        )
+        require(kernels.in_tree_order(table.ranges), "the bins are out of order")
+
+    def _pass(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        rows, size = len(scores), self._table.size
+        # An index costs about as much to build, or to pass over, as sorting that many rows.
+        worth_counting = size and 16 * rows >= size and (self._index or self._rows + rows > 4 * size)
+        self._rows += rows
+        self._positive_rows += int(np.count_nonzero(flags))
+        self._weight += rows if weights is None else float(weights.sum(dtype=np.float64))
+        if weights is not None and not self._weighted:
+            self._weighted = bool((weights != 1).any())
+        if not worth_counting:
+            self._defer(scores.copy(), flags.copy(), None if weights is None else weights.copy())
+            return
+        missed, must_fit = self._count(scores, flags, weights)
+        # Long passes are cheaper, but each miss is dearer than the fit that would end them.
+        wanted = rows * max(2 * size, 4096) // (len(missed) + 1)
+        self._pass_length = max(min(wanted, 4 * self._rows, _LONGEST_PASS), _SHORTEST_PASS)
+        if len(missed):
+            self._defer(scores[missed], flags[missed], None if weights is None else weights[missed])
+        if must_fit:
+            self._fit_waiting()
+
+    def _count(self, scores: Array, flags: Array, weights: Array | None) -> tuple[Array, bool]:
+        """Count the rows that have a bin; return the others, and whether a bin was too heavy."""
+        table = self._table
+        if self._index is None:
+            self._index = Index(table, self._shape(table))
+        counts, missed = self._index.count(scores, flags, weights)
+        # Twice the limits of a fit, and a few rows more, so that chance alone seldom splits a bin.
+        most_weight, most_of_top = self._limits(2 * self._looseness)
+        grace = 8 * self._weight / self._rows
+        first, stop = kernels.add_counts(
+            table.ranges.ravel(), table.weights.ravel(), counts, most_weight, most_of_top, grace
+        )
+        self._table = Table(table.ranges, counts.reshape(-1, 2))
+        if first < stop:  # take those bins' new rows back; the fit gives them finer bins
+            self._table.weights[first:stop] = table.weights[first:stop]
+            again = (scores >= table.ranges[first, 0]) & (scores <= table.ranges[stop - 1, 1])
+            again[missed] = True
+            missed = np.flatnonzero(again)
+        return missed, first < stop
+
+    def _defer(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        self._waiting.append((scores, flags, weights))
+        self._waiting_rows += len(scores)
+        if (
+            self._waiting_rows >= max(self._table.size, 1024)
+            or len(self._waiting) >= _MOST_WAITING_PIECES
+        ):
+            self._fit_waiting()
+
+    def _fit_waiting(self) -> None:
+        if not self._waiting:
+            return
+        pieces = self._waiting
+        scores = np.concatenate([piece[0] for piece in pieces])
+        flags = np.concatenate([piece[1] for piece in pieces])
+        weights = None
+        if any(piece[2] is not None for piece in pieces):
+            weights = np.concatenate([np.ones(len(s)) if w is None else w for s, _, w in pieces])
+        self._waiting, self._waiting_rows = [], 0
+        step = max(2 * _SHORTEST_PASS, self._table.size) if self.max_bins else len(scores)
+        for start in range(0, len(scores), step):
+            part = slice(start, start + step)
+            new = Table.of_rows(scores[part], flags[part], None if weights is None else weights[part])
+            self._fit(self._table.union(new))
+
+    def _settled(self) -> Table:
+        if self.inbox.filled:
+            self.add_now(*self.inbox.take())
+        self._fit_waiting()
+        return self._table
+
+    def _joined(self, tables: Sequence[Table]) -> Table:
+        if len(tables) == 1:
+            return tables[0]
+        half = len(tables) // 2
+        table = self._joined(tables[:half]).union(self._joined(tables[half:]))
+        return self._fitted(table) if table.size > 2 * self._budget(table) else table
+
+    def _fit(self, table: Table) -> None:
+        self._table, self._index = self._fitted(table).trimmed(), None
+
+    def _fitted(self, table: Table) -> Table:
+        if self.max_bins is None or not (shape := self._shape(table)).level:
+            return table
+        self._looseness = 1.0
+        while True:
+            fitted = table.collapsed(shape, *self._limits(self._looseness))
+            if fitted.size <= self._budget(table):
+                return fitted
+            self._looseness *= 2
+
+    def _limits(self, looseness: float) -> tuple[float, float]:
+        scale = looseness / (self.max_bins or 1)
+        return _MOST_SHARE * scale * self._weight, _MOST_OF_TOP * scale
+
+    def _budget(self, table: Table) -> int:
+        return 2 * self.max_bins + len(self.edges) if self.max_bins else table.size
+
+    def _shape(self, table: Table) -> Shape:
+        return table.shape(self.edges, self.max_bins)

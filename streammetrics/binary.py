@@ -1,0 +1,230 @@
+"""The binary accumulator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ._measures.catalog import Reading
+from ._state import events, kernels, options
+from ._state.arrays import FLOAT32, FLOAT64, Array, as_floats, row_shape
+from ._state.batch import MOST_WEIGHT, Batch
+from ._state.binary_rows import LabelRule, binary_batch, is_small_integer
+from ._state.categories import Label, as_categories, plain
+from ._state.events import LANE_LENGTH
+from ._state.sketch import Sketch
+from ._state.storage import require, stored_count
+from .accumulator import Accumulator
+from .questions import BinaryQuestions
+
+_IS_NARROW = {FLOAT32: True, FLOAT64: False}
+_KERNEL_LABELS = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
+
+
+class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
+    """Every metric of a binary classifier, over any number of rows, in fixed memory.
+
+    Args:
+        thresholds: Operating points whose counts stay exact; the first is the default. Without
+            them the default is 0.5, or 0 with `from_logits`. An empty list means no default.
+        max_bins: Results are exact up to this many distinct scores, and bounded past it.
+            None is exact at any size, with memory that grows with the distinct scores.
+        pos_label: The positive label, unless labels are 0/1, -1/1 or booleans.
+        ignore_label: A label whose rows are dropped unchecked, such as padding.
+        from_logits: Whether scores are logits. They are ranked as given, and thresholds are
+            logits too; only probability measures apply the sigmoid.
+        nan_policy: "raise" refuses a batch with a NaN score or a missing label; "omit" leaves
+            such rows out and counts them in `omitted`.
+    """
+
+    def __init__(
+        self,
+        *,
+        thresholds: float | Sequence[float] | Array | None = None,
+        max_bins: int | None = 16384,
+        pos_label: Label | None = None,
+        ignore_label: Label | None = None,
+        from_logits: bool = False,
+        nan_policy: str = "raise",
+    ) -> None:
+        self._thresholds = options.declared_thresholds(thresholds)
+        self._max_bins = options.bin_budget(max_bins)
+        self._from_logits = options.flag(from_logits, "from_logits")
+        self._rule = LabelRule(pos_label, ignore_label, nan_policy)
+        self._edges = options.bin_edges(self._thresholds, self._from_logits)
+        super().__init__()
+
+    def update(self, y_true: Any, y_score: Any, *, sample_weight: Any = None) -> None:
+        """Count a batch or one event. A refused batch raises ValueError and changes nothing.
+
+        Takes lists, NumPy, pandas, Polars, Arrow and PyTorch, and keeps no reference to them.
+        """
+        kind = type(y_score)
+        if sample_weight is None:
+            if kind is np.ndarray:
+                if type(y_true) is kind and self._try_small_batch(y_true, y_score):
+                    return
+            elif (by_label := self._lanes.get(kind)) is not None:
+                try:
+                    lane = by_label[y_true]
+                except (KeyError, TypeError):
+                    pass
+                else:
+                    if y_score == y_score:
+                        lane.append(y_score)
+                        if len(lane) >= LANE_LENGTH:
+                            self._flush_events()
+                        return
+        if not self._try_event(y_true, y_score, sample_weight):
+            self._update_arrays(y_true, y_score, sample_weight)
+
+    def _update_arrays(self, y_true: Any, y_score: Any, sample_weight: Any) -> None:
+        scores, labels = as_floats(y_score, "y_score"), as_categories(y_true, "y_true")
+        codes = labels.codes
+        if (
+            sample_weight is None
+            and labels.names is None
+            and (codes.shape == scores.shape or row_shape(codes.shape) == row_shape(scores.shape))
+            and scores.size <= self._sketch.inbox.room
+            and self._try_small_batch(codes.ravel(), scores.ravel())
+        ):
+            return
+        self._update(labels, scores, sample_weight=sample_weight)
+
+    def _try_small_batch(self, labels: Array, scores: Array) -> bool:
+        """Check and queue rows in one kernel call. Whatever is unusual takes the general path."""
+        narrow = _IS_NARROW.get(scores.dtype)
+        if narrow is None or labels.dtype not in _KERNEL_LABELS:
+            return False
+        if scores.ndim != 1 or labels.ndim != 1 or (rows := len(scores)) != len(labels):
+            return False
+        lock = self._lock
+        lock.acquire()  # half the cost of a with statement
+        try:
+            inbox, pair = self._sketch.inbox, self._label_pair
+            at = inbox.filled
+            if not (pair and at < at + rows <= inbox.room):
+                return False
+            if not kernels.screen(labels, scores, pair[0], pair[1], inbox.flags, inbox.scores, at):
+                return False
+            inbox.filled = at + rows
+            if not narrow:
+                self._narrow = False
+            return True
+        finally:
+            lock.release()
+
+    def _is_event(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> bool:
+        """Whether these are the scalars of one row that will be counted."""
+        if type(y_score) not in events.SCORE_TYPES or type(y_true) not in events.LABEL_TYPES:
+            return False
+        if sample_weight is not None and not (
+            isinstance(sample_weight, float | int) and 0 < sample_weight <= MOST_WEIGHT
+        ):
+            return False
+        return bool(y_score == y_score and y_true in (self._rule.positive, self._negative))
+
+    def _try_event(self, y_true: Any, y_score: Any, sample_weight: Any) -> bool:
+        if type(y_score) in (int, bool) and abs(y_score) < 2**63:
+            y_score = float(y_score)
+        with self._lock:
+            if not self._is_event(y_true, y_score, sample_weight):
+                return False
+            self._add_event(y_true, y_score, sample_weight)
+        return True
+
+    def _add_event(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
+        kind = type(y_score) if sample_weight is None else (type(y_score),)
+        try:
+            lane = self._lanes[kind][y_true]
+        except KeyError:
+            label = plain(y_true)
+            self._admit(None if label == self._rule.positive else label)
+            lane = self._lanes.setdefault(kind, {}).setdefault(label, [])
+        lane.append(y_score if sample_weight is None else (y_score, sample_weight))
+        if len(lane) >= LANE_LENGTH:
+            self._flush_events()
+
+    def _flush_events(self) -> None:
+        with self._lock:
+            for rows in events.drain(self._lanes, self._rule.positive):
+                self._add_rows(*rows)
+
+    def _flush(self) -> None:
+        if self._lanes:
+            self._flush_events()
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "thresholds": self._thresholds,
+            "max_bins": self._max_bins,
+            "pos_label": self._rule.pos_label,
+            "ignore_label": self._rule.ignore_label,
+            "from_logits": self._from_logits,
+            "nan_policy": "omit" if self._rule.omit else "raise",
+        }
+
+    def _clear(self) -> None:
+        self._sketch = Sketch(self._max_bins, self._edges)
+        self._lanes: events.Lanes = {}
+        self._negative = None
+        self._label_pair: tuple[Any, Any] | None = None  # the two labels, if a kernel can use them
+        self._narrow = True
+        self._omitted = 0
+
+    def _row_counts(self) -> tuple[int, int]:
+        return self._sketch.rows, self._omitted
+
+    def _prepare(self, y_true: Any, y_score: Any, *, sample_weight: Any = None) -> Batch:
+        return binary_batch(self._rule, self._negative, y_true, sample_weight, y_score=y_score)
+
+    def _admit(self, negative: Label | None) -> None:
+        self._negative = self._rule.agreed(self._negative, negative)
+        if self._label_pair is None or negative is not None:
+            positive = self._rule.positive
+            pair = positive, positive if self._negative is None else self._negative
+            self._label_pair = pair if all(map(is_small_integer, pair)) else None
+
+    def _add(self, batch: Batch, column: str = "y_score") -> None:
+        counted = batch.without_omitted()
+        self._omitted += batch.size - counted.size
+        if counted.size:
+            columns = counted.columns
+            self._add_rows(columns[column], columns["flag"], columns.get("weight"))
+
+    def _add_rows(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        self._narrow &= scores.itemsize == 4
+        self._sketch.add(scores, flags, weights)
+
+    def _absorb(self, others: Sequence[Self]) -> None:
+        self._sketch.absorb([other._sketch for other in others])
+        self._omitted += sum(other._omitted for other in others)
+        self._narrow &= all(other._narrow for other in others)
+
+    def _compact(self) -> None:
+        self._flush()
+        self._sketch.compact()
+
+    def _reading(self) -> Reading:
+        with self._lock:
+            self._flush()
+            bins = self._sketch.bins()
+            return Reading(bins, self._omitted, self._narrow, self._thresholds, self._from_logits)
+
+    def _dump(self) -> dict[str, Any]:
+        sketch = self._sketch.dump()
+        return {
+            "negative": self._negative if sketch["rows"] > sketch["positive_rows"] else None,
+            "narrow": self._narrow,
+            "omitted": self._omitted,
+            **sketch,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._sketch.restore(state)
+        self._narrow = options.flag(state["narrow"], "narrow")
+        self._omitted = stored_count(state["omitted"])
+        negative, has_negatives = state["negative"], state["rows"] > state["positive_rows"]
+        is_valid = self._rule.may_be_negative(negative) if has_negatives else negative is None
+        require(is_valid, "the negative label is invalid")
+        self._admit(plain(negative))

@@ -1,0 +1,123 @@
+"""The questions that a binary accumulator answers. Each hands a snapshot on to a measure."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from ._measures import confusion, curves
+from ._measures.bounds import Bounds
+from ._measures.catalog import Reading
+from ._measures.confusion import ConfusionMatrix
+from ._state.arrays import Array
+
+
+class BinaryQuestions(ABC):
+    """A row is predicted positive when `score >= threshold`. An undefined result is NaN."""
+
+    @abstractmethod
+    def _reading(self) -> Reading: ...
+
+    def compute(self) -> dict[str, float | int]:
+        """Row counts and the headline metrics, with the largest error that each can have."""
+        return self._reading().results()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether no bin holds two scores, so that every result equals scikit-learn's."""
+        return self._reading().bins.is_exact
+
+    def bounds(self, name: str, **arguments: Any) -> Bounds:
+        """An interval certain to hold the exact value of a metric on the rows seen."""
+        return self._reading().bounds(name, **arguments)
+
+    def confusion_matrix(self, threshold: float | None = None) -> ConfusionMatrix:
+        """Exact counts at this threshold or, if it falls inside a bin, at the nearest other."""
+        reading = self._reading()
+        return confusion.confusion_matrix(reading.bins, reading.threshold(threshold), reading.narrow)
+
+    def accuracy(self, threshold: float | None = None) -> float:
+        """The share of rows predicted rightly."""
+        return self._reading().value("accuracy", threshold=threshold)
+
+    def error_rate(self, threshold: float | None = None) -> float:
+        """The share of rows predicted wrongly."""
+        return self._reading().value("error_rate", threshold=threshold)
+
+    def precision(self, threshold: float | None = None) -> float:
+        """TP / (TP + FP): the share of predicted positives that are positive."""
+        return self._reading().value("precision", threshold=threshold)
+
+    def recall(self, threshold: float | None = None) -> float:
+        """TP / (TP + FN): the share of positives that are found."""
+        return self._reading().value("recall", threshold=threshold)
+
+    def tpr(self, threshold: float | None = None) -> float:
+        """The true positive rate, another name for recall."""
+        return self._reading().value("tpr", threshold=threshold)
+
+    def fpr(self, threshold: float | None = None) -> float:
+        """FP / (FP + TN): the share of negatives predicted positive."""
+        return self._reading().value("fpr", threshold=threshold)
+
+    def fnr(self, threshold: float | None = None) -> float:
+        """FN / (TP + FN): the share of positives that are missed."""
+        return self._reading().value("fnr", threshold=threshold)
+
+    def specificity(self, threshold: float | None = None) -> float:
+        """TN / (FP + TN): the share of negatives predicted negative."""
+        return self._reading().value("specificity", threshold=threshold)
+
+    def npv(self, threshold: float | None = None) -> float:
+        """TN / (TN + FN): the share of predicted negatives that are negative."""
+        return self._reading().value("npv", threshold=threshold)
+
+    def f1(self, threshold: float | None = None) -> float:
+        """The harmonic mean of precision and recall."""
+        return self._reading().value("f1", threshold=threshold)
+
+    def iou(self, threshold: float | None = None) -> float:
+        """TP / (TP + FP + FN): intersection over union, or the Jaccard index."""
+        return self._reading().value("iou", threshold=threshold)
+
+    def balanced_accuracy(self, threshold: float | None = None) -> float:
+        """The mean of recall and specificity."""
+        return self._reading().value("balanced_accuracy", threshold=threshold)
+
+    def youden(self, threshold: float | None = None) -> float:
+        """Youden's J: TPR - FPR."""
+        return self._reading().value("youden", threshold=threshold)
+
+    def mcc(self, threshold: float | None = None) -> float:
+        """Matthews' correlation between labels and predictions."""
+        return self._reading().value("mcc", threshold=threshold)
+
+    def kappa(self, threshold: float | None = None) -> float:
+        """Cohen's kappa: accuracy beyond that of chance."""
+        return self._reading().value("kappa", threshold=threshold)
+
+    def fbeta(self, beta: float, threshold: float | None = None) -> float:
+        """The harmonic mean in which recall matters `beta` times as much as precision."""
+        return self._reading().value("fbeta", beta=beta, threshold=threshold)
+
+    def roc_curve(self) -> tuple[Array, Array, Array]:
+        """FPR, TPR and falling thresholds, as scikit-learn's with `drop_intermediate=False`."""
+        return curves.roc_curve(self._reading().bins)
+
+    def precision_recall_curve(self) -> tuple[Array, Array, Array]:
+        """Precision, recall and rising thresholds, as scikit-learn's."""
+        return curves.precision_recall_curve(self._reading().bins)
+
+    def roc_auc(self, max_fpr: float | None = None) -> float:
+        """The chance that a positive outranks a negative; with `max_fpr`, the partial AUC."""
+        return self._reading().value("roc_auc", max_fpr=max_fpr)
+
+    def average_precision(self) -> float:
+        """The mean of precision over the positives, each at its own score."""
+        return self._reading().value("average_precision")
+
+    def break_even_point(self) -> float:
+        """Precision where it equals recall: among the top P rows, for P positives."""
+        return self._reading().value("break_even_point")
+
+    def break_even_threshold(self) -> float:
+        """The score of the P-th highest row, for P positives."""
+        return self._reading().value("break_even_threshold")
