@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from ._state import storage
+from ._state import devices, storage
 from ._state.arrays import brief
-from ._state.batch import Batch
+from ._state.batch import Batch, Grouping
 from ._state.categories import Label
 from ._state.threads import new_lock
 
@@ -23,13 +23,14 @@ class Stateful(ABC):
     _kind: ClassVar[str]  # its name in saved states
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__()
         if kind:
             cls._kind = kind
             Stateful._kinds[kind] = cls
 
     def __init__(self) -> None:
         self._lock = new_lock()
-        self._clear()
+        self._start_afresh()
 
     @abstractmethod
     def _options(self) -> dict[str, Any]:
@@ -53,7 +54,7 @@ class Stateful(ABC):
     def reset(self) -> None:
         """Forget every row and keep the configuration."""
         with self._lock:
-            self._clear()
+            self._start_afresh()
 
     def copy(self) -> Self:
         """An independent copy."""
@@ -80,7 +81,7 @@ class Stateful(ABC):
         loaded = from_bytes(state_dict["state"])
         self._require_same_configuration(loaded, "load")
         with self._lock:
-            self._clear()
+            self._start_afresh()
             self._restore(loaded._dump())
 
     def __eq__(self, other: object) -> bool:
@@ -98,6 +99,9 @@ class Stateful(ABC):
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()
+
+    def _start_afresh(self) -> None:
+        self._clear()
 
     def _dumped(self) -> dict[str, Any]:
         with self._lock:
@@ -141,6 +145,8 @@ class Accumulator(Stateful):
     """
 
     _negative: Label | None = None  # the negative label seen, for kinds that have one
+    _grouping: Grouping | None = None  # the group keys seen, for kinds that have them
+    _staged: devices.Queue | None = None  # batches that wait on a GPU
 
     @abstractmethod
     def update(self, *columns: Any, **keywords: Any) -> None:
@@ -166,11 +172,28 @@ class Accumulator(Stateful):
     def _absorb(self, others: Sequence[Self]) -> None:
         """Add the rows of admitted accumulators that no other thread can reach."""
 
-    def _admit(self, negative: Label | None) -> None:
-        """Refuse a negative label that differs from the one seen so far, or else note it."""
-
+    @abstractmethod
     def _compact(self) -> None:
         """Free whatever only speeds up later calls."""
+
+    @abstractmethod
+    def _sample_row(self) -> dict[str, Any]:
+        """A valid value for the label and each score of one row, in `update`'s order."""
+
+    def _admit(self, negative: Label | None, grouping: Grouping | None = None) -> None:
+        """Refuse a negative label or group keys that clash with those seen, or else note them."""
+
+    def _in_column_order(self, values: Any) -> Any:
+        """A data frame with a column for each class, in the order of the classes."""
+        return values
+
+    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Count a plain single event cheaply, or return False. It may use up `keywords`."""
+        return False
+
+    def _reduced_on_device(self, call: devices.Call) -> devices.Call:
+        """The arguments of `update` made smaller, where possible, before they are staged."""
+        return call
 
     @property
     def count(self) -> int:
@@ -189,19 +212,16 @@ class Accumulator(Stateful):
     def copy(self) -> Self:
         """An independent copy."""
         with self._lock:
-            self._flush()
             return self._merged([self])
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which does not change, and return this accumulator."""
         self._require_same_configuration(other, "merge")
+        self._require_mergeable()
         other = other.copy()  # so that two locks are never held at once
         with self._lock:
             self._flush()
-            self._require_mergeable(other)
-            self._admit(other._negative)
-            self._absorb([other])
-        return self
+            return self._take_in([other])
 
     def __iadd__(self, other: Self) -> Self:
         return self.merge(other) if isinstance(other, Accumulator) else NotImplemented
@@ -228,27 +248,52 @@ class Accumulator(Stateful):
         wanted = ("count", "accuracy", "f1", "roc_auc", "a_roc_auc", "b_roc_auc")
         return {name: value for name, value in self.compute().items() if name in wanted}
 
-    def _require_mergeable(self, other: Self) -> None:
-        """Refuse a merge for a reason beyond options and labels."""
+    def _require_mergeable(self) -> None:
+        """Refuse to merge if the state depends on the order of the rows."""
 
     def _merged(self, parts: Sequence[Self]) -> Self:
         """A new accumulator with the rows of `parts`, whose owner's lock the caller holds."""
-        total = self._empty()
+        return self._empty()._take_in(parts)
+
+    def _take_in(self, parts: Sequence[Self]) -> Self:
         for part in parts:
             part._flush()
-            total._admit(part._negative)
-        total._absorb(parts)
-        return total
+            self._admit(part._negative, part._grouping)
+        self._absorb(parts)
+        return self
 
     def _update(self, *columns: Any, **keywords: Any) -> None:
+        is_remote = devices.any_remote((*columns, *keywords.values()))
+        if not (is_remote or self._staged):
+            self._count(columns, keywords)
+            return
+        call = devices.Call(columns, keywords)
+        if is_remote:
+            call = self._reduced_on_device(call)
+        with self._lock:
+            if self._staged is None:
+                self._staged = devices.Queue()
+            self._staged.put(call)  # a batch from the host joins the queue too, to keep the order
+            if self._staged.is_full or not is_remote:
+                self._staged.drain(self._count)
+
+    def _count(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         batch = self._prepare(*columns, **keywords)
         if batch.size:
             with self._lock:
                 self._accept(batch)
 
     def _accept(self, batch: Batch) -> None:
-        self._admit(batch.negative)
+        self._admit(batch.negative, batch.grouping)
         self._add(batch)
+
+    def _flush(self) -> None:
+        if self._staged:
+            self._staged.drain(self._count)
+
+    def _start_afresh(self) -> None:
+        self._staged = None
+        self._clear()
 
 
 def _shown(value: float) -> str:

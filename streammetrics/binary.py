@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._measures.catalog import Reading
-from ._state import events, kernels, options
+from ._measures.reading import Reading
+from ._state import devices, events, kernels, options
 from ._state.arrays import FLOAT32, FLOAT64, Array, as_floats, row_shape
-from ._state.batch import MOST_WEIGHT, Batch
+from ._state.batch import MOST_WEIGHT, Batch, Grouping
 from ._state.binary_rows import LabelRule, binary_batch, is_small_integer
 from ._state.categories import Label, as_categories, plain
 from ._state.events import LANE_LENGTH
 from ._state.sketch import Sketch
-from ._state.storage import require, stored_count
+from ._state.storage import stored_count, stored_flag
 from .accumulator import Accumulator
 from .questions import BinaryQuestions
 
@@ -75,8 +75,19 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
                         if len(lane) >= LANE_LENGTH:
                             self._flush_events()
                         return
-        if not self._try_event(y_true, y_score, sample_weight):
+        if isinstance(y_score, float | int | np.generic):
+            with self._lock:
+                if self._try_row(y_true, y_score, sample_weight):
+                    return
+        if devices.any_remote((y_true, y_score, sample_weight)):
+            self._update(y_true, y_score, sample_weight=sample_weight)
+        else:
             self._update_arrays(y_true, y_score, sample_weight)
+
+    @property
+    def pos_label(self) -> Label:
+        """The positive label."""
+        return self._rule.positive
 
     def _update_arrays(self, y_true: Any, y_score: Any, sample_weight: Any) -> None:
         scores, labels = as_floats(y_score, "y_score"), as_categories(y_true, "y_true")
@@ -89,7 +100,7 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
             and self._try_small_batch(codes.ravel(), scores.ravel())
         ):
             return
-        self._update(labels, scores, sample_weight=sample_weight)
+        self._count((labels, scores), {"sample_weight": sample_weight})
 
     def _try_small_batch(self, labels: Array, scores: Array) -> bool:
         """Check and queue rows in one kernel call. Whatever is unusual takes the general path."""
@@ -114,36 +125,31 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
         finally:
             lock.release()
 
-    def _is_event(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> bool:
-        """Whether these are the scalars of one row that will be counted."""
+    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        weight = keywords.pop("sample_weight", None)
+        return not keywords and len(columns) == 2 and self._try_row(columns[0], columns[1], weight)
+
+    def _try_row(self, y_true: Any, y_score: Any, sample_weight: Any) -> bool:
+        """Queue the scalars of one valid row. The caller holds the lock."""
+        if type(y_score) in (int, bool) and abs(y_score) < 2**63:
+            y_score = float(y_score)
         if type(y_score) not in events.SCORE_TYPES or type(y_true) not in events.LABEL_TYPES:
             return False
         if sample_weight is not None and not (
             isinstance(sample_weight, float | int) and 0 < sample_weight <= MOST_WEIGHT
         ):
             return False
-        return bool(y_score == y_score and y_true in (self._rule.positive, self._negative))
-
-    def _try_event(self, y_true: Any, y_score: Any, sample_weight: Any) -> bool:
-        if type(y_score) in (int, bool) and abs(y_score) < 2**63:
-            y_score = float(y_score)
-        with self._lock:
-            if not self._is_event(y_true, y_score, sample_weight):
-                return False
-            self._add_event(y_true, y_score, sample_weight)
-        return True
-
-    def _add_event(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
+        if y_score != y_score or y_true not in (self._rule.positive, self._negative):
+            return False
         kind = type(y_score) if sample_weight is None else (type(y_score),)
         try:
             lane = self._lanes[kind][y_true]
         except KeyError:
-            label = plain(y_true)
-            self._admit(None if label == self._rule.positive else label)
-            lane = self._lanes.setdefault(kind, {}).setdefault(label, [])
+            lane = self._lanes.setdefault(kind, {}).setdefault(plain(y_true), [])
         lane.append(y_score if sample_weight is None else (y_score, sample_weight))
         if len(lane) >= LANE_LENGTH:
             self._flush_events()
+        return True
 
     def _flush_events(self) -> None:
         with self._lock:
@@ -153,6 +159,8 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
     def _flush(self) -> None:
         if self._lanes:
             self._flush_events()
+        if self._staged:
+            super()._flush()
 
     def _options(self) -> dict[str, Any]:
         return {
@@ -175,10 +183,13 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
     def _row_counts(self) -> tuple[int, int]:
         return self._sketch.rows, self._omitted
 
+    def _sample_row(self) -> dict[str, Any]:
+        return {"y_true": self._rule.positive, "y_score": 0.5}
+
     def _prepare(self, y_true: Any, y_score: Any, *, sample_weight: Any = None) -> Batch:
         return binary_batch(self._rule, self._negative, y_true, sample_weight, y_score=y_score)
 
-    def _admit(self, negative: Label | None) -> None:
+    def _admit(self, negative: Label | None, grouping: Grouping | None = None) -> None:
         self._negative = self._rule.agreed(self._negative, negative)
         if self._label_pair is None or negative is not None:
             positive = self._rule.positive
@@ -203,6 +214,7 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
 
     def _compact(self) -> None:
         self._flush()
+        self._lanes = {}
         self._sketch.compact()
 
     def _reading(self) -> Reading:
@@ -222,9 +234,7 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._sketch.restore(state)
-        self._narrow = options.flag(state["narrow"], "narrow")
+        self._narrow = stored_flag(state["narrow"])
         self._omitted = stored_count(state["omitted"])
-        negative, has_negatives = state["negative"], state["rows"] > state["positive_rows"]
-        is_valid = self._rule.may_be_negative(negative) if has_negatives else negative is None
-        require(is_valid, "the negative label is invalid")
-        self._admit(plain(negative))
+        has_negatives = state["rows"] > state["positive_rows"]
+        self._admit(self._rule.restored_negative(state["negative"], has_negatives))

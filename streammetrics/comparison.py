@@ -20,7 +20,9 @@ class Comparison:
     differences: dict[str, float]  # a minus b
 
 
-def compare(a: BinaryMetrics, b: BinaryMetrics, by: str = "roc_auc", **arguments: Any) -> Comparison:
+def compare(
+    a: BinaryMetrics, b: BinaryMetrics, by: str = "roc_auc", **arguments: Any
+) -> Comparison:
     """Say which model is better by the metric `by`, and whether its curves enclose the other's.
 
     This describes the rows seen and is no significance test; see `PairedMetrics` for that.
@@ -38,7 +40,9 @@ def compare(a: BinaryMetrics, b: BinaryMetrics, by: str = "roc_auc", **arguments
     ours, theirs = first.bounds(by, **arguments), second.bounds(by, **arguments)
     leads = sorted(direction * gap for gap in (ours[0] - theirs[1], ours[1] - theirs[0]))
     better: Literal["a", "b", "equal", "undecided"] = "undecided"
-    if leads[0] > TOLERANCE:
+    if math.isnan(sum(leads)):
+        pass
+    elif leads[0] > TOLERANCE:
         better = "a"
     elif leads[1] < -TOLERANCE:
         better = "b"

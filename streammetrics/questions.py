@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from ._measures import confusion, curves
+from ._measures import calibration, confusion, curves, intervals, operating
 from ._measures.bounds import Bounds
-from ._measures.catalog import Reading
 from ._measures.confusion import ConfusionMatrix
+from ._measures.intervals import Interval
+from ._measures.reading import Reading
 from ._state.arrays import Array
 
 
@@ -20,6 +21,10 @@ class BinaryQuestions(ABC):
         """Row counts and the headline metrics, with the largest error that each can have."""
         return self._reading().results()
 
+    def compute_all(self) -> dict[str, float | int]:
+        """As `compute`, with every other metric that needs no argument and suits the scores."""
+        return self._reading().results(everything=True)
+
     @property
     def is_exact(self) -> bool:
         """Whether no bin holds two scores, so that every result equals scikit-learn's."""
@@ -32,7 +37,9 @@ class BinaryQuestions(ABC):
     def confusion_matrix(self, threshold: float | None = None) -> ConfusionMatrix:
         """Exact counts at this threshold or, if it falls inside a bin, at the nearest other."""
         reading = self._reading()
-        return confusion.confusion_matrix(reading.bins, reading.threshold(threshold), reading.narrow)
+        return confusion.confusion_matrix(
+            reading.bins, reading.threshold(threshold), reading.narrow
+        )
 
     def accuracy(self, threshold: float | None = None) -> float:
         """The share of rows predicted rightly."""
@@ -121,3 +128,69 @@ class BinaryQuestions(ABC):
     def break_even_threshold(self) -> float:
         """The score of the P-th highest row, for P positives."""
         return self._reading().value("break_even_threshold")
+
+    def ks(self) -> float:
+        """The largest gap between the two classes' score distributions."""
+        return self._reading().value("ks")
+
+    def log_loss(self) -> float:
+        """The mean of -ln(probability of the true label), clipped at float64's epsilon."""
+        return self._reading().value("log_loss")
+
+    def brier_score(self) -> float:
+        """The mean squared difference between probability and label."""
+        return self._reading().value("brier_score")
+
+    def calibration_error(self, bins: int = 10) -> float:
+        """The mean gap between predicted and observed rates, over equal intervals of score."""
+        return self._reading().value("calibration_error", bins=bins)
+
+    def calibration_curve(self, bins: int = 10) -> tuple[Array, Array]:
+        """The observed and the predicted rate in each interval with rows, as scikit-learn's."""
+        reading = self._reading()
+        arguments = reading.probability_arguments("calibration_curve")
+        return calibration.calibration_curve(reading.bins, bins=bins, **arguments)
+
+    def best_threshold(self, name: str, **arguments: Any) -> float:
+        """The highest threshold at which a count metric is at its best.
+
+        For example `"f1"`, `"youden"`, `"fbeta", beta=2` or `"cost", fp_cost=1, fn_cost=20`.
+        Infinity means that predicting no row positive is best.
+        """
+        return self._reading().best_threshold(name, **arguments)
+
+    def threshold_at(
+        self,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        fpr: float | None = None,
+    ) -> float:
+        """The threshold that meets one constraint, or NaN if none does.
+
+        For `precision` or `fpr` it has the most recall; for `recall` it is the highest.
+        """
+        bins = self._reading().bins
+        return operating.threshold_at(bins, precision=precision, recall=recall, fpr=fpr)
+
+    def threshold_table(self) -> dict[str, Array]:
+        """Columns of counts, rates, gain and lift at every threshold with exact counts."""
+        return operating.threshold_table(self._reading().bins)
+
+    def confidence_interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        frequency_weights: bool = False,
+        seed: int = 0,
+        **arguments: Any,
+    ) -> Interval:
+        """An interval for sampling noise: DeLong for ROC AUC, Wilson for rates, else a bootstrap.
+
+        Rows are taken to be independent. Weighted rows need `frequency_weights=True`, which
+        says that a weight of 3 stands for three rows.
+        """
+        reading = self._reading()
+        intervals.require_counts(reading.bins.weighted, frequency_weights)
+        return reading.interval(name, level, seed, **arguments)

@@ -113,6 +113,12 @@ def kappa(c: Counts) -> Any:
     return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
+def cost(c: Counts, fp_cost: float, fn_cost: float) -> Any:
+    if not (0 <= fp_cost < math.inf and 0 <= fn_cost < math.inf):
+        raise ValueError(f"costs must be finite and 0 or more, not {fp_cost!r} and {fn_cost!r}")
+    return ratio(fp_cost * c.fp + fn_cost * c.fn, sum(c))
+
+
 def cut_for(threshold: float, narrow: bool) -> float:
     """The value that NumPy compares scores with: float32's nearest, if they all are float32."""
     if not narrow:

@@ -36,8 +36,13 @@ def as_array(values: Any, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         missing = np.nan if values.dtype.kind == "f" else None
         return np.where(values.mask, missing, values.data)  # type: ignore[arg-type]
-    if library_of(values) in ("pandas", "polars") and hasattr(values, "to_numpy"):
-        return np.asarray(values.to_numpy())
+    if library_of(values) in ("pandas", "polars", "pyarrow"):
+        array = np.asarray(
+            values.to_numpy()
+            if library_of(values) != "pyarrow" and hasattr(values, "to_numpy")
+            else values
+        )
+        return _unnested(array, name) if array.dtype == object and array.ndim == 1 else array
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -45,6 +50,15 @@ def as_array(values: Any, name: str) -> Array:
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)  # or NumPy would spell 1 and NaN as text
     return array
+
+
+def _unnested(column: Array, name: str) -> Array:
+    """A matrix, if each cell of a data frame's column is a list. A null list is a row of NaN."""
+    first = next((cell for cell in column if cell is not None), None)
+    if not isinstance(first, list | np.ndarray):
+        return column
+    gap = np.full(len(first), np.nan, np.float32)
+    return as_array([gap if cell is None else cell for cell in column], name)
 
 
 def as_floats(values: Any, name: str) -> Array:

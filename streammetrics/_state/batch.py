@@ -1,13 +1,22 @@
 """Checked rows on their way to an accumulator, and the checks that all kinds of row share."""
 
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import kernels
 from .arrays import Array, as_floats, one_per_row, row_shape
 from .categories import Categories, Label
 
 MOST_WEIGHT = 1e100  # so that sums and products of weights stay finite
+
+
+class Grouping(NamedTuple):
+    """The group keys of some rows, and the names of the columns that they came from, if any."""
+
+    names: tuple[str, ...] | None
+    keys: Collection[Any]
 
 
 class Batch:
@@ -16,7 +25,7 @@ class Batch:
     Two columns are optional in every batch: "weight", and "omitted" for rows that are only tallied.
     """
 
-    __slots__ = ("columns", "kept", "negative", "shape", "size")
+    __slots__ = ("columns", "grouping", "kept", "negative", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], size: int) -> None:
         self.shape = shape  # of the rows as they were passed
@@ -24,6 +33,7 @@ class Batch:
         self.kept: Array | None = None  # their flat positions, if some were dropped
         self.columns: dict[Any, Any] = {}
         self.negative: Label | None = None  # the negative label, if the batch has one
+        self.grouping: Grouping | None = None
 
     def aligned(self, array: Array, name: str) -> Array:
         """An array with a value for each row passed, cut down to the rows kept."""
@@ -47,9 +57,33 @@ class Batch:
             part.columns[name] = column[rows] if isinstance(column, np.ndarray) else column
         return part
 
+    def split(self, codes: Array | int, code_count: int) -> Iterator[tuple[int, "Batch"]]:
+        """Each code in use with its rows, which keep their order. A number stands for code 0."""
+        if not isinstance(codes, np.ndarray) or code_count == 1:
+            yield 0, self.take(slice(0, self.size))
+            return
+        starts = np.zeros(code_count + 1, np.int64)
+        ordered = self
+        if not kernels.count_codes(codes, starts):
+            ordered = self.take(slice(0, self.size))
+            for name, column in self.columns.items():
+                if isinstance(column, np.ndarray):
+                    ordered.columns[name] = _in_code_order(column, codes, starts)
+        used = np.flatnonzero(starts[1:] > starts[:-1])
+        for code, start, stop in np.stack([used, starts[used], starts[used + 1]], 1).tolist():
+            yield code, ordered.take(slice(start, stop))
+
     def without_omitted(self) -> "Batch":
         omitted = self.columns.get("omitted")
         return self if omitted is None else self.take(np.flatnonzero(~omitted))
+
+
+def _in_code_order(column: Array, codes: Array, starts: Array) -> Array:
+    if column.ndim > 1:
+        return np.asarray(column[_in_code_order(np.arange(len(column)), codes, starts)])
+    out, words = np.empty_like(column), f"u{column.itemsize}"  # one compiled kernel a width
+    kernels.scatter(column.view(words), codes, starts.copy(), out.view(words))
+    return out
 
 
 def start_batch(shape: tuple[int, ...], size: int, ignored: Array | None, weight: Any) -> Batch:

@@ -8,7 +8,8 @@ import numpy as np
 from . import kernels
 from .arrays import Array, as_floats, brief, row_shape
 from .batch import Batch, find_missing, omits_missing, start_batch
-from .categories import Categories, Label, as_categories, as_label
+from .categories import Categories, Label, as_categories, as_label, plain
+from .storage import require
 from .threads import in_parts
 
 
@@ -39,6 +40,11 @@ class LabelRule:
         if known is not None and found is not None and known != found:
             self.refuse(found, known, "")
         return found if known is None else known
+
+    def restored_negative(self, saved: Any, has_negatives: bool) -> Any:
+        is_valid = self.may_be_negative(saved) if has_negatives else saved is None
+        require(is_valid, "the negative label is invalid")
+        return plain(saved)
 
     def refuse(self, label: Any, negative: Label | None, where: str) -> NoReturn:
         found = f"y_true holds {brief(label)}{where}"
@@ -91,7 +97,11 @@ def is_small_integer(label: object) -> bool:
 
 
 def _passes_screen(
-    rule: LabelRule, known: Label | None, labels: Categories, columns: dict[str, Array], batch: Batch
+    rule: LabelRule,
+    known: Label | None,
+    labels: Categories,
+    columns: dict[str, Array],
+    batch: Batch,
 ) -> bool:
     """The usual case in one pass: nothing is missing, and the negative label is the likely one."""
     if labels.names is None:
@@ -107,7 +117,9 @@ def _passes_screen(
 
     def screen(part: slice) -> bool:
         return all(
-            kernels.screen(labels.codes[part], scores[part], codes[0], codes[1], flags[part], None, 0)
+            kernels.screen(
+                labels.codes[part], scores[part], codes[0], codes[1], flags[part], None, 0
+            )
             for scores in columns.values()
         )
 

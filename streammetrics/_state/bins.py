@@ -46,6 +46,10 @@ class Bins:
         self.negatives, self.positives = table.weights[::-1].T
         self.overlaps = may_overlap and bool((self.low[:-1] <= self.high[1:]).any())
 
+    def uncached(self) -> "Bins":
+        """A twin, so that the rankings worked out for a passing question are not kept."""
+        return Bins(self.table, self.rows, self.positive_rows, self.weighted, self.overlaps)
+
     @cached_property
     def is_exact(self) -> bool:
         return bool((self.low == self.high).all())
@@ -122,7 +126,10 @@ class Bins:
         """A bin's own weight is in the least only when the bin is a tie."""
         if not self.overlaps:
             tp, fp, is_tie = self.estimate.tp, self.estimate.fp, self.low == self.high
-            least_tp, least_fp = np.where(is_tie, tp[1:], tp[:-1]), np.where(is_tie, fp[1:], fp[:-1])
+            least_tp, least_fp = (
+                np.where(is_tie, tp[1:], tp[:-1]),
+                np.where(is_tie, fp[1:], fp[:-1]),
+            )
             return Rivals(least_tp, tp[1:], least_fp, fp[1:])
         least_tp, least_fp = self._weight_from(self.low, self.high)
         most_tp, most_fp = self._weight_from(self.high, self.low)

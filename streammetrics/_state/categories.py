@@ -70,7 +70,7 @@ def as_categories(values: Any, name: str) -> Categories:
     """Numbers as they are, and anything else as codes."""
     if type(values) is Categories:
         return values
-    if (encoded := _encoded_by_owner(values)) is not None:
+    if (encoded := encoded_by_owner(values)) is not None:
         return encoded
     array = as_array(values, name)
     if array.dtype.kind not in "biuf":
@@ -118,7 +118,7 @@ def _with_plain_names(codes: Array, values: list[Any]) -> Categories:
     return Categories(codes, list(numbered))
 
 
-def _encoded_by_owner(values: Any) -> Categories | None:
+def encoded_by_owner(values: Any) -> Categories | None:
     """Text columns, encoded by their own library: far faster than making a str of every row.
 
     Integers with gaps come here too, because NumPy would round them to floats.
@@ -140,11 +140,11 @@ def _encoded_by_owner(values: Any) -> Categories | None:
             names = values.unique().drop_nulls().cast(polars.String)
             codes = values.cast(polars.Enum(names)).to_physical().cast(polars.Int32)
             return Categories(codes.fill_null(len(names)).to_numpy(), [*names.to_list(), None])
-        if values.null_count() and not values.dtype.is_float():
+        if values.null_count() and not (values.dtype.is_float() or values.dtype.is_nested()):
             return encode(np.array(values.to_list(), dtype=object), "a column")
     elif library == "pyarrow" and kind.endswith("Array"):
         is_text = "string" in str(values.type) or "dictionary" in str(values.type)
-        if is_text or values.null_count:
+        if "list" not in str(values.type) and (is_text or values.null_count):
             column = values.combine_chunks() if kind == "ChunkedArray" else values
             column = column.dictionary_encode()
             names = column.dictionary.to_pylist()

@@ -11,7 +11,7 @@ from .categories import Label
 LANE_LENGTH = 1024
 
 LABEL_TYPES = frozenset({int, bool, str, float, np.int64, np.int32, np.bool_, np.float64, np.str_})
-SCORE_TYPES = {float: FLOAT64, np.float64: FLOAT64, np.float32: FLOAT32}
+SCORE_TYPES: dict[type, np.dtype[Any]] = {float: FLOAT64, np.float64: FLOAT64, np.float32: FLOAT32}
 
 # A list for each type of score and each label. Weighted events are under `(type,)`, as pairs.
 Lanes = dict[Any, dict[Label, list[Any]]]

@@ -37,7 +37,11 @@ class Inbox:
         """Empty the inbox. The rows returned are valid until the next ones are put in."""
         filled, weights = self.filled, self.weights
         self.filled, self.weights = 0, None
-        return self.scores[:filled], self.flags[:filled], None if weights is None else weights[:filled]
+        return (
+            self.scores[:filled],
+            self.flags[:filled],
+            None if weights is None else weights[:filled],
+        )
 
     def _grow(self, room: int) -> None:
         rows = self.take()

@@ -16,7 +16,9 @@ def whole_number(value: Any, name: str, least: int, most: int) -> int:
     except TypeError:
         number = least - 1
     if isinstance(value, bool) or not least <= number <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {brief(value)}")
+        raise ValueError(
+            f"{name} must be a whole number from {least} to {most}, not {brief(value)}"
+        )
     return number
 
 

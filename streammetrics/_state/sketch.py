@@ -14,7 +14,7 @@ from .arrays import Array
 from .bins import Bins
 from .inbox import CAPACITY, SMALL, Inbox
 from .index import Index
-from .storage import require, stored_array, stored_count
+from .storage import require, stored_array, stored_count, stored_flag
 from .table import EMPTY, Shape, Table
 
 # Each of these is divided by max_bins.
@@ -140,8 +140,7 @@ class Sketch:
         ranges = stored_array(state["ranges"], np.float64, (None, 2))
         weights = stored_array(state["weights"], np.float64, ranges.shape)
         rows, positive_rows = stored_count(state["rows"]), stored_count(state["positive_rows"])
-        weighted = state["weighted"]
-        require(isinstance(weighted, bool), "the weight flag is not a boolean")
+        weighted = stored_flag(state["weighted"])
         table = Table(ranges + 0.0, weights + 0.0)
         self._check(table)
         negative, positive = weights[:, 0].sum(), weights[:, 1].sum()
@@ -169,7 +168,9 @@ class Sketch:
     def _pass(self, scores: Array, flags: Array, weights: Array | None) -> None:
         rows, size = len(scores), self._table.size
         # An index costs about as much to build, or to pass over, as sorting that many rows.
-        worth_counting = size and 16 * rows >= size and (self._index or self._rows + rows > 4 * size)
+        worth_counting = (
+            size and 16 * rows >= size and (self._index or self._rows + rows > 4 * size)
+        )
         self._rows += rows
         self._positive_rows += int(np.count_nonzero(flags))
         self._weight += rows if weights is None else float(weights.sum(dtype=np.float64))
@@ -229,7 +230,9 @@ class Sketch:
         step = max(2 * _SHORTEST_PASS, self._table.size) if self.max_bins else len(scores)
         for start in range(0, len(scores), step):
             part = slice(start, start + step)
-            new = Table.of_rows(scores[part], flags[part], None if weights is None else weights[part])
+            new = Table.of_rows(
+                scores[part], flags[part], None if weights is None else weights[part]
+            )
             self._fit(self._table.union(new))
 
     def _settled(self) -> Table:

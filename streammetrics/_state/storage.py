@@ -16,7 +16,7 @@ VERSION = 1
 
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, length of the header
 _CHECKSUM = struct.Struct("<I")
-_DTYPES = ("<f8", "<i8", "|u1")
+_DTYPES = ("<f8", "<f4", "<i8", "<i4")
 _MOST_ROWS = 10**30
 
 
@@ -32,6 +32,16 @@ def require(condition: object, fault: str) -> None:
 def stored_count(value: Any) -> int:
     require(type(value) is int and 0 <= value < _MOST_ROWS, "a count is invalid")
     return int(value)
+
+
+def stored_weight(value: Any) -> float:
+    require(type(value) is float and 0 <= value < 1e150, "a weight is invalid")
+    return float(value)
+
+
+def stored_flag(value: Any) -> bool:
+    require(type(value) is bool, "a flag is not a boolean")
+    return bool(value)
 
 
 def stored_array(value: Any, dtype: type, shape: tuple[int | None, ...]) -> Array:

@@ -42,7 +42,9 @@ class Table(NamedTuple):
             ordered[border:].sort()
         else:
             kernels.split_classes(weights.astype(np.float64), flags, row_weights)
-            order = np.concatenate([ordered[:border].argsort(), ordered[border:].argsort() + border])
+            order = np.concatenate(
+                [ordered[:border].argsort(), ordered[border:].argsort() + border]
+            )
             ordered, row_weights = ordered[order], row_weights[order]
         out = cls.blank(len(scores))
         return out.part(0, kernels.tally(ordered, row_weights, border, *out))

@@ -12,6 +12,7 @@ _ROWS_PER_THREAD = 1 << 17  # fewer would not pay for starting the thread
 _MOST_THREADS = 8  # more only queue for memory
 
 _locks: set["weakref.ref[threading.RLock]"] = set()
+_this_thread = threading.local()
 _forking = threading.Lock()
 _held_for_fork: list["threading.RLock"] = []
 
@@ -65,16 +66,18 @@ def in_parts(work: Callable[[slice], Result], rows: int, cost: int = 1) -> list[
     `cost` is the number of values in a row. Threads last for one call, so none meets a fork.
     """
     parts = min(rows * cost // _ROWS_PER_THREAD, rows)
-    if parts < 2 or (parts := min(parts, _cores())) < 2:
+    if parts < 2 or getattr(_this_thread, "is_busy", False) or (parts := min(parts, _cores())) < 2:
         return [work(slice(0, rows))]
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
 
     def run(part: int) -> None:
+        _this_thread.is_busy = True  # so that a part is not split again
         try:
             results[part] = work(slice(rows * part // parts, rows * (part + 1) // parts))
         except BaseException as error:
             errors.append(error)
+        _this_thread.is_busy = False
 
     started = []
     for part in range(1, parts):

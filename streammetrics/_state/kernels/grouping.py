@@ -1,4 +1,4 @@
-"""Number the distinct values of a column."""
+"""Number the distinct values of a column, and bring the rows of each together."""
 
 import numpy as np
 
@@ -40,3 +40,44 @@ def factorize(words: Array, slots: Array, codes: Array, firsts: Array) -> int:
             slot = (slot + np.uint64(1)) & mask
         codes[row] = code
     return distinct
+
+
+@kernel
+def count_codes(codes: Array, starts: Array) -> bool:
+    """Find where each code's rows would start once sorted, and say whether they already are."""
+    later, falls = codes[1:], 0
+    for i in range(len(later)):
+        falls += later[i] < codes[i]
+    if falls == 0:
+        row = 0
+        for code in range(len(starts)):
+            while row + 64 < len(codes) and codes[row + 64] < code:
+                row += 64
+            while row < len(codes) and codes[row] < code:
+                row += 1
+            starts[code] = row
+        return True
+    counts = starts[1:]
+    for i in range(len(codes)):
+        counts[np.uint64(codes[i])] += 1
+    for code in range(len(counts)):
+        counts[code] += starts[code]
+    return False
+
+
+@kernel
+def scatter(values: Array, codes: Array, places: Array, out: Array) -> None:
+    """Copy each value to the next of its code's `places`."""
+    for i in range(len(values)):
+        code = np.uint64(codes[i])
+        out[np.uint64(places[code])] = values[i]
+        places[code] += 1
+
+
+@kernel
+def to_micros(seconds: Array, micros: Array) -> None:
+    """Round to the nearest microsecond, but never up into the next second."""
+    for i in range(len(seconds)):
+        whole = np.floor(seconds[i])
+        part = np.int64(min((seconds[i] - whole) * 1e6 + 0.5, 999_999.0))
+        micros[i] = np.int64(whole) * 1_000_000 + part

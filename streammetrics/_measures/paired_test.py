@@ -1,0 +1,89 @@
+"""DeLong's test of two ROC AUCs measured on the same rows."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._state import kernels
+from .._state.arrays import Array
+from .._state.bins import Ranking, running_total
+from .._state.pairs import PairSummary
+from .curves import ranking_auc
+from .intervals import placements, variance_of_mean
+
+
+class PairedTest(NamedTuple):
+    """ROC AUC of a minus that of b, and the two-sided test that it is zero."""
+
+    difference: float
+    standard_error: float
+    z: float
+    p_value: float
+
+
+def roc_auc_test(a: Ranking, b: Ranking, summaries: Sequence[PairSummary]) -> PairedTest:
+    """`summaries` are those of the negatives and of the positives."""
+    difference = ranking_auc(a) - ranking_auc(b)
+    if math.isnan(difference):
+        return PairedTest(math.nan, math.nan, math.nan, math.nan)
+    error = math.sqrt(sum(_variance(a, b, summaries[side], bool(side)) for side in (0, 1)))
+    if error == 0:
+        z = math.copysign(math.inf, difference) if difference else 0.0
+    else:
+        z = difference / error
+    return PairedTest(difference, error, z, math.erfc(abs(z) / math.sqrt(2)))
+
+
+def _variance(a: Ranking, b: Ranking, summary: PairSummary, of_positives: bool) -> float:
+    """One class's share: the variance of the mean gap between a row's two placements."""
+    _, level, grid, sample = summary
+    gaps, sample_gaps = (
+        _placed(a, pairs.a, of_positives) - _placed(b, pairs.b, of_positives)
+        for pairs in (grid, sample)
+    )
+    if not level:
+        return variance_of_mean(gaps, grid.weights)
+    cells = grid.cells(level)
+    order = cells.argsort()
+    homes = order[cells[order].searchsorted(sample.cells(level))]
+    sampled = np.bincount(homes, sample.weights, len(cells))
+    rate = float(sample.cells(0)[-1]) / 2**64
+    # A cell far heavier than its sampled pairs explain holds a repeated pair that was missed.
+    # The rest of its weight goes to the mean placements there, which that pair dominates.
+    expected = len(sample.a) * grid.weights / grid.weights.sum()
+    hides_tie = sampled / rate < grid.weights * (1 - 3 / np.sqrt(expected))
+    explained = np.where(hides_tie, sampled / rate, grid.weights * (sampled > 0))
+    gaps[hides_tie] = _mean_placed(a, grid.a[hides_tie], level, of_positives)
+    gaps[hides_tie] -= _mean_placed(b, grid.b[hides_tie], level, of_positives)
+    weights = grid.weights - explained, sample.weights * (explained[homes] / sampled[homes])
+    return variance_of_mean(np.concatenate([gaps, sample_gaps]), np.concatenate(weights))
+
+
+def _placed(r: Ranking, scores: Array, of_positives: bool) -> Array:
+    """The share of the other class above each score, which is spread evenly within a bin."""
+    at = np.maximum(len(r.low) - np.searchsorted(r.low[::-1], scores, "right"), 0)
+    at = np.minimum(at, len(r.low) - 1)
+    high, above = r.high[at], r.fp if of_positives else r.tp
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        depth = np.clip((high - scores) / (high - r.low[at]), 0, 1)
+    depth[np.isnan(depth)] = 0.5
+    return np.asarray((above[at] + depth * (above[at + 1] - above[at])) / above[-1])
+
+
+def _mean_placed(r: Ranking, scores: Array, level: int, of_positives: bool) -> Array:
+    """The mean placement of the class's rows whose scores share a cell's side with each score."""
+    own = r.positives if of_positives else r.negatives
+    sides = -_keys(scores, level)
+    starts = np.searchsorted(-_keys(r.low, level), sides, "left")
+    stops = np.searchsorted(-_keys(r.high, level), sides, "right")
+    weights, sums = running_total(own), running_total(own * placements(r, of_positives))
+    inside, means = weights[stops] - weights[starts], _placed(r, scores, of_positives)
+    return np.asarray(np.divide(sums[stops] - sums[starts], inside, out=means, where=inside > 0))
+
+
+def _keys(scores: Array, level: int) -> Array:
+    keys = np.empty(len(scores), np.int64)
+    kernels.score_keys(np.ascontiguousarray(scores), level, keys)
+    return keys

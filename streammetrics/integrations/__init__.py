@@ -1,0 +1,1 @@
+"""Adapters for other systems. Each module imports its own extra."""
