@@ -71,15 +71,10 @@ class JoinCodec:
         """The columns of an admitted half, with its codes turned into the lasting ones."""
         if half.grouping:
             self._key_names = half.grouping.names
-        columns = {}
-        for name, (values, names) in half.columns.items():
-            if names is not None:
-                words = self._words[name]
-                values = np.array([words.setdefault(n, len(words)) for n in names], np.int32)[
-                    values
-                ]
-            columns[name] = values
-        return columns
+        return {
+            name: column.codes if column.names is None else column.recoded(self._words[name], name)
+            for name, column in half.columns.items()
+        }
 
     def arguments(self, columns: dict[str, Array], rows: int) -> dict[str, Any]:
         """What the target's `update` takes to count held rows."""

@@ -1,6 +1,8 @@
 """Hold predictions until their labels come."""
 
 import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Generic
 
 import numpy as np
@@ -37,6 +39,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
 
     _newest: int
     _oldest: int
+    _batch_clock: int | None = None  # within `together`, the newest time before it
 
     def __init__(
         self,
@@ -79,6 +82,21 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         """Give one label or a batch. A label whose prediction has not come is held for it."""
         keys, rows, moments = _arrivals(ids, timestamp)
         self._add(keys, moments, self._codec.labels(y_true, rows))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Treat the calls within as one batch: what one adds does not time out another's rows.
+
+        Use it to replay predictions and labels that span more than `max_wait`.
+        """
+        with self._lock:
+            self._flush_if_due()
+            outer, self._batch_clock = self._batch_clock, self._batch_clock or self._newest
+            try:
+                yield
+            finally:
+                self._batch_clock = outer
+                self._flush_if_due()
 
     def advance(self, timestamp: Any = None) -> None:
         """Move the join's clock on, by default to now, when no rows come to do so."""
@@ -165,8 +183,12 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
                 keys, moments = [keys[row] for row in blocked], moments[blocked]
                 columns = {name: column[blocked] for name, column in columns.items()}
                 slots = held.find(keys)
-            if self._unscanned * _SLOTS_SCANNED_A_ROW >= len(held.ids):
-                self._flush()
+            self._flush_if_due()
+
+    def _flush_if_due(self) -> None:
+        is_worth_it = self._unscanned * _SLOTS_SCANNED_A_ROW >= len(self._held.ids)
+        if is_worth_it and self._batch_clock is None:
+            self._flush()
 
     def _admit(self, half: Half) -> None:
         """Have the target agree now to what it will be given later."""
@@ -176,8 +198,9 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     def _find(self, keys: list[Key], moments: Array) -> Array:
         """The slots of the ids that are held. Refuses a batch that would hold too many."""
         held, slots = self._held, self._held.find(keys)
-        if (held.held_since(slots[slots >= 0]) < self._newest - self._max_wait).any():
-            self._flush()
+        cutoff = (self._batch_clock or self._newest) - self._max_wait
+        if self._oldest < cutoff and (held.held_since(slots[slots >= 0]) < cutoff).any():
+            self._release(cutoff)
             slots = held.find(keys)
         if len(held.slots) + len(keys) > self._max_held:
             cutoff = max(self._newest, int(moments.max())) - self._max_wait
@@ -218,7 +241,10 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
 
     def _flush(self) -> None:
         """Release the rows that have waited long enough."""
-        held, cutoff = self._held, self._newest - self._max_wait
+        self._release(self._newest - self._max_wait)
+
+    def _release(self, cutoff: int) -> None:
+        held = self._held
         if self._oldest >= cutoff:
             return
         slots = held.older_than(cutoff)

@@ -4,6 +4,7 @@ import datetime as dt
 import itertools
 import math
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ MOST_CURVES, MOST_CLASSES = 20, 200
 
 
 def plot_roc(models: Models, ax: Any = None, *, log_fpr: bool = False) -> Any:
-    """ROC curves. `log_fpr` spreads out the low false positive rates that matter for rare events."""
+    """ROC curves. `log_fpr` spreads out the low rates that matter for rare events."""
     curves, ax = _binary_questions(models), _axes(ax)
     entries, least = [], 0.1
     for (name, model), style in zip(curves.items(), _styles(), strict=False):
@@ -173,9 +174,10 @@ def plot_history(
         entries += [(line, _cut(name))] if name else []
     by_time = any(isinstance(start, dt.datetime) for panes in series.values() for start in panes)
     if by_time:
-        from matplotlib.dates import ConciseDateFormatter
-
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator(), tz=dt.UTC))
+        dates: Any = import_module("matplotlib.dates")
+        ax.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), dt.UTC)
+        )
     ax.set(xlabel="Start of period (UTC)" if by_time else "First row", ylabel=title(metric))
     ax.grid(color="0.92")
     return _with_legend(ax, entries, "best")

@@ -41,7 +41,7 @@ def report(
     path: str | os.PathLike[str],
     *,
     heading: str = "Model evaluation",
-    pair_names: tuple[str, str] | None = None,
+    pair_names: views.PairNames = None,
     notes: dict[str, str] | None = None,
 ) -> None:
     """Write a page on one accumulator or a dict of named ones, covering every row that they hold.
@@ -100,7 +100,7 @@ def _cards(model: Any) -> list[tuple[str, summary.Figure, str]]:
 
 def _pictures(given: dict[str, Any], singles: dict[str, Any], pair_names: Any) -> list[Picture]:
     curves: dict[str, BinaryMetrics] = {}
-    matrices = {}
+    matrices: dict[str, Any] = {}
     for name, model in singles.items():
         if not isinstance(model, PerClassMetrics):
             curves[name] = model

@@ -137,10 +137,7 @@ def verdict(models: dict[str, BinaryMetrics], pair: PairedMetrics | None) -> lis
     if found.better in ("equal", "undecided"):
         leader = f"{first} and {second} cannot be told apart by ROC AUC"
     answer = [f"{leader}.", "That describes these rows. It is not a test of significance."]
-    try:
-        test = pair.roc_auc_test() if pair else None
-    except ValueError:  # weights, whose meaning the test would have to guess
-        test = None
+    test = views.paired_test(pair) if pair else None
     if test and not math.isnan(test.p_value):
         chance = "p < 0.0001" if test.p_value < 1e-4 else f"p = {test.p_value:.2g}"
         weight = (
@@ -148,9 +145,8 @@ def verdict(models: dict[str, BinaryMetrics], pair: PairedMetrics | None) -> lis
             if test.p_value < 0.05
             else "A gap this size could be chance"
         )
-        answer[1] = (
-            f"{weight}: {chance} by DeLong's paired test, with a standard error of {number_text(test.standard_error)}."
-        )
+        error = number_text(test.standard_error)
+        answer[1] = f"{weight}: {chance} by DeLong's paired test, with a standard error of {error}."
     curves = {"ROC": found.roc_dominance, "Precision-recall": found.pr_dominance}
     return answer + [
         f"{curve} curves: {_DOMINANCE[said].format(a=first, b=second)}."

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._measures.intervals import UNDEFINED, Interval
+from ._measures.paired_test import PairedTest
 from .accumulator import Accumulator, Stateful
 from .binary import BinaryMetrics
 from .grouped import Grouped
@@ -86,6 +87,14 @@ def interval(model: Any, metric: str, level: float = 0.95) -> Interval:
     except (ValueError, AttributeError):
         return UNDEFINED
     return found
+
+
+def paired_test(pair: PairedMetrics) -> PairedTest | None:
+    """None with weights, whose meaning the test would have to guess."""
+    try:
+        return pair.roc_auc_test()
+    except ValueError:
+        return None
 
 
 def key_text(key: Any) -> str:

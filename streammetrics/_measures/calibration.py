@@ -15,7 +15,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def log_losses(chances: Array) -> Array:
-    """The loss of rows whose true class was given these probabilities, clipped as scikit-learn's."""
+    """The loss of rows whose true class was given these chances, clipped as scikit-learn's."""
     return np.asarray(-np.log(np.clip(chances, _EPSILON, 1 - _EPSILON)))
 
 

@@ -65,6 +65,13 @@ class Categories(NamedTuple):
         codes, names = self if self.names is not None else encode(self.codes, name)
         return codes, names or []
 
+    def recoded(self, words: dict[Any, int], name: str) -> Array:
+        """Codes into a lasting vocabulary, which gains the values that it lacks."""
+        codes, names = self.named(name)
+        return np.asarray(
+            np.array([words.setdefault(n, len(words)) for n in names], np.int32)[codes]
+        )
+
 
 def as_categories(values: Any, name: str) -> Categories:
     """Numbers as they are, and anything else as codes."""
@@ -93,7 +100,7 @@ def encode(array: Array, name: str) -> Categories:
         except TypeError as error:
             raise ValueError(f"{name} must hold one plain value for each row: {error}") from None
         values = list(numbered)
-    return _with_plain_names(codes.reshape(array.shape), values)
+    return with_plain_names(codes.reshape(array.shape), values)
 
 
 def factorize(flat: Array) -> tuple[Array, Array]:
@@ -110,7 +117,7 @@ def factorize(flat: Array) -> tuple[Array, Array]:
         slots = min(slots * 32, 2 << len(flat).bit_length())
 
 
-def _with_plain_names(codes: Array, values: list[Any]) -> Categories:
+def with_plain_names(codes: Array, values: list[Any]) -> Categories:
     numbered: dict[Any, int] = {}
     recode = [numbered.setdefault(plain(value), len(numbered)) for value in values]
     if len(numbered) < len(values):  # such as NaN beside None, or -0.0 beside 0.0
@@ -131,7 +138,7 @@ def encoded_by_owner(values: Any) -> Categories | None:
                 codes, uniques = values.factorize(use_na_sentinel=False)
             except TypeError:  # unhashable values, which `encode` reports
                 return None
-            return _with_plain_names(codes, uniques.tolist())
+            return with_plain_names(codes, uniques.tolist())
     elif library == "polars" and kind == "Series":
         dtype = str(values.dtype)
         if dtype.startswith(("String", "Categorical", "Enum")):
@@ -149,5 +156,5 @@ def encoded_by_owner(values: Any) -> Categories | None:
             column = column.dictionary_encode()
             names = column.dictionary.to_pylist()
             codes = column.indices.cast("int32").fill_null(len(names)).to_numpy()
-            return _with_plain_names(codes, [*names, None])
+            return with_plain_names(codes, [*names, None])
     return None

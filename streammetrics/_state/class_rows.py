@@ -164,8 +164,8 @@ class ClassRule(NamedTuple):
             if outside.any():
                 row, column = np.unravel_index(outside.argmax(), outside.shape)
                 raise ValueError(
-                    f"y_score holds {scores[row, column]:g} at {batch.position(int(row))}, which is "
-                    "not a probability; for logits, create the accumulator with from_logits=True"
+                    f"y_score holds {scores[row, column]:g} at {batch.position(int(row))}, which "
+                    "is not a probability; for logits, create the accumulator with from_logits=True"
                 )
 
 

@@ -62,6 +62,8 @@ def read_keys(groups: Any, batch: Batch) -> CodedKeys:
 
 
 def _read_column(values: Any, batch: Batch) -> tuple[Any, list[Key]]:
+    if type(values) is Categories:
+        return _in_use(values, batch)
     if is_tensor(values) or isinstance(values, np.ndarray):
         values = values if values.ndim else values.item()
     is_single = isinstance(values, str | bytes) or not hasattr(values, "__len__")

@@ -39,10 +39,15 @@ class Collector(BaseCollector):
     Args:
         source: An accumulator, a `LabelJoin`, or a function that returns one at each scrape.
         prefix: The start of every metric's name.
+        group_label: The label for plain group keys. Keys from a dict of columns use their names.
     """
 
     def __init__(
-        self, source: Stateful | Callable[[], Stateful], prefix: str = "streammetrics"
+        self,
+        source: Stateful | Callable[[], Stateful],
+        prefix: str = "streammetrics",
+        *,
+        group_label: str = "group",
     ) -> None:
         if not (isinstance(source, Stateful) or callable(source)):
             raise ValueError(
@@ -50,12 +55,12 @@ class Collector(BaseCollector):
             )
         if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", prefix):
             raise ValueError(f"prefix must be letters, digits and underscores, not {prefix!r}")
-        self._source, self._prefix = source, prefix.rstrip("_")
+        self._source, self._prefix, self._group_label = source, prefix.rstrip("_"), group_label
 
     def collect(self) -> Iterable[Metric]:
         source = self._source if isinstance(self._source, Stateful) else self._source()
         families: dict[str, Metric] = {}
-        for name, description, labels, value in _samples(source, time.time()):
+        for name, description, labels, value in _samples(source, time.time(), self._group_label):
             if name not in families:
                 family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
                 families[name] = family(f"{self._prefix}_{name}", description)
@@ -63,7 +68,7 @@ class Collector(BaseCollector):
         return families.values()
 
 
-def _samples(source: Any, now: float) -> Iterator[Sample]:
+def _samples(source: Any, now: float, group_label: str) -> Iterator[Sample]:
     if isinstance(source, LabelJoin):
         for counter, count in source.counters().items():
             yield *_JOIN_COUNTERS[counter], {}, count
@@ -75,7 +80,7 @@ def _samples(source: Any, now: float) -> Iterator[Sample]:
         yield from _results(source, "", {})
         return
     groups = dict(source.copy())
-    names = _label_names(source.key_names)
+    names = _label_names(source.key_names or (group_label,))
     if isinstance(source._template, Window):
         late = sum(window.late for window in groups.values())
         yield "late_rows_total", "Rows that came too late for any pane", {}, late
@@ -102,9 +107,9 @@ def _results(model: Accumulator, scope: str, labels: dict[str, str]) -> Iterator
         yield scope + _RENAMED.get(name, name), title(name), labels, value
 
 
-def _label_names(columns: tuple[str, ...] | None) -> list[str]:
+def _label_names(columns: tuple[str, ...]) -> list[str]:
     names: list[str] = []
-    for column in columns or ("group",):
+    for column in columns:
         name = re.sub(
             r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column).lower()
         ).strip("_")
