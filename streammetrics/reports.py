@@ -111,6 +111,9 @@ def _pictures(given: dict[str, Any], singles: dict[str, Any], pair_names: Any) -
                 matrices[name] = model
         elif isinstance(model, BinaryMetrics) and not math.isnan(model.compute()["threshold"]):
             matrices[name] = model
+    grids = [{name: model} for name, model in matrices.items()]
+    if len(matrices) == 2 and all(isinstance(m, BinaryMetrics) for m in matrices.values()):
+        grids = [matrices]
     curves = dict(list(curves.items())[: plots.MOST_CURVES])
     calibrated = {
         name: model for name, model in curves.items() if "log_loss" in model.compute_all()
@@ -143,9 +146,9 @@ def _pictures(given: dict[str, Any], singles: dict[str, Any], pair_names: Any) -
                 "Confusion matrix",
                 "Darker cells hold more of their row.",
                 plots.plot_confusion_matrix,
-                {name: model},
+                grid,
             )
-            for name, model in matrices.items()
+            for grid in grids
         ),
     ]
     pictures = [

@@ -77,6 +77,8 @@ def facts(model: Any) -> dict[str, str]:
     """What was counted, and how."""
     model = model.a if isinstance(model, PairedMetrics) else model
     found = {"Rows counted": number_text(model.count), "Rows omitted": number_text(model.omitted)}
+    if isinstance(model, PerClassMetrics):
+        found["Average over classes"] = "macro"
     if isinstance(model, BinaryMetrics):
         results = model.compute()
         found["Positive label"] = f"{model.pos_label} ({number_text(results['positives'])} rows)"

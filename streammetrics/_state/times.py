@@ -124,8 +124,11 @@ class Times:
 
     def __init__(self, timestamp: Any, batch: Batch) -> None:
         self._values: Array | None = None
-        if library_of(timestamp) == "pandas" and hasattr(timestamp, "values"):
-            timestamp = timestamp.values  # UTC datetime64, where to_numpy() makes objects
+        dtype: Any = (
+            getattr(timestamp, "dtype", None) if library_of(timestamp) == "pandas" else None
+        )
+        if dtype is not None and dtype.kind == "M" and not isinstance(dtype, np.dtype):
+            timestamp = timestamp.to_numpy("datetime64[us]")  # in UTC, and not as objects
         values = None if timestamp is None else as_array(timestamp, "timestamp")
         if values is None or not values.ndim:
             self.first = self.last = checked(values if values is None else _item(values[()]))

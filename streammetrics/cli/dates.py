@@ -29,11 +29,22 @@ def check_format(time_format: str | None) -> None:
         )
 
 
-def has_numeric_dates(engine: Any, column: str, rows: str) -> bool:
-    sample = f"SELECT {column}::VARCHAR AS cell FROM {rows} LIMIT 1000"
-    return bool(
-        engine.sql(f"FROM ({sample}) WHERE regexp_matches(cell, '{_NUMERIC_DATE}')").fetchall()
+def needs_order(engine: Any, column: str, rows: str, name: str) -> bool:
+    """Whether dates start with a day or a month. Refuses what may be a spreadsheet's."""
+    is_serial = (
+        "try_cast(replace(cell, ',', '.') AS DOUBLE) BETWEEN 36526 AND 54789"  # 2000 to 2050
     )
+    is_date = f"regexp_matches(cell, '{_NUMERIC_DATE}')"
+    ((has_dates, are_serials, example),) = engine.sql(
+        f"SELECT bool_or({is_date}), bool_and({is_serial}), min(cell) "
+        f"FROM (SELECT {column}::VARCHAR AS cell FROM {rows} LIMIT 1000)"
+    ).fetchall()
+    if are_serials:
+        raise ValueError(
+            f"column {name!r} holds {example}, which is ambiguous: it may be a spreadsheet's day "
+            "number or epoch seconds; pass --time-format excel or --time-format s"
+        )
+    return bool(has_dates)
 
 
 def order_evidence(engine: Any, column: str, rows: str) -> tuple[str | None, ...]:

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -74,11 +75,18 @@ def naming(origin: str) -> Iterator[None]:
         lzma.LZMAError,
         zlib.error,
     ) as error:
-        said = str(error).split("Possible ")[0].split("\n\n")[0].strip()
-        said = said.removeprefix("Invalid Input Error: ").replace("\n", "; ")
+        said = re.split("Possible |\n  file = |LINE 1:", str(error))[0].strip()
+        lines = [
+            line[:200] for line in said.removeprefix("Invalid Input Error: ").split("\n") if line
+        ]
+        said = (
+            "; ".join(lines if len(lines) <= 3 else [*lines[:2], lines[-1]])
+            if len(lines) > 1
+            else said
+        )
         if isinstance(error, UnicodeError) or "unicode" in said.lower():
             said = "it is not in the expected encoding; name its own, as in --encoding cp1252"
-        raise ValueError(f"{origin}: {said[:600]}") from None
+        raise ValueError(f"{origin}: {said}") from None
 
 
 @dataclass
@@ -118,9 +126,9 @@ class Reader:
                 yield start, len(batch), values
                 start += len(batch)
         except (duckdb.Error, OSError) as error:
-            if not (source.serial_rows and "parallel" in str(error).partition("file =")[0].lower()):
+            if not (source.fallback and re.search("parallel scanner|invalid state", str(error))):
                 raise
-            yield from self._batches(source.serial(), columns, later, start)
+            yield from self._batches(source.fallback(), columns, later, start)
 
     def _selected(
         self, source: Source, column: Column, later: Sequence[File]
@@ -161,8 +169,8 @@ class Reader:
 
     def _time_format(self, source: Source, name: str, later: Sequence[File]) -> str | None:
         """The given format, or the order of day and month that the dates of all files prove."""
-        if self.time_format is None and dates.has_numeric_dates(
-            self.engine, source.columns[name], source.rows
+        if self.time_format is None and dates.needs_order(
+            self.engine, source.columns[name], source.rows, name
         ):
             evidence = [dates.order_evidence(self.engine, source.columns[name], source.rows)]
             for file in later:
@@ -172,9 +180,7 @@ class Reader:
                     with sources.opened(self.engine, file, [name], self.encoding) as other:
                         if other:
                             evidence.append(
-                                dates.order_evidence(
-                                    self.engine, other.columns[name], other.serial().rows
-                                )
+                                dates.order_evidence(self.engine, other.columns[name], other.rows)
                             )
             self.time_format = dates.proven_order(evidence, name)
         return self.time_format

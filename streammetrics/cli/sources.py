@@ -5,13 +5,14 @@ import glob
 import gzip
 import io
 import lzma
+import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import IO, Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -27,7 +28,6 @@ _UNPACKERS: dict[str, Any] = {
     ".xz": lzma.open,
     ".zst": pa.input_stream,
 }
-_READ_IN_PLACE = ("", ".gz", ".zst")
 
 
 class File(NamedTuple):
@@ -41,10 +41,8 @@ class Source(NamedTuple):
     rows: str
     columns: dict[str, str]
     decimal: str | None = None  # the mark that the separator suggests
-    serial_rows: str | None = None  # for cells with line breaks, which the parallel reader refuses
-
-    def serial(self) -> "Source":
-        return self._replace(rows=self.serial_rows or self.rows, serial_rows=None)
+    # A slower source that takes line breaks in cells and mixed line ends, but no short rows.
+    fallback: "Callable[[], Source] | None" = None
 
 
 def literal(text: str | None) -> str:
@@ -90,63 +88,62 @@ def opened(
     engine: Any, file: File, wanted: Sequence[str], encoding: str
 ) -> Iterator[Source | None]:
     """None for a file with nothing in it, such as Spark writes for an empty partition."""
-    given = {
-        name: literal(file.partitions[found])
-        for name in wanted
-        if (found := match(name, list(file.partitions)))
-    }
+    partitions = {name: found for name in wanted if (found := match(name, list(file.partitions)))}
+    given = {name: literal(file.partitions[found]) for name, found in partitions.items()}
     wanted = [name for name in wanted if name not in given]
-    with _on_disk(file.name, encoding) as path:
+    with TemporaryDirectory() as scratch:
+        path = _readable(file.name, encoding, Path(scratch, "copy"))
         with _unpacked(path) as stream:
             head = stream.read(_HEAD_BYTES)
-        address, text = (
-            literal(glob.escape(str(path.absolute()))),
-            head.decode("utf-8-sig", "replace"),
-        )
-        source: Source | None
+        text = head.decode("utf-8-sig", "replace")
+
+        def tidied() -> Source:
+            with _unpacked(path) as stream:
+                _copy_text(stream, "utf-8", tidy := Path(scratch, "tidy"))
+            slow = _delimited(_address(tidy), text, wanted, pads_rows=False)
+            return slow._replace(columns=slow.columns | given)
+
+        source = None
         if head.startswith(b"PAR1"):
-            rows = f"read_parquet({address}, hive_partitioning=false)"
+            rows = f"read_parquet({_address(path)}, hive_partitioning=false)"
             source = _named(rows, wanted, engine.sql(f"FROM {rows}").columns)
         elif "\0" in text:
             raise ValueError(
                 "it is not Parquet or UTF-8 text; for UTF-16 pass --encoding utf-16, "
                 "and save a workbook as CSV"
             )
-        elif text.lstrip().removeprefix("[").lstrip().startswith(('{"', "{ ", "{\n", "{\r", "{}")):
-            source = _json(engine, address, wanted)
-        else:
-            source = _delimited(address, text, wanted) if text.strip() else None
+        elif re.match(r'\s*\[?\s*\{\s*["}]', text):
+            source = _json(engine, _address(path), wanted)
+        elif text.strip():
+            source = _delimited(_address(path), text, wanted)._replace(fallback=tidied)
         yield source and source._replace(columns=source.columns | given)
+
+
+def _address(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
 
 
 def _unpacked(path: Path) -> Any:
     return _UNPACKERS[path.suffix](str(path)) if path.suffix in _UNPACKERS else path.open("rb")
 
 
-@contextmanager
-def _on_disk(name: str, encoding: str) -> Iterator[Path]:
+def _readable(name: str, encoding: str, copy: Path) -> Path:
     """The file itself, or a plain UTF-8 copy if DuckDB could not read it where it is."""
-    path = Path(name)
-    packing = path.suffix if path.suffix in _UNPACKERS else ""
-    is_utf8 = encoding.lower().replace("-", "") == "utf8"
-    if name != "-" and path.is_file() and is_utf8 and packing in _READ_IN_PLACE:
-        yield path
-        return
-    with (
-        sys.stdin.buffer if name == "-" else _unpacked(path) as stream,
-        NamedTemporaryFile() as copy,
-    ):
+    path, is_utf8 = Path(name), encoding.lower().replace("-", "") == "utf8"
+    if name != "-" and path.is_file() and is_utf8 and path.suffix not in (".bz2", ".xz"):
+        return path
+    with sys.stdin.buffer if name == "-" else _unpacked(path) as stream:
         if is_utf8:
-            shutil.copyfileobj(stream, copy)
+            with copy.open("wb") as out:
+                shutil.copyfileobj(stream, out)
         else:
-            _transcode(io.TextIOWrapper(stream, encoding, newline=""), copy)
-        copy.flush()
-        yield Path(copy.name)
+            _copy_text(stream, encoding, copy)
+    return copy
 
 
-def _transcode(text: IO[str], out: IO[bytes]) -> None:
-    while piece := text.read(_HEAD_BYTES):
-        out.write(piece.encode())
+def _copy_text(stream: Any, encoding: str, copy: Path) -> None:
+    with copy.open("w", encoding="utf-8", newline="\n") as out:
+        shutil.copyfileobj(io.TextIOWrapper(stream, encoding), out)
 
 
 def match(name: str, found: Sequence[str]) -> str | None:
@@ -192,7 +189,7 @@ def _json(engine: Any, address: str, wanted: Sequence[str]) -> Source:
     return _named(rows, wanted, found)
 
 
-def _delimited(address: str, head: str, wanted: Sequence[str]) -> Source:
+def _delimited(address: str, head: str, wanted: Sequence[str], pads_rows: bool = True) -> Source:
     lines_above, separator, header = find_header(head, wanted)
     places = {name: header.index(column) for name, column in _matches(wanted, header).items()}
     cells = [f"c{place}" for place in range(len(header))]
@@ -204,7 +201,7 @@ def _delimited(address: str, head: str, wanted: Sequence[str]) -> Source:
         "delim": literal(separator),
         "quote": literal('"'),
         "escape": literal('"'),
-        "null_padding": "true",
+        "null_padding": pads_rows,  # DuckDB cannot do this with line breaks in cells
         "hive_partitioning": "false",
     }
     read = f"read_csv({address}, " + ", ".join(f"{name}={to}" for name, to in options.items())
@@ -212,10 +209,6 @@ def _delimited(address: str, head: str, wanted: Sequence[str]) -> Source:
     first = next(iter(places.values()), 0)
     has_text = f"regexp_matches(concat({', '.join(cells)}), '[^\\s\\x1a]')"
     names = " AND ".join(f"c{at} = {literal(header[at])}" for at in places.values()) or "false"
-    is_row = f"(c{first} >= '!' OR {has_text}) AND ({names}) IS NOT TRUE"
-    return Source(
-        f"(FROM {read}) WHERE {is_row})",
-        {name: f"c{place}" for name, place in places.items()},
-        "," if separator == ";" else None,
-        f"(FROM {read}, parallel=false) WHERE {is_row})",
-    )
+    rows = f"(FROM {read}) WHERE (c{first} >= '!' OR {has_text}) AND ({names}) IS NOT TRUE)"
+    columns = {name: f"c{place}" for name, place in places.items()}
+    return Source(rows, columns, "," if separator == ";" else None)

@@ -1,0 +1,47 @@
+"""Train with Lightning, keep the checkpoint with the best ROC AUC, and resume from it."""
+
+import lightning as L
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from sklearn.datasets import load_digits
+from torch.utils.data import DataLoader, TensorDataset, random_split
+
+import streammetrics as sm
+from streammetrics.integrations.lightning import MetricsCallback
+
+
+class Digits(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.network = torch.nn.Linear(64, 10)
+        self.metrics = sm.MulticlassMetrics(10, from_logits=True)
+
+    def training_step(self, batch):
+        return torch.nn.functional.cross_entropy(self.network(batch[0]), batch[1])
+
+    def validation_step(self, batch):
+        self.metrics.update(batch[1], self.network(batch[0]))
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 0.02)
+
+
+L.seed_everything(0)
+pixels, digits = load_digits(return_X_y=True)
+data = TensorDataset(torch.tensor(pixels / 16).float(), torch.tensor(digits))
+loaders = [DataLoader(part, 64) for part in random_split(data, [0.75, 0.25])]
+resume_from = None
+for epochs in 2, 4:
+    best = ModelCheckpoint("checkpoints", monitor="val_roc_auc", mode="max")
+    trainer = L.Trainer(
+        max_epochs=epochs,
+        devices=1,
+        callbacks=[MetricsCallback("metrics"), best],
+        logger=False,
+        enable_progress_bar=False,
+    )
+    trainer.fit(Digits(), *loaders, ckpt_path=resume_from)
+    resume_from, logged = best.best_model_path, trainer.callback_metrics
+    print(
+        f"after {epochs} epochs: ROC AUC {logged['val_roc_auc']:.4f} on {logged['val_count']:.0f} rows"
+    )

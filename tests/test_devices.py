@@ -1,0 +1,99 @@
+"""The GPU path's logic, run on the CPU and on PyTorch's meta device."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+from support import close, filled
+
+import streammetrics as sm
+from streammetrics._state import devices
+
+
+@pytest.fixture
+def transfers(monkeypatch):
+    """Treat every tensor as if on a GPU, and list the bytes of each move to the host."""
+    moves, move = [], devices._on_host
+    monkeypatch.setattr(devices, "is_remote", lambda tensor: True)
+    monkeypatch.setattr(
+        devices, "_on_host", lambda held: moves.append(sum(t.nbytes for t in held)) or move(held)
+    )
+    return moves
+
+
+@pytest.mark.parametrize("max_bins", [0, 1024])
+def test_update_never_reads_a_value_from_the_device(max_bins):
+    # A meta tensor has no values, so anything that would wait for a GPU raises.
+    y, scores = torch.zeros(8, dtype=torch.long, device="meta"), torch.zeros(8, 5, device="meta")
+    models = (
+        sm.BinaryMetrics(),
+        sm.MulticlassMetrics(5, top_k=[2], from_logits=True, max_bins=max_bins),
+    )
+    for m, given in zip(models, (scores[:, 0], scores), strict=True):
+        m.update(y, given, sample_weight=scores[:, 1])
+        with pytest.raises(NotImplementedError):
+            m.compute()
+
+
+def test_the_buffer_is_bounded_and_moves_in_bulk(transfers, monkeypatch):
+    m = sm.BinaryMetrics()
+    for _ in range(2 * devices.MOST_BATCHES + 1):
+        m.update(torch.tensor([0, 1]), torch.tensor([0.2, 0.9]))
+    assert len(transfers) == 2
+    monkeypatch.setattr(devices, "MOST_BYTES", 1000)
+    m.update(torch.ones(100), torch.ones(100, dtype=torch.float64))
+    assert len(transfers) == 3
+    assert m.count == 4 * devices.MOST_BATCHES + 102
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_counts_are_reduced_on_the_device(transfers, dtype, from_logits):
+    torch.manual_seed(0)
+    y, scores = torch.randint(0, 400, (4, 50)), torch.rand(4, 400, 50).to(dtype).requires_grad_()
+    y[0, :9] = -100
+    options = {
+        "max_bins": 0,
+        "top_k": [5],
+        "class_axis": 1,
+        "ignore_label": -100,
+        "from_logits": from_logits,
+    }
+    expected = filled(
+        sm.MulticlassMetrics(400, **options), y.numpy(), scores.detach().float().numpy()
+    )
+    assert filled(sm.MulticlassMetrics(400, **options), y, scores).compute() == close(
+        expected.compute(), 1e-6
+    )
+    assert 0 < sum(transfers) < scores.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    ("label", "score", "message"), [(9, 0.5, "holds 9"), (1, -3.0, "from_logits")]
+)
+def test_faults_survive_the_reduction(transfers, label, score, message):
+    m = filled(
+        sm.MulticlassMetrics(2, max_bins=0), torch.tensor([label]), torch.tensor([[0.5, score]])
+    )
+    with pytest.raises(sm.StagedBatchError, match=message):
+        m.accuracy()
+    assert m.count == 0
+
+
+def test_a_host_batch_after_a_bad_staged_one_is_still_counted(transfers):
+    m = filled(sm.PairedMetrics(), torch.tensor([7]), torch.tensor([0.5]), torch.tensor([0.5]))
+    with pytest.raises(sm.StagedBatchError, match="batch 1"):
+        m.update([1], [0.5], [0.5])
+    assert m.count == 1
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_no_graph_is_kept_alive(monkeypatch, is_remote):
+    monkeypatch.setattr(devices, "is_remote", lambda tensor: is_remote)
+    leaf = torch.rand(4, requires_grad=True)
+    m, reference = filled(sm.BinaryMetrics(), torch.ones(4), leaf.sigmoid()), weakref.ref(leaf)
+    del leaf
+    gc.collect()
+    assert reference() is None
+    assert m.count == 4

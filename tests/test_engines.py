@@ -1,0 +1,177 @@
+"""Real gloo ranks, Dask workers and Spark executors, each against one process."""
+
+import math
+import os
+import signal
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torch.distributed as dist
+from kinds import full, make
+from support import binary, filled
+
+import streammetrics as sm
+from benchmarks.streams import class_stream, stream
+from streammetrics._state import devices
+from streammetrics.integrations.torch import sync
+
+pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore")]  # the engines' own
+
+Y, SCORES = stream("typical float64", 60_000)
+FRAME = pd.DataFrame(
+    {
+        "label": Y,
+        "p.1": SCORES,
+        "other": SCORES**2,
+        "time": pd.Timestamp("2026-01-01", tz="UTC") + pd.to_timedelta(np.arange(len(Y)), "s"),
+    }
+)
+FRAME["shop"] = np.array(["DE", "NA", None])[np.arange(len(Y)) % 3]
+FRAME[["a", "b", "c"]] = class_stream(3, len(Y))[1]
+FRAME = FRAME.sort_values("label", ignore_index=True)  # so that partitions have one class
+PLAIN = {"y_true": "label", "y_score": "p.1"}
+JOBS = {
+    "binary": (sm.BinaryMetrics(), PLAIN),
+    "paired": (
+        sm.PairedMetrics(max_bins=64),
+        {"y_true": "label", "y_score_a": "p.1", "y_score_b": "other"},
+    ),
+    "classes": (sm.MulticlassMetrics(3), {"y_true": "label", "y_score": ["a", "b", "c"]}),
+    "nested": (
+        sm.Window(sm.Grouped(sm.BinaryMetrics()), size="6h"),
+        PLAIN | {"groups": "shop", "timestamp": "time"},
+    ),
+}
+
+
+def in_one_process(template, columns, frame=FRAME):
+    return filled(template.copy(), **{name: frame[given] for name, given in columns.items()})
+
+
+def rank_main(rank, meeting_point):
+    dist.init_process_group("gloo", f"file://{meeting_point}", rank=rank, world_size=2)
+    mine = binary(Y[rank::2], SCORES[rank::2])
+    assert sync(mine) == sync(mine) == binary(Y, SCORES)
+    assert mine.count == len(Y) // 2
+    kind = "window grouped multiclass"
+    assert sync(full(kind) if rank else make(kind)) == full(kind)
+    assert sync(mine, dist.new_group([0])) == mine
+    with pytest.raises(ValueError, match="max_bins"):
+        sync(sm.BinaryMetrics(max_bins=16 + rank))
+    devices.is_remote = lambda tensor: True
+    staged = filled(sm.BinaryMetrics(), torch.ones(1), torch.tensor([math.nan if rank else 0.5]))
+    with pytest.raises(ValueError, match="staged batch 1" if rank else "rank 1"):
+        sync(staged)
+    dist.destroy_process_group()
+
+
+def test_two_gloo_ranks(tmp_path):
+    torch.multiprocessing.spawn(rank_main, (tmp_path / "ranks",), nprocs=2)
+    alone = binary([1], [0.5])
+    assert sync(alone) == alone
+    assert sync(alone) is not alone
+
+
+@pytest.fixture(scope="module")
+def on_dask():
+    import dask
+    import dask.dataframe as dd
+    from distributed import Client
+
+    from streammetrics.integrations.dask import accumulate
+
+    def run(template, columns, frame=FRAME, tamper=None):
+        parts = dd.from_pandas(frame, npartitions=20)
+        parts = dd.concat([parts, parts[parts.label > 9]])  # the second half is empty
+        with dask.annotate(retries=1), dask.config.set({"optimization.fuse.active": False}):
+            parts = parts.map_partitions(tamper, meta=parts._meta) if tamper else parts
+            return accumulate(template, parts, **columns)
+
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        yield run
+
+
+@pytest.fixture(scope="module")
+def on_spark():
+    import pyarrow as pa
+    from pyspark.sql import SparkSession
+
+    from streammetrics.integrations.spark import accumulate
+
+    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    spark = (
+        SparkSession.builder.master("local[2,2]").config("spark.ui.enabled", "false").getOrCreate()
+    )
+
+    def run(template, columns, frame=FRAME, tamper=None):
+        parts = spark.createDataFrame(pa.Table.from_pandas(frame)).repartition(6, "label", "shop")
+        if tamper:
+            parts = parts.withColumnRenamed("p.1", "p")
+            parts = parts.mapInArrow(lambda batches: map(tamper, batches), parts.schema)
+            parts = parts.withColumnRenamed("p", "p.1")
+        return accumulate(template, parts, **columns)
+
+    yield run
+    spark.stop()
+
+
+@pytest.fixture(params=["on_dask", "on_spark"])
+def run(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_an_engine_gives_the_bytes_of_one_process(run, job):
+    assert run(*JOBS[job]).to_bytes() == in_one_process(*JOBS[job]).to_bytes()
+
+
+def test_nulls_follow_the_policy(run):
+    frame = FRAME.astype({"label": "Int64"})
+    frame.loc[5, "label"], frame.loc[50_000, "p.1"] = None, None
+    template = sm.BinaryMetrics(nan_policy="omit")
+    assert run(template, PLAIN, frame) == in_one_process(template, PLAIN, frame)
+    with pytest.raises(Exception, match='is missing.*nan_policy="omit"'):
+        run(sm.BinaryMetrics(), PLAIN, frame)
+
+
+def test_a_retried_task_counts_once(run, tmp_path):
+    marker = tmp_path / "failed"
+
+    def fail_once(rows):
+        if len(rows) and not marker.exists():
+            marker.touch()
+            raise OSError("a passing fault")
+        return rows
+
+    assert run(*JOBS["binary"], tamper=fail_once) == in_one_process(*JOBS["binary"])
+    assert marker.exists()
+
+
+def test_a_killed_dask_worker_loses_nothing(on_dask, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(rows):
+        if 30_000 in rows.index and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rows
+
+    assert on_dask(*JOBS["binary"], tamper=die_once) == in_one_process(*JOBS["binary"])
+    assert marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("template", "columns", "message"),
+    [
+        (sm.BinaryMetrics(), PLAIN | {"y_score": "p"}, "there are only"),
+        (sm.BinaryMetrics(), {"y_true": "label"}, "y_score"),
+        (sm.Window(sm.BinaryMetrics(), size=10), PLAIN, "order"),
+        (binary([1], [0.5]), PLAIN, "empty"),
+    ],
+)
+def test_a_bad_job_is_refused_before_it_starts(run, template, columns, message):
+    with pytest.raises(ValueError, match=message):
+        run(template, columns, FRAME[:40])

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+EXPECTED = {
+    "demo.py": "100,000,000 rows",
+    "make_predictions.py": "Wrote 5,000 rows",
+    "compare_models.py": "Verdict: forest is better",
+    "torch_loop.py": "epoch 4: MulticlassMetrics(count=449, accuracy=0.9",
+    "lightning_loop.py": "on 449 rows",
+    "torch_ddp.py": "count=1001",
+    "process_pool.py": "count=1000000",
+    "dask_job.py": "NA BinaryMetrics(count=",
+    "spark_job.py": "roc_auc=0.9",
+}
+HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(path.name, marks=[pytest.mark.heavy] * (path.name in HEAVY))
+        for path in sorted((ROOT / "examples").glob("*.py"))
+    ],
+)
+def test_example(name, tmp_path):
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples" / name],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert EXPECTED[name] in done.stdout
