@@ -42,6 +42,5 @@ for epochs in 2, 4:
     )
     trainer.fit(Digits(), *loaders, ckpt_path=resume_from)
     resume_from, logged = best.best_model_path, trainer.callback_metrics
-    print(
-        f"after {epochs} epochs: ROC AUC {logged['val_roc_auc']:.4f} on {logged['val_count']:.0f} rows"
-    )
+    auc, rows = logged["val_roc_auc"], logged["val_count"]
+    print(f"after {epochs} epochs: ROC AUC {auc:.4f} on {rows:.0f} rows")

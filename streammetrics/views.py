@@ -66,7 +66,7 @@ def binary_questions(name: str, model: Any) -> dict[str, BinaryMetrics]:
     """A binary accumulator for each model of a pair, each class or each group."""
     parts: Mapping[Any, Any]
     if isinstance(model, Window):
-        return binary_questions(name, overall(model))
+        return binary_questions(name, model.total())
     if isinstance(model, Grouped):
         parts = {key_text(key): part for key, part in model.items()}
     elif isinstance(model, PerClassMetrics):

@@ -168,8 +168,8 @@ def test_frames_are_read_by_column_name_and_list_columns_as_matrices():
     )
     expected = filled(sm.MulticlassMetrics(names), truth, scores)
     lists = pd.Series(list(scores)), pl.Series(scores), pa.array(list(scores))
-    for given in pd.DataFrame(shuffled), pl.DataFrame(shuffled), pa.table(shuffled), *lists:
-        assert filled(sm.MulticlassMetrics(names), truth, given) == expected
+    for frame in pd.DataFrame(shuffled), pl.DataFrame(shuffled), pa.table(shuffled), *lists:
+        assert filled(sm.MulticlassMetrics(names), truth, frame) == expected
     assert expected.class_table()["class"] == names
     assert expected["dog"].roc_auc() == expected.class_table()["roc_auc"][1]
     with pytest.raises(ValueError, match="threshold"):

@@ -52,13 +52,15 @@ def run(tmp_path, monkeypatch, capsys):
         CLEAN.replace(",", " , ").upper(),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "The label and score of each row\n\n" + CLEAN.replace("\n", "\n\n  \n,\n"),
-        'Export,,\n,,\nlabel,score,note\n1,0.9,"two\nlines"\n0,0.25,\n1,0.6,"a ""b"""\n0,0.7,5" nail\n',
+        'Export,,\n,,\nlabel,score,note\n1,0.9,"two\nlines"\n0,0.25,\n'
+        '1,0.6,"a ""b"""\n0,0.7,5" nail\n',
         'label,score\nTRUE,"0,9"\nfalse,"0,25"\n True ,"0,6"\nFALSE,"0,7"',
         "label,score\nYes,90%\nno,25 %\n1.0,6e-1\n0.0,.7\n",
         '"label" "score"\n"1" 1 0.9\n"2" 0 0.25\n"3" 1 0.6\n"4" 0 0.7\n',
         '"","label","score"\n"1",1,0.9\n"2",0,0.25\n"3",1,0.6\n"4",0,0.7\n',
         "label,score\n1,0.9\n0,0.25\nlabel,score\n1,0.6\n0,0.7\n",
-        '{"Label": true, "score": 0.9}\n\n{"Label": 0, "score": "0.25"}\n{"score": 0.6, "Label": 1, "x": [1]}\n{"Label": 0, "score": 0.7}',
+        '{"Label": true, "score": 0.9}\n\n{"Label": 0, "score": "0.25"}\n'
+        '{"score": 0.6, "Label": 1, "x": [1]}\n{"Label": 0, "score": 0.7}',
     ],
 )
 def test_files_as_people_save_them(run, text):
@@ -109,7 +111,8 @@ def test_a_spark_folder_with_every_option_equals_the_library(run, monkeypatch):
     }
     files |= {"out/_SUCCESS": "", "out/.part-0.crc": "\0", "out/shop=DE/part-1.csv": ""}
     results = run(
-        f"eval out {COLUMNS} --pos-label spam --threshold 0.3 --weight w --by shop --time time --every 2d --json --save state",
+        f"eval out {COLUMNS} --pos-label spam --threshold 0.3 --weight w "
+        "--by shop --time time --every 2d --json --save state",
         files,
     )
     kept = frame.w > 0

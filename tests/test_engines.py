@@ -133,7 +133,7 @@ def test_nulls_follow_the_policy(run):
     frame.loc[5, "label"], frame.loc[50_000, "p.1"] = None, None
     template = sm.BinaryMetrics(nan_policy="omit")
     assert run(template, PLAIN, frame) == in_one_process(template, PLAIN, frame)
-    with pytest.raises(Exception, match='is missing.*nan_policy="omit"'):
+    with pytest.raises(Exception, match=r'is missing.*nan_policy="omit"'):
         run(sm.BinaryMetrics(), PLAIN, frame)
 
 

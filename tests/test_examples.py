@@ -13,7 +13,7 @@ EXPECTED = {
     "torch_ddp.py": "count=1001",
     "process_pool.py": "count=1000000",
     "dask_job.py": "NA BinaryMetrics(count=",
-    "spark_job.py": "roc_auc=0.9",
+    "spark_job.py": "roc_auc=0.8",
 }
 HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py")
 

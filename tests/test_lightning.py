@@ -39,7 +39,7 @@ class Model(L.LightningModule):
     test_step = validation_step
 
     def on_validation_end(self):
-        self.counts.append(self.metrics.count)
+        self.counts += [] if self.trainer.sanity_checking else [self.metrics.count]
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)

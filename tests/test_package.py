@@ -41,7 +41,8 @@ def test_imports_point_only_downward_and_one_module_imports_numba():
 
 
 def test_no_extra_is_imported_until_it_is_used():
-    code = "import sys, streammetrics as sm; print(*sys.modules); sm.warm_up(True); print(*sys.modules)"
+    code = "import sys, streammetrics as sm; print(*sys.modules); "
+    code += "sm.warm_up(True); print(*sys.modules)"
     at_import, after_use = (set(line.split()) for line in run_python(code).splitlines())
     assert "numba" not in at_import
     assert not after_use & {"torch", "pandas", "polars", "pyarrow", "matplotlib", "duckdb"}
@@ -60,16 +61,18 @@ def test_kernels_stay_within_their_arrays(tmp_path):
 @pytest.mark.heavy
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_works_elsewhere_even_with_nowhere_to_write(source, tmp_path):
-    requirement = f"streammetrics[report] @ git+{ROOT.as_uri()}"
+    requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         subprocess.run(
             [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT],
             check=True,
         )
-        requirement = f"{next(tmp_path.glob('*.whl'))}[report]"
+        requirement = next(tmp_path.glob("*.whl"))
     venv.create(tmp_path / "env", with_pip=True)
     python = tmp_path / "env" / "bin" / "python"
-    subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", requirement, "matplotlib", "jinja2"], check=True
+    )
     (package,) = (tmp_path / "env").glob("lib/*/site-packages/streammetrics")
     assert (package / "py.typed").exists()
     # A file in the place of each cache folder stops even root from writing there.

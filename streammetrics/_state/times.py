@@ -83,7 +83,15 @@ def instant(value: Any, name: str) -> int:
     if type(value) is int:
         return value * SECOND
     if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
+        if not np.isnat(value):
+            is_coarse = np.datetime_data(value.dtype)[0] not in ("us", "ns", "ps", "fs", "as")
+            if (
+                is_coarse
+                and abs(seconds := int(value.astype("datetime64[s]").astype(np.int64))) > 1e12
+            ):
+                return seconds * SECOND  # as microseconds it would overflow
+            return int(value.astype("datetime64[us]").astype(np.int64))
+        value = None
     elif isinstance(value, np.number):
         return instant(value.item(), name)
     elif isinstance(value, str):

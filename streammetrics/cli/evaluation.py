@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,9 +81,10 @@ class Job:
                 if join
                 else reader.read(files, columns, progress)
             )
-            for rows in batches:
-                _count(model, rows, arguments)
-                rows_read += rows.size
+            with closing(batches):
+                for rows in batches:
+                    _count(model, rows, arguments)
+                    rows_read += rows.size
         if not rows_read:
             raise ValueError(f"{', '.join(self.files)}: there are no rows")
         facts = {"Rows read": f"{rows_read:,}"}

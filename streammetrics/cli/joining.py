@@ -1,6 +1,6 @@
 """Join predictions with labels from other files, on disk if they do not fit in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ class FileJoin:
         label_files: Sequence[File],
         columns: Sequence[Column],
         progress: Callable[[float], None],
-    ) -> Iterator[Rows]:
+    ) -> Generator[Rows, None, None]:
         others = [column for column in columns if column != self._label]
         origin = f"{files[0].name} joined with {label_files[0].name}"
         self._load("labels", label_files, [self._label], lambda done: progress(done / 3))

@@ -4,7 +4,7 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -99,7 +99,7 @@ class Reader:
 
     def read(
         self, files: Sequence[File], columns: Sequence[Column], progress: Callable[[float], None]
-    ) -> Iterator[Rows]:
+    ) -> Generator[Rows, None, None]:
         """`progress` is told the share of all files that is done."""
         for place, file in enumerate(files):
             origin = "standard input" if file.name == "-" else file.name

@@ -142,8 +142,8 @@ def _readable(name: str, encoding: str, copy: Path) -> Path:
 
 
 def _copy_text(stream: Any, encoding: str, copy: Path) -> None:
-    with copy.open("w", encoding="utf-8", newline="\n") as out:
-        shutil.copyfileobj(io.TextIOWrapper(stream, encoding), out)
+    with io.TextIOWrapper(stream, encoding) as text, copy.open("w", encoding="utf-8") as out:
+        shutil.copyfileobj(text, out)
 
 
 def match(name: str, found: Sequence[str]) -> str | None:

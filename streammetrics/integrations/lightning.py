@@ -55,11 +55,18 @@ class MetricsCallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         if saved := checkpoint.get("callbacks", {}).get(self.state_key):
-            accumulator = self._accumulator(pl_module)
-            accumulator.load_state_dict(saved)
-            self.result = accumulator.copy()
-            if not trainer.is_global_zero:  # the saved state already holds every rank's rows
-                accumulator.reset()
+            self.result = self._accumulator(pl_module).copy()
+            self.result.load_state_dict(saved)
+            self._return_to_result(trainer, pl_module)
+
+    def on_sanity_check_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._return_to_result(trainer, pl_module)
+
+    def _return_to_result(self, trainer: Trainer, module: LightningModule) -> None:
+        accumulator = self._accumulator(module)
+        accumulator.reset()
+        if self.result is not None and trainer.is_global_zero:  # it holds every rank's rows
+            accumulator.merge(self.result)
 
     def _accumulator(self, module: LightningModule) -> Accumulator:
         try:

@@ -26,10 +26,14 @@ def accumulate(template: Filled, frame: Any, **columns: Any) -> Filled:
     empty = template.to_bytes()
 
     def fold(batches: Iterator[Any]) -> Iterator[Any]:
-        state = _partitions.fold(empty, batches, columns)
+        state = _partitions.fold(
+            empty, (batch.rename_columns(needed) for batch in batches), columns
+        )
         yield from _leaf(TaskContext.get().partitionId(), state).to_batches()
 
-    states = frame.select([_column(frame, name) for name in needed]).mapInArrow(fold, _SCHEMA)
+    # Under plain names, since mapInArrow takes a dot in one for a field.
+    selected = [_column(frame, name).alias(f"c{place}") for place, name in enumerate(needed)]
+    states = frame.select(selected).mapInArrow(fold, _SCHEMA)
     for _ in range(_LEVELS):
         states = states.groupBy("branch").applyInArrow(_merge, _SCHEMA)
     filled: Filled = _partitions.merge([empty, *(row.state for row in states.collect())])
@@ -37,12 +41,12 @@ def accumulate(template: Filled, frame: Any, **columns: Any) -> Filled:
 
 
 def _column(frame: Any, name: str) -> Any:
-    column = functions.col("`" + name.replace("`", "``") + "`")  # or a dot would mean a field
+    column = functions.col("`" + name.replace("`", "``") + "`")
     if frame.schema[name].dataType.simpleString() == "vector":
         from pyspark.ml.functions import vector_to_array
 
         column = vector_to_array(column)
-    return column.alias(name)
+    return column
 
 
 def _merge(table: Any) -> Any:

@@ -1,0 +1,118 @@
+"""The whole stream, from construction to the final ROC AUC, on float32 scores and int64 labels.
+Times are for one row. Peers get their own input type, with optional checks off; one that would
+take over a few seconds is timed on the start of the stream."""
+
+import os
+import sys
+import tempfile
+
+import torch
+
+import streammetrics as sm
+
+from . import peers
+from .harness import batches, fed, limits, memory, process, races, seconds, shown, table
+from .streams import stream
+
+ROWS_AND_TARGETS = {
+    1: (1_000_000, 3),
+    32: (4_000_000, 2),
+    1024: (16_000_000, 12),
+    65_536: (16_000_000, 15),
+    4_000_000: (16_000_000, 20),
+}
+
+
+def race(size, rows):
+    """For each contestant: seconds a row, error, and bytes of state."""
+    y, scores = stream(rows=rows)
+    given = (
+        list(zip(y.tolist(), scores.tolist(), strict=True))
+        if size == 1
+        else batches(size, y, scores)
+    )
+    fields = [({"streammetrics": peers.ours}, given)]
+    if size == 1:
+        fields += [(peers.ON_EVENTS, given)]
+    else:
+        tensors = [tuple(map(torch.from_numpy, batch)) for batch in given]
+        fields += [(peers.ON_ARRAYS | peers.FLOOR, given), (peers.ON_TENSORS, tensors)]
+    results = {}
+    for contestants, inputs in fields:
+        for name, run in contestants.items():
+            few = inputs[: max(len(inputs) // 100, 1)]
+            share = 5 / (seconds(lambda run=run, few=few: run(few), 1, 1) * len(inputs) / len(few))
+            part = inputs[: max(int(share * len(inputs)), 1)]
+            used = min(len(part) * size, rows)
+            auc, state_bytes = run(part)
+            error = abs(auc - peers.scors_auc(y[:used], scores[:used]))
+            results[name] = (
+                seconds(lambda run=run, part=part: run(part)) / used,
+                error,
+                state_bytes(),
+            )
+    return results
+
+
+def footprint():
+    y, scores = stream(rows=4_000_000)
+    full, other = (
+        fed(sm.BinaryMetrics(), [(y, scores)]),
+        fed(sm.BinaryMetrics(), [(y[:1], scores[:1])]),
+    )
+
+    def read(given):
+        metrics = fed(sm.BinaryMetrics(), given)
+        metrics.compute()
+        return metrics
+
+    yield "compute() on a full state", seconds(lambda: full.copy().compute(), 50), 2e-3, "s"
+    for name, given in ("4 million", batches(1024, y, scores)), ("a billion", [(y, scores)] * 250):
+        yield (
+            f"memory after {name} rows and a compute()",
+            memory(lambda given=given: read(given))[0],
+            2e6,
+            "B",
+        )
+        yield f"saved size after {name} rows", len(read(given).to_bytes()), 6e5, "B"
+    yield "memory with one row", memory(other.copy)[0], 5e3, "B"
+    ours, numpy = (
+        process([sys.executable, "-c", f"import {name}"], 9).seconds
+        for name in ("streammetrics", "numpy")
+    )
+    yield "import, in times `import numpy`", ours / numpy, 1.5, ""
+    first = "import time, numpy as np, streammetrics as sm; s = np.random.rand(10**6); "
+    first += "t = time.time(); sm.BinaryMetrics().update(s > 0.5, s); print(time.time() - t)"
+    with tempfile.TemporaryDirectory() as cache:
+        for name, most in ("before", 5), ("once", 1):
+            done = process(
+                [sys.executable, "-c", first], 1, env=os.environ | {"NUMBA_CACHE_DIR": cache}
+            )
+            yield f"first update of a million rows, {name} compiled", float(done.output), most, "s"
+
+
+def main():
+    results = {size: race(size, rows) for size, (rows, _) in ROWS_AND_TARGETS.items()}
+    names = list(dict.fromkeys(name for found in results.values() for name in found))
+
+    def row(name):
+        _, error, state_bytes = results[65_536].get(name) or results[1][name]
+        times = [shown(found[name][0], "s") if name in found else "" for found in results.values()]
+        return name, *times, f"{error:.0e}", shown(state_bytes, "B")
+
+    table(
+        "Rows a call", ["", *(f"{size:,}" for size in results), "error", "state"], map(row, names)
+    )
+    races(
+        "Against the fastest peer",
+        (
+            (
+                f"{size:,} rows a call",
+                found["streammetrics"][0],
+                {n: r[0] for n, r in found.items() if n not in ("streammetrics", *peers.FLOOR)},
+                ROWS_AND_TARGETS[size][1],
+            )
+            for size, found in results.items()
+        ),
+    )
+    limits("Footprint", footprint())

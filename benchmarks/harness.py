@@ -1,0 +1,127 @@
+"""Time things, judge them against targets, and print Markdown tables."""
+
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from typing import NamedTuple
+
+missed = []
+
+
+def seconds(run, repeats=5, budget=4.0):
+    """The best of a few runs, after one that warms up. A slow job is timed once."""
+    times = []
+    while len(times) <= repeats and sum(times) < budget:
+        gc.collect()
+        started = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def memory(make):
+    """The bytes that the result of `make` holds, and the most held while making it."""
+    gc.collect()
+    tracemalloc.start()
+    result = make()
+    gc.collect()
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return held, peak
+
+
+class Process(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+def process(command, repeats=3, stdin=os.devnull, **options):
+    """The fastest of a few whole processes."""
+    runs = []
+    for _ in range(repeats):
+        with open(stdin, "rb") as source, tempfile.NamedTemporaryFile("r") as peak:
+            # A child inherits its parent's peak memory, so a small process starts it.
+            launcher = (
+                "import resource, subprocess, sys, time; t = time.perf_counter(); "
+                "subprocess.run(sys.argv[2:], check=True); t = time.perf_counter() - t; "
+                "kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss; "
+                "print(t, kb, file=open(sys.argv[1], 'w'))"
+            )
+            arguments = [sys.executable, "-c", launcher, peak.name, *map(str, command)]
+            done = subprocess.run(
+                arguments, stdin=source, capture_output=True, text=True, **options
+            )
+            if done.returncode:
+                raise RuntimeError(done.stderr)
+            elapsed, kilobytes = peak.read().split()
+        runs.append(Process(float(elapsed), 1024 * int(kilobytes), done.stdout))
+    return min(runs)
+
+
+def shown(value, unit):
+    scales = {
+        "s": {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1},
+        "B": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9},
+    }
+    fitting = [(name, size) for name, size in scales.get(unit, {unit: 1}).items()]
+    name, size = next(((n, s) for n, s in reversed(fitting) if value >= s), fitting[0])
+    value /= size
+    return f"{f'{value:,.0f}' if value >= 100 else f'{value:.2g}' if value < 10 else f'{value:.0f}'} {name}".strip()
+
+
+def verdict(case, is_met):
+    if not is_met:
+        missed.append(case)
+    return "met" if is_met else "**missed**"
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def races(title, rows):
+    """Each row is a case, our seconds, the peers' seconds by name, and the least ratio wanted."""
+
+    def cells(case, ours, peers, wanted):
+        name = min(peers, key=peers.get)
+        ratio = peers[name] / ours
+        target = f"{wanted:.2g}x, {verdict(case, ratio >= wanted)}"
+        return (
+            case,
+            shown(ours, "s"),
+            f"{name}: {shown(peers[name], 's')}",
+            f"{shown(ratio, '')}x",
+            target,
+        )
+
+    table(title, ["case", "ours", "fastest peer", "ratio", "target"], (cells(*row) for row in rows))
+
+
+def limits(title, rows):
+    """Each row is a case, what was measured, the most allowed, and their unit."""
+    cells = (
+        (case, shown(value, unit), f"{shown(most, unit)}, {verdict(case, value <= most)}")
+        for case, value, most, unit in rows
+    )
+    table(title, ["case", "measured", "at most"], cells)
+
+
+def batches(size, *columns):
+    return [
+        tuple(column[at : at + size] for column in columns)
+        for at in range(0, len(columns[0]), size)
+    ]
+
+
+def fed(model, given):
+    for batch in given:
+        model.update(*batch)
+    return model
