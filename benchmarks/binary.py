@@ -41,7 +41,7 @@ def race(size, rows):
     for contestants, inputs in fields:
         for name, run in contestants.items():
             few = inputs[: max(len(inputs) // 100, 1)]
-            share = 5 / (seconds(lambda run=run, few=few: run(few), 1, 1) * len(inputs) / len(few))
+            share = 1 / (seconds(lambda run=run, few=few: run(few), 1, 1) * len(inputs) / len(few))
             part = inputs[: max(int(share * len(inputs)), 1)]
             used = min(len(part) * size, rows)
             auc, state_bytes = run(part)

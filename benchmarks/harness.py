@@ -12,7 +12,7 @@ from typing import NamedTuple
 missed = []
 
 
-def seconds(run, repeats=5, budget=4.0):
+def seconds(run, repeats=5, budget=2.5):
     """The best of a few runs, after one that warms up. A slow job is timed once."""
     times = []
     while len(times) <= repeats and sum(times) < budget:
@@ -72,7 +72,8 @@ def shown(value, unit):
     fitting = [(name, size) for name, size in scales.get(unit, {unit: 1}).items()]
     name, size = next(((n, s) for n, s in reversed(fitting) if value >= s), fitting[0])
     value /= size
-    return f"{f'{value:,.0f}' if value >= 100 else f'{value:.2g}' if value < 10 else f'{value:.0f}'} {name}".strip()
+    digits = f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+    return f"{digits} {name}".strip()
 
 
 def verdict(case, is_met):

@@ -55,7 +55,7 @@ def _tensor_bytes(value):
 
 
 def _torcheval_binned(given):
-    # Its binned AUROC keeps every batch; its binned curve keeps counts, so the AUC comes from those.
+    # Its binned AUROC keeps every batch; the AUC here comes from its binned curve.
     metric = torcheval.metrics.BinaryBinnedPrecisionRecallCurve(threshold=200)
     for y, scores in given:
         metric.update(scores, y)
@@ -100,5 +100,5 @@ ON_TENSORS = {
     "torcheval, 200 bins": _torcheval_binned,
     "Keras, 200 bins": _keras,
 }
-ON_EVENTS = {"river, 10 bins": _river}
+ON_EVENTS = {"river": _river}
 FLOOR = {"bare np.bincount, 200 bins": _bincount}

@@ -1,10 +1,10 @@
 """What every accumulator can do, and the few steps that each kind fills in."""
 
-import html
 import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 from ._state import devices, storage
@@ -14,6 +14,9 @@ from ._state.categories import Label
 from ._state.threads import new_lock
 
 Results = dict[str, float | int]
+
+# The names of the kinds in saved states, which are also those of their modules.
+KINDS = ("binary", "paired", "multiclass", "multilabel", "grouped", "window", "label_join")
 
 
 class Stateful(ABC):
@@ -187,8 +190,8 @@ class Accumulator(Stateful):
         """A data frame with a column for each class, in the order of the classes."""
         return values
 
-    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        """Count a plain single event cheaply, or return False. It may use up `keywords`."""
+    def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Count a plain event or small batch in few steps, or return False. Uses up `keywords`."""
         return False
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
@@ -239,7 +242,7 @@ class Accumulator(Stateful):
 
     def _repr_html_(self) -> str:
         rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{_shown(value)}</td></tr>"
+            f"<tr><th>{name}</th><td>{_shown(value)}</td></tr>"
             for name, value in self.compute().items()
         )
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
@@ -330,7 +333,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _configured(description: dict[str, Any]) -> Stateful:
     kind = description["kind"]
-    storage.require(kind in Stateful._kinds, f"this version does not know the kind {brief(kind)}")
+    storage.require(kind in KINDS, f"this version does not know the kind {brief(kind)}")
+    import_module(f"{__package__}.{kind}")
     options = {
         name: _configured(value) if isinstance(value, dict) else value
         for name, value in description["options"].items()

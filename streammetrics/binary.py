@@ -8,15 +8,17 @@ import numpy as np
 from ._measures.reading import Reading
 from ._state import devices, events, kernels, options
 from ._state.arrays import FLOAT32, FLOAT64, Array, as_floats, row_shape
-from ._state.batch import MOST_WEIGHT, Batch, Grouping
+from ._state.batch import MOST_WEIGHT, Batch, Grouping, are_weights
 from ._state.binary_rows import LabelRule, binary_batch, is_small_integer
-from ._state.categories import Label, as_categories, plain
+from ._state.categories import Categories, Label, as_categories, plain
 from ._state.events import LANE_LENGTH
+from ._state.inbox import SMALL
 from ._state.sketch import Sketch
 from ._state.storage import stored_count, stored_flag
 from .accumulator import Accumulator
 from .questions import BinaryQuestions
 
+_ARRAY, _SCALARS = np.ndarray, frozenset({int, bool, *events.SCORE_TYPES})
 _IS_NARROW = {FLOAT32: True, FLOAT64: False}
 _KERNEL_LABELS = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
@@ -60,25 +62,27 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
         Takes lists, NumPy, pandas, Polars, Arrow and PyTorch, and keeps no reference to them.
         """
         kind = type(y_score)
-        if sample_weight is None:
-            if kind is np.ndarray:
-                if type(y_true) is kind and self._try_small_batch(y_true, y_score):
+        if kind is _ARRAY:
+            if type(y_true) is kind and self._try_small_batch(y_true, y_score, sample_weight):
+                return
+        elif sample_weight is None and (by_label := self._lanes.get(kind)) is not None:
+            try:
+                lane = by_label[y_true]
+            except (KeyError, TypeError):
+                pass
+            else:
+                if y_score == y_score:
+                    lane.append(y_score)
+                    if len(lane) >= LANE_LENGTH:
+                        self._flush_events()
                     return
-            elif (by_label := self._lanes.get(kind)) is not None:
-                try:
-                    lane = by_label[y_true]
-                except (KeyError, TypeError):
-                    pass
-                else:
-                    if y_score == y_score:
-                        lane.append(y_score)
-                        if len(lane) >= LANE_LENGTH:
-                            self._flush_events()
-                        return
-        if isinstance(y_score, float | int | np.generic):
+        if kind in _SCALARS:
             with self._lock:
                 if self._try_row(y_true, y_score, sample_weight):
                     return
+        views = devices.host_views(y_true, y_score)
+        if views and self._try_small_batch(views[0], views[1], sample_weight):
+            return
         if devices.any_remote((y_true, y_score, sample_weight)):
             self._update(y_true, y_score, sample_weight=sample_weight)
         else:
@@ -91,33 +95,50 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
 
     def _update_arrays(self, y_true: Any, y_score: Any, sample_weight: Any) -> None:
         scores, labels = as_floats(y_score, "y_score"), as_categories(y_true, "y_true")
-        codes = labels.codes
-        if (
-            sample_weight is None
-            and labels.names is None
-            and (codes.shape == scores.shape or row_shape(codes.shape) == row_shape(scores.shape))
-            and scores.size <= self._sketch.inbox.room
-            and self._try_small_batch(codes.ravel(), scores.ravel())
-        ):
+        weights = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
+        codes, names = labels
+        is_flat = row_shape(codes.shape) == row_shape(scores.shape) in ((), (scores.size,))
+        is_small = is_flat and scores.size < SMALL
+        if is_small and self._try_small_batch(codes.ravel(), scores.ravel(), weights, names):
             return
-        self._count((labels, scores), {"sample_weight": sample_weight})
+        self._count((labels, scores), {"sample_weight": weights})
 
-    def _try_small_batch(self, labels: Array, scores: Array) -> bool:
+    def _try_small_batch(
+        self, labels: Array, scores: Array, weights: Any, names: list[Any] | None = None
+    ) -> bool:
         """Check and queue rows in one kernel call. Whatever is unusual takes the general path."""
         narrow = _IS_NARROW.get(scores.dtype)
         if narrow is None or labels.dtype not in _KERNEL_LABELS:
             return False
-        if scores.ndim != 1 or labels.ndim != 1 or (rows := len(scores)) != len(labels):
+        if (
+            scores.ndim != 1
+            or labels.ndim != 1
+            or not 0 < (rows := len(scores)) == len(labels) < SMALL
+        ):
+            return False
+        if weights is not None and not (
+            type(weights) is _ARRAY
+            and weights.dtype in _IS_NARROW
+            and weights.shape == (rows,)
+            and are_weights(weights)
+        ):
             return False
         lock = self._lock
         lock.acquire()  # half the cost of a with statement
         try:
             inbox, pair = self._sketch.inbox, self._label_pair
-            at = inbox.filled
-            if not (pair and at < at + rows <= inbox.room):
+            if names is not None:
+                pair = Categories(labels, names).codes_of(self._rule.positive, self._negative)
+            if not pair:
                 return False
-            if not kernels.screen(labels, scores, pair[0], pair[1], inbox.flags, inbox.scores, at):
+            if (at := inbox.filled) + rows > inbox.room:
+                at = self._sketch.make_room(rows)
+            if not kernels.screen_into(
+                labels, scores, pair[0], pair[1], inbox.flags, inbox.scores, at
+            ):
                 return False
+            if weights is not None:
+                inbox.weigh(weights)
             inbox.filled = at + rows
             if not narrow:
                 self._narrow = False
@@ -125,28 +146,37 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
         finally:
             lock.release()
 
-    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        weight = keywords.pop("sample_weight", None)
-        return not keywords and len(columns) == 2 and self._try_row(columns[0], columns[1], weight)
+    def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        weight = keywords.pop("sample_weight", None) if keywords else None
+        if keywords or len(columns) != 2:
+            return False
+        y_true, y_score = columns
+        if type(y_score) is _ARRAY is type(y_true):
+            return self._try_small_batch(y_true, y_score, weight)
+        return self._try_row(y_true, y_score, weight)
 
     def _try_row(self, y_true: Any, y_score: Any, sample_weight: Any) -> bool:
         """Queue the scalars of one valid row. The caller holds the lock."""
-        if type(y_score) in (int, bool) and abs(y_score) < 2**63:
-            y_score = float(y_score)
-        if type(y_score) not in events.SCORE_TYPES or type(y_true) not in events.LABEL_TYPES:
+        kind: Any = type(y_score)
+        if kind not in events.SCORE_TYPES:
+            is_whole = kind in (int, bool) and abs(y_score) < 2**63
+            return is_whole and self._try_row(y_true, float(y_score), sample_weight)
+        if y_score != y_score:
             return False
-        if sample_weight is not None and not (
-            isinstance(sample_weight, float | int) and 0 < sample_weight <= MOST_WEIGHT
-        ):
-            return False
-        if y_score != y_score or y_true not in (self._rule.positive, self._negative):
-            return False
-        kind = type(y_score) if sample_weight is None else (type(y_score),)
+        if sample_weight is not None:
+            if not (isinstance(sample_weight, float | int) and 0 < sample_weight <= MOST_WEIGHT):
+                return False
+            kind, y_score = (kind,), (y_score, sample_weight)
         try:
             lane = self._lanes[kind][y_true]
-        except KeyError:
+        except (KeyError, TypeError):
+            if type(y_true) not in events.LABEL_TYPES or y_true not in (
+                self._rule.positive,
+                self._negative,
+            ):
+                return False
             lane = self._lanes.setdefault(kind, {}).setdefault(plain(y_true), [])
-        lane.append(y_score if sample_weight is None else (y_score, sample_weight))
+        lane.append(y_score)
         if len(lane) >= LANE_LENGTH:
             self._flush_events()
         return True
@@ -176,7 +206,7 @@ class BinaryMetrics(BinaryQuestions, Accumulator, kind="binary"):
         self._sketch = Sketch(self._max_bins, self._edges)
         self._lanes: events.Lanes = {}
         self._negative = None
-        self._label_pair: tuple[Any, Any] | None = None  # the two labels, if a kernel can use them
+        self._label_pair: Sequence[Any] | None = None  # the two labels, if a kernel can use them
         self._narrow = True
         self._omitted = 0
 

@@ -1,11 +1,14 @@
 """An accumulator for each slice of the rows."""
 
 from collections.abc import Iterator, Mapping
+from itertools import compress, count, filterfalse
 from typing import Any
+
+import numpy as np
 
 from ._state import options
 from ._state.arrays import brief
-from ._state.batch import Batch, Grouping
+from ._state.batch import Backlog, Batch, Grouping
 from ._state.categories import Label
 from ._state.group_keys import (
     Key,
@@ -16,11 +19,14 @@ from ._state.group_keys import (
     restore_keys,
     restore_names,
 )
+from ._state.storage import require
+from ._state.threads import in_parts
 from .accumulator import Results
 from .window import Window
 from .wrapper import Part, Wrapper
 
 _NOT_GIVEN: Any = object()
+_WAITING_ROWS_A_GROUP, _MOST_WAITING_ROWS = 1024, 1 << 18
 
 
 class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
@@ -43,7 +49,7 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         """The names of the key columns, if `groups` was a dict of them."""
         with self._lock:
             self._flush()
-            return self._grouping.names if self._grouping else None
+            return self._key_names
 
     def __getitem__(self, key: Key) -> Part:
         with self._lock:
@@ -92,18 +98,24 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
     def _clear(self) -> None:
         super()._clear()
         self._parts = {}
-        self._keys: set[Key] = set()  # those admitted, which an outer layer may hold the rows of
+        self._backlog = Backlog()
+        self._keys: list[Key] = []  # those admitted, whose rows an outer layer may hold
+        self._numbers: dict[Key, int] = {}  # their places in that list
+        self._key_names: tuple[str, ...] | None = None
 
-    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        key, grouping = keywords.pop("groups", _NOT_GIVEN), self._grouping
-        names = None
+    def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        key, names = keywords.pop("groups", _NOT_GIVEN), None
         if type(key) is dict:
             names, key = tuple(key), tuple(key.values())
+        elif type(key) is tuple:  # one key or a key for each row, depending on the rows
+            return False
         try:
             part = self._parts[key]
         except (KeyError, TypeError):
             return False
-        return bool(grouping and grouping.names == names and part._try_event(columns, keywords))
+        if self._backlog.rows:  # a window's rows must keep their order
+            self._backlog.drain(self._route)
+        return names == self._key_names and part._try_quickly(columns, keywords)
 
     def _prepare(self, *columns: Any, groups: Any = _NOT_GIVEN, **keywords: Any) -> Batch:
         if groups is _NOT_GIVEN:
@@ -114,19 +126,18 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         return batch
 
     def _admit(self, negative: Label | None, grouping: Grouping | None = None) -> None:
-        new: set[Key] = set()
+        new: list[Key] = []
         if grouping is not None:
             if self._grouping and self._grouping.names != grouping.names:
                 raise ValueError(
                     f"groups has {_described(grouping)}, but earlier rows had "
                     f"{_described(self._grouping)}; pass the same columns in the same order"
                 )
-            new = set(grouping.keys) - self._keys
+            new = [*filterfalse(self._numbers.__contains__, grouping.keys)]
             if len(self._keys) + len(new) > self._max_groups:
-                example = next(key for key in grouping.keys if key in new)
                 raise ValueError(
                     f"these rows would make {len(self._keys) + len(new)} groups, with new keys "
-                    f"such as {brief(example)}, but max_groups={self._max_groups}; "
+                    f"such as {brief(new[0])}, but max_groups={self._max_groups}; "
                     "raise it, or use coarser keys"
                 )
         self._witness._admit(negative)
@@ -134,27 +145,57 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         if grouping is not None and new:
             self._note(grouping.names, new)
 
-    def _note(self, names: tuple[str, ...] | None, keys: set[Key]) -> None:
-        self._keys |= keys
-        self._grouping = Grouping(names, self._keys)
+    def _note(self, names: tuple[str, ...] | None, new: list[Key]) -> None:
+        self._numbers.update(zip(new, count(len(self._keys)), strict=False))
+        self._keys += new
+        self._key_names, self._grouping = names, Grouping(names, self._keys)
 
     def _add(self, batch: Batch) -> None:
-        codes, (names, keys) = batch.columns.pop("group"), batch.columns.pop("keys")
-        for code, rows in batch.split(codes, len(keys)):
-            if keys[code] not in self._keys:  # an outer layer admitted it
-                self._note(names, {keys[code]})
-            self._part(keys[code])._accept(rows)
+        codes, (names, keys) = batch.columns["group"], batch.columns.pop("keys")
+        if batch.grouping is None:  # an outer layer admitted the keys, and gave us some of the rows
+            used = np.zeros(len(keys), bool)
+            used[codes] = True
+            codes, keys = (used.cumsum() - 1)[codes], list(compress(keys, used.tolist()))
+            self._note(names, [*filterfalse(self._numbers.__contains__, keys)])
+        numbers = np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))
+        is_same = (
+            np.ndim(codes) and batch.size > len(keys) and (numbers == np.arange(len(keys))).all()
+        )
+        batch.columns["group"] = (
+            codes if is_same else np.full(batch.size, numbers.take(codes), np.int32)
+        )
+        most_rows = min(_WAITING_ROWS_A_GROUP * len(self._keys), _MOST_WAITING_ROWS)
+        self._backlog.add(batch, most_rows, self._route)
+
+    def _route(self, batch: Batch) -> None:
+        parts = [
+            (self._part(self._keys[n]), rows)
+            for n, rows in batch.split(batch.columns.pop("group"), len(self._keys))
+        ]
+
+        def accept(some: slice) -> None:
+            for part, rows in parts[some]:
+                part._accept(rows)
+
+        in_parts(accept, len(parts), batch.size // len(parts))
+
+    def _flush(self) -> None:
+        try:
+            super()._flush()
+        finally:
+            self._backlog.drain(self._route)
 
     def _dump(self) -> dict[str, Any]:
         keys = sorted(self._parts, key=key_order)
         return {
-            "key_names": self._grouping.names if self._grouping and keys else None,
+            "key_names": self._key_names if keys else None,
             "keys": dump_keys(keys),
             "groups": [self._parts[key]._dumped() for key in keys],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         keys = restore_keys(state["keys"])
+        require(len(set(keys)) == len(keys), "a group is repeated")
         self._admit(None, Grouping(restore_names(state["key_names"], keys), keys))
         for key, saved in zip(keys, state["groups"], strict=True):
             self._restore_part(key, saved)

@@ -15,7 +15,7 @@ from ._measures.confusion import Counts, ratio
 from ._measures.intervals import Interval
 from ._state import devices, options
 from ._state.arrays import Array, brief
-from ._state.batch import Batch, omits_missing
+from ._state.batch import Backlog, Batch, omits_missing
 from ._state.categories import Label, as_label
 from ._state.class_rows import ClassRule
 from ._state.classes import Classes
@@ -27,7 +27,7 @@ from .binary import BinaryMetrics
 from .per_class import PerClassMetrics
 
 _MOST_CLASSES_WITH_CURVES = 2000
-_MOST_WAITING_ROWS, _MOST_WAITING_BATCHES = 1 << 15, 512
+_MOST_WAITING_ROWS = 1 << 15
 _AVERAGED = ("precision", "recall", "f1", "fbeta", "iou")
 _OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "kappa")
 
@@ -202,10 +202,10 @@ class MulticlassMetrics(PerClassMetrics, kind="multiclass"):
     def _clear(self) -> None:
         self._columns = ScoreColumns(len(self._classes), self._max_bins, self._one_class._edges)
         self._cells, self._ranks, self._loss = Tally(), Tally(), ExactSum()
-        self._rows = self._omitted = self._waiting_rows = 0
+        self._rows = self._omitted = 0
         self._labelled_rows = 0  # those that came with a predicted label, not scores
         self._weighted = False
-        self._waiting: list[dict[str, Array]] = []
+        self._backlog = Backlog()
 
     def _row_counts(self) -> tuple[int, int]:
         return self._rows, self._omitted
@@ -230,22 +230,11 @@ class MulticlassMetrics(PerClassMetrics, kind="multiclass"):
         self._rows += counted.size
         self._labelled_rows += 0 if "chance" in columns else counted.size
         if "scores" in columns:
-            self._columns.add(columns["scores"], columns["truth"], columns.get("weight"))
-        names = [
-            name for name in ("truth", "predicted", "chance", "rank", "weight") if name in columns
-        ]
-        if self._waiting and names != list(self._waiting[0]):
-            self._tally()
-        self._waiting.append({name: columns[name].copy() for name in names})
-        self._waiting_rows += counted.size
-        is_full = self._waiting_rows >= max(_MOST_WAITING_ROWS, len(self._cells.keys) // 4)
-        if is_full or len(self._waiting) >= _MOST_WAITING_BATCHES:
-            self._tally()
+            self._columns.add(columns.pop("scores"), columns["truth"], columns.get("weight"))
+        self._backlog.add(counted, max(_MOST_WAITING_ROWS, len(self._cells.keys) // 4), self._tally)
 
-    def _tally(self) -> None:
-        waiting, width = self._waiting, len(self._classes)
-        columns = {name: np.concatenate([part[name] for part in waiting]) for name in waiting[0]}
-        self._waiting, self._waiting_rows = [], 0
+    def _tally(self, batch: Batch) -> None:
+        columns, width = batch.columns, len(self._classes)
         weights = columns["weight"].astype(np.float64) if "weight" in columns else None
         self._weighted |= weights is not None and bool((weights != 1).any())
         keys = columns["truth"] * np.int64(width) + columns["predicted"]
@@ -263,8 +252,7 @@ class MulticlassMetrics(PerClassMetrics, kind="multiclass"):
         try:
             super()._flush()
         finally:
-            if self._waiting:
-                self._tally()
+            self._backlog.drain(self._tally)
 
     def _absorb(self, others: Sequence[Self]) -> None:
         width = len(self._classes)

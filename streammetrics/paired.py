@@ -8,8 +8,7 @@ import numpy as np
 from ._measures import intervals, paired_test
 from ._measures.paired_test import PairedTest
 from ._state import kernels
-from ._state.arrays import Array
-from ._state.batch import Batch, Grouping
+from ._state.batch import Backlog, Batch, Grouping
 from ._state.binary_rows import binary_batch
 from ._state.categories import Label
 from ._state.pairs import Pairs, PairSummary
@@ -17,7 +16,7 @@ from ._state.storage import require
 from .accumulator import Accumulator, Results
 from .binary import BinaryMetrics
 
-_MOST_WAITING_ROWS, _MOST_WAITING_BATCHES = 1 << 17, 2048
+_MOST_WAITING_ROWS = 1 << 17
 
 
 class PairedMetrics(Accumulator, kind="paired"):
@@ -73,8 +72,7 @@ class PairedMetrics(Accumulator, kind="paired"):
     def _clear(self) -> None:
         self._a, self._b = self._template._empty(), self._template._empty()
         self._summaries = [PairSummary(self._template._max_bins)] * 2  # negatives, positives
-        self._waiting: list[tuple[Array, ...]] = []
-        self._waiting_rows = 0
+        self._backlog = Backlog()
         self._negative = None
 
     def _row_counts(self) -> tuple[int, int]:
@@ -97,31 +95,20 @@ class PairedMetrics(Accumulator, kind="paired"):
     def _add(self, batch: Batch) -> None:
         self._a._add(batch, "y_score_a")
         self._b._add(batch, "y_score_b")
-        counted = batch.without_omitted()
-        for start in range(0, counted.size, 2 * _MOST_WAITING_ROWS):
-            part = counted.take(slice(start, min(start + 2 * _MOST_WAITING_ROWS, counted.size)))
-            columns = part.columns
-            weights = columns["weight"] if "weight" in columns else np.ones(part.size)
-            floats = (
-                c.astype(np.float64) for c in (columns["y_score_a"], columns["y_score_b"], weights)
-            )
-            self._waiting.append((columns["flag"].copy(), *floats))
-            self._waiting_rows += part.size
-            if (
-                self._waiting_rows >= _MOST_WAITING_ROWS
-                or len(self._waiting) >= _MOST_WAITING_BATCHES
-            ):
-                self._settled()
+        self._backlog.add(batch.without_omitted(), _MOST_WAITING_ROWS, self._summarise)
 
-    def _settled(self) -> list[PairSummary]:
-        if self._waiting:
-            flags, *columns = map(np.concatenate, zip(*self._waiting, strict=True))
-            pairs = Pairs(*np.empty((3, len(flags))))
-            for column, out in zip(columns, pairs, strict=True):
-                border = kernels.split_classes(column, flags, out)
+    def _summarise(self, batch: Batch) -> None:
+        for start in range(0, batch.size, 4 * _MOST_WAITING_ROWS):
+            part = batch.take(slice(start, min(start + 4 * _MOST_WAITING_ROWS, batch.size)))
+            pairs, flags = Pairs(*np.ones((3, part.size))), part.columns["flag"]
+            for name, out in zip(("y_score_a", "y_score_b", "weight"), pairs, strict=True):
+                if name in part.columns:
+                    border = kernels.split_classes(part.columns[name], flags, out)
             sides = pairs.take(slice(border)), pairs.take(slice(border, None))
             self._summaries = list(map(PairSummary.with_rows, self._summaries, sides))
-            self._waiting, self._waiting_rows = [], 0
+
+    def _settled(self) -> list[PairSummary]:
+        self._backlog.drain(self._summarise)
         return self._summaries
 
     def _absorb(self, others: Sequence[Self]) -> None:

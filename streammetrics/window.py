@@ -135,6 +135,7 @@ class Window(Wrapper[Part], kind="window"):
         self._parts = SortedDict()
         self._folded = self._template._empty()
         self._newest = -(2**62)
+        self._open: tuple[Part | None, float, float] = (None, 0, 0)  # the newest pane, in seconds
         self._loose: set[int] = set()  # panes that took rows since they were last compacted
         self._late = self._rows = 0  # `_rows` is only kept in a window by rows
 
@@ -153,23 +154,26 @@ class Window(Wrapper[Part], kind="window"):
             return keywords
         return {**keywords, "timestamp": np.datetime64(times.now(), "us")}
 
-    def _try_event(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        timestamp = keywords.pop("timestamp", None)
+    def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """For rows that all fall in the newest pane."""
+        moment, (pane, earliest, latest) = keywords.pop("timestamp", None), self._open
+        if pane is None:
+            return False
         if self._by_rows:
-            step = self._rows // self._step
-        elif timestamp is None or isinstance(timestamp, float | int | dt.datetime):
-            try:
-                step = times.checked(timestamp) // self._step
-            except ValueError:  # the row may be one that is dropped unchecked
+            is_event = columns and isinstance(columns[0], int | float | str)
+            if not (
+                is_event
+                and self._rows // self._step == self._newest
+                and pane._try_quickly(columns, keywords)
+            ):
                 return False
+            self._rows += 1
+            return True
+        if type(moment) is float or type(moment) is int:
+            is_inside = earliest <= moment <= latest
         else:
-            return False
-        pane = self._parts.get(step)
-        if pane is None or not pane._try_event(columns, keywords):
-            return False
-        self._rows += self._by_rows
-        self._loose.add(step)
-        return True
+            is_inside = times.are_within(moment, columns, earliest, latest)
+        return is_inside and pane._try_quickly(columns, keywords)
 
     def _prepare(self, *columns: Any, timestamp: Any = None, **keywords: Any) -> Batch:
         batch = self._witness._prepare(*columns, **keywords)
@@ -229,6 +233,10 @@ class Window(Wrapper[Part], kind="window"):
             if at != step and at in self._parts:
                 self._parts[at]._compact()
         self._loose = {step}
+        # Times at the very ends of a pane take the long way, which rounds them to microseconds.
+        start, end = step * self._step, min((step + 1) * self._step, times.now() + times.DAY)
+        slack = 1 if self._step % times.SECOND else 0
+        self._open = self._parts.get(step), (start + slack) / times.SECOND, (end - 2) / times.SECOND
 
     def _absorb(self, others: Sequence[Self]) -> None:
         super()._absorb(others)
@@ -252,6 +260,7 @@ class Window(Wrapper[Part], kind="window"):
             )
             self._restore_part(step, saved)
         if self._parts:
-            self._newest = self._parts.keys()[-1]
-            require(self._parts.keys()[0] > self._newest - self._steps_kept, "a pane is too old")
+            oldest, newest = self._parts.keys()[0], self._parts.keys()[-1]
+            require(oldest > newest - self._steps_kept, "a pane is too old")
+            self._advance(newest)
         self._rows = self._row_counts()[0] * self._by_rows

@@ -37,9 +37,13 @@ class Wrapper(Accumulator, Generic[Part]):
 
     def update(self, *columns: Any, **keywords: Any) -> None:
         """Count a batch or one event. A refused batch raises ValueError and changes no part."""
-        with self._lock:
-            if not self._staged and self._try_event(columns, keywords.copy()):
+        lock = self._lock
+        lock.acquire()  # half the cost of a with statement
+        try:
+            if not self._staged and self._try_quickly(columns, keywords.copy()):
                 return
+        finally:
+            lock.release()
         self._update(*columns, **self._completed(keywords))
 
     @abstractmethod
@@ -82,6 +86,7 @@ class Wrapper(Accumulator, Generic[Part]):
         return rows, omitted
 
     def _compact(self) -> None:
+        self._flush()
         for part in self._all_parts():
             part._compact()
 

@@ -27,7 +27,7 @@ CURVES = {"roc_auc": metrics.roc_auc_score, "average_precision": metrics.average
 @st.composite
 def matrices(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    rows, width = draw(st.integers(2, 60)), draw(st.sampled_from([3, 4, 7, 40]))
+    rows, width = draw(st.integers(2, 60)), draw(st.sampled_from([3, 4, 7, 50]))
     scores = rng.integers(1, 4, (rows, width)) if draw(st.booleans()) else rng.random((rows, width))
     weights = rng.uniform(0.1, 5, rows) if draw(st.booleans()) else None
     return rng, scores / scores.sum(axis=1, keepdims=True), weights
@@ -141,12 +141,11 @@ def test_logits_get_a_softmax(dtype):
     )
 
 
-def test_the_first_highest_score_wins_whatever_its_sign():
-    m = filled(
-        sm.MulticlassMetrics(3, from_logits=True),
-        [0, 1, 1, 0],
-        [[-0.0, 0, -1], [-3, -2, -2], [1, math.inf, 9], [-math.inf] * 3],
-    )
+@pytest.mark.parametrize("padding", [0, 100])
+def test_the_first_highest_score_wins_whatever_its_sign(padding):
+    rows = [[-0.0, 0, -1], [-3, -2, -2], [1, math.inf, 9], [-math.inf] * 3]
+    logits = [row + [-math.inf] * padding for row in rows]
+    m = filled(sm.MulticlassMetrics(3 + padding, from_logits=True), [0, 1, 1, 0], logits)
     assert m.accuracy() == 1
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import venv
 
 import pytest
 from support import ROOT, run_python
+
+import streammetrics as sm
 
 LAYERS = [
     {"_state"},
@@ -38,6 +41,11 @@ def test_imports_point_only_downward_and_one_module_imports_numba():
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 names = [node.module] if node.module else [alias.name for alias in node.names]
                 assert all(HEIGHT[name.split(".")[0]] <= HEIGHT[parts[0]] for name in names), path
+
+
+def test_the_stub_lists_the_public_names():
+    stub = (ROOT / "streammetrics" / "__init__.pyi").read_text()
+    assert sorted(re.findall(r" as (\w+)", stub)) == [getattr(sm, n).__name__ for n in sm.__all__]
 
 
 def test_no_extra_is_imported_until_it_is_used():

@@ -235,3 +235,16 @@ def test_lengths_in_other_words_are_the_same():
 def test_bad_set_up_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("size", [1, 3, 50])
+def test_small_batches_on_the_edges_of_panes_equal_one_batch(size):
+    times = START + np.repeat(np.arange(5) * HOUR, 30) + np.tile([-1e-6, 0, 1e-6], 50)
+    y, scores, keys = np.arange(150) % 2, np.linspace(0, 1, 150), np.arange(150) // 75
+    times.sort()
+    for make in lambda: sm.Window(grouped(), size="1h"), lambda: sm.Grouped(window()):
+        m = make()
+        for rows in np.array_split(np.arange(150), range(size, 150, size)):
+            key = int(keys[rows[0]]) if len(set(keys[rows])) == 1 else keys[rows]
+            m.update(y[rows], scores[rows], groups=key, timestamp=times[rows])
+        assert m == filled(make(), y, scores, groups=keys, timestamp=times)

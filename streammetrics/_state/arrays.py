@@ -36,12 +36,9 @@ def as_array(values: Any, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         missing = np.nan if values.dtype.kind == "f" else None
         return np.where(values.mask, missing, values.data)  # type: ignore[arg-type]
-    if library_of(values) in ("pandas", "polars", "pyarrow"):
-        array = np.asarray(
-            values.to_numpy()
-            if library_of(values) != "pyarrow" and hasattr(values, "to_numpy")
-            else values
-        )
+    if (library := library_of(values)) in ("pandas", "polars", "pyarrow"):
+        is_direct = library != "pyarrow" and hasattr(values, "to_numpy")
+        array = np.asarray(values.to_numpy() if is_direct else values)
         return _unnested(array, name) if array.dtype == object and array.ndim == 1 else array
     try:
         array = np.asarray(values)

@@ -1,6 +1,6 @@
 """Checked rows on their way to an accumulator, and the checks that all kinds of row share."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from . import kernels
 from .arrays import Array, as_floats, one_per_row, row_shape
 from .categories import Categories, Label
+from .threads import in_parts
 
 MOST_WEIGHT = 1e100  # so that sums and products of weights stay finite
+_MOST_WAITING_BATCHES = 512
 
 
 class Grouping(NamedTuple):
@@ -57,6 +59,29 @@ class Batch:
             part.columns[name] = column[rows] if isinstance(column, np.ndarray) else column
         return part
 
+    def detached(self) -> "Batch":
+        """A copy that no longer shares memory with the caller's arrays."""
+        twin = self.take(slice(0, self.size))
+        twin.columns = {
+            name: c.copy() if isinstance(c, np.ndarray) else c for name, c in twin.columns.items()
+        }
+        return twin
+
+    def layout(self) -> list[Any]:
+        """Batches with equal layouts can be joined."""
+        return [
+            (name, c.dtype if isinstance(c, np.ndarray) else c) for name, c in self.columns.items()
+        ]
+
+    @staticmethod
+    def joined(parts: Sequence["Batch"]) -> "Batch":
+        whole = parts[0].take(slice(0, sum(part.size for part in parts)))
+        for name, column in parts[0].columns.items():
+            if isinstance(column, np.ndarray):
+                whole.columns[name] = np.concatenate([part.columns[name] for part in parts])
+        whole.negative = next((part.negative for part in parts if part.negative is not None), None)
+        return whole
+
     def split(self, codes: Array | int, code_count: int) -> Iterator[tuple[int, "Batch"]]:
         """Each code in use with its rows, which keep their order. A number stands for code 0."""
         if not isinstance(codes, np.ndarray) or code_count == 1:
@@ -66,9 +91,13 @@ class Batch:
         ordered = self
         if not kernels.count_codes(codes, starts):
             ordered = self.take(slice(0, self.size))
-            for name, column in self.columns.items():
-                if isinstance(column, np.ndarray):
-                    ordered.columns[name] = _in_code_order(column, codes, starts)
+            names = [name for name, c in self.columns.items() if isinstance(c, np.ndarray)]
+
+            def reorder(some: slice) -> None:
+                for name in names[some]:
+                    ordered.columns[name] = _in_code_order(self.columns[name], codes, starts)
+
+            in_parts(reorder, len(names), self.size)
         used = np.flatnonzero(starts[1:] > starts[:-1])
         for code, start, stop in np.stack([used, starts[used], starts[used + 1]], 1).tolist():
             yield code, ordered.take(slice(start, stop))
@@ -92,7 +121,7 @@ def start_batch(shape: tuple[int, ...], size: int, ignored: Array | None, weight
     weights = None
     if weight is not None:
         weights = batch.aligned(as_floats(weight, "sample_weight"), "sample_weight")
-        if size == 0 or (ignored is None and weights.min() > 0 and _is_light(weights)):
+        if ignored is None and are_weights(weights):
             batch.columns["weight"] = weights
             return batch
         ignored = weights == 0 if ignored is None else ignored | (weights == 0)
@@ -101,7 +130,7 @@ def start_batch(shape: tuple[int, ...], size: int, ignored: Array | None, weight
         batch.size = len(batch.kept)
     if weights is not None:
         weights = batch.columns["weight"] = weights if batch.kept is None else weights[batch.kept]
-        if batch.size and not (weights.min() > 0 and _is_light(weights)):
+        if not are_weights(weights):
             row = int(np.argmin((weights > 0) & (weights.astype(np.float64) <= MOST_WEIGHT)))
             raise ValueError(
                 f"sample_weight is {weights[row]} at {batch.position(row)}; "
@@ -110,8 +139,9 @@ def start_batch(shape: tuple[int, ...], size: int, ignored: Array | None, weight
     return batch
 
 
-def _is_light(weights: Array) -> bool:
-    return float(weights.max()) <= MOST_WEIGHT
+def are_weights(values: Array) -> bool:
+    """Whether every value is the weight of a row that counts."""
+    return kernels.all_within(values, 5e-324, MOST_WEIGHT)
 
 
 def omits_missing(nan_policy: str) -> bool:
@@ -131,3 +161,31 @@ def find_missing(batch: Batch, labels: Categories, nan_rows: dict[str, Array], o
             )
         missing |= rows
     return missing
+
+
+class Backlog:
+    """Checked batches that wait to be handled as one, which is cheaper than one by one."""
+
+    __slots__ = ("_batches", "_layout", "rows")
+
+    def __init__(self) -> None:
+        self._batches: list[Batch] = []
+        self._layout: list[Any] = []
+        self.rows = 0
+
+    def add(self, batch: Batch, most_rows: int, handle: Callable[[Batch], None]) -> None:
+        layout = batch.layout()
+        if batch.size >= most_rows or layout != self._layout:
+            self.drain(handle)
+        if batch.size >= most_rows:
+            handle(batch)
+            return
+        self._batches.append(batch.detached())
+        self._layout, self.rows = layout, self.rows + batch.size
+        if self.rows >= most_rows or len(self._batches) >= _MOST_WAITING_BATCHES:
+            self.drain(handle)
+
+    def drain(self, handle: Callable[[Batch], None]) -> None:
+        if self._batches:
+            batches, self._batches, self.rows = self._batches, [], 0
+            handle(Batch.joined(batches))

@@ -109,17 +109,14 @@ def _passes_screen(
         codes: list[Any] = [rule.positive, negative]
     else:
         negative = next(filter(rule.may_be_negative, labels.names), None)
-        names = labels.names
-        codes = [names.index(name) if name in names else -1 for name in (rule.positive, negative)]
+        codes = labels.codes_of(rule.positive, negative)
     if not (rule.may_be_negative(negative) and all(map(is_small_integer, codes))):
         return False
     flags = batch.columns["flag"] = np.empty(batch.size, np.uint8)
 
     def screen(part: slice) -> bool:
         return all(
-            kernels.screen(
-                labels.codes[part], scores[part], codes[0], codes[1], flags[part], None, 0
-            )
+            kernels.screen(labels.codes[part], scores[part], codes[0], codes[1], flags[part])
             for scores in columns.values()
         )
 

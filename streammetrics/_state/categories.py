@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import sys
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from .arrays import Array, as_array, brief, is_missing, library_of
 Label = int | float | str
 
 _FEW_ROWS = 64  # below this a dict beats a kernel call
+_FEW_FOR_POLARS = 2048  # and below this, a Polars query
 
 
 def plain(value: Any) -> Any:
@@ -61,6 +63,11 @@ class Categories(NamedTuple):
             return np.zeros(self.codes.shape, bool)
         return np.asarray(self.codes != self.codes if label is None else self.codes == label)
 
+    def codes_of(self, *labels: Label | None) -> list[int]:
+        """The code of each label, or -1 if it has none or is None."""
+        names = self.names or []
+        return [names.index(x) if x is not None and x in names else -1 for x in labels]
+
     def named(self, name: str) -> tuple[Array, list[Any]]:
         codes, names = self if self.names is not None else encode(self.codes, name)
         return codes, names or []
@@ -92,19 +99,29 @@ def encode(array: Array, name: str) -> Categories:
     if flat.dtype.kind in "biufUSM" and len(flat) > _FEW_ROWS and flat.itemsize:
         codes, firsts = factorize(flat)
         values = list(flat[firsts]) if flat.dtype.kind == "M" else flat[firsts].tolist()
-    else:
-        numbered: dict[Any, int] = defaultdict(itertools.count().__next__)
-        items = list(flat) if flat.dtype.kind == "M" else flat.tolist()
-        try:
-            codes = np.fromiter(map(numbered.__getitem__, items), np.int32, len(items))
-        except TypeError as error:
-            raise ValueError(f"{name} must hold one plain value for each row: {error}") from None
-        values = list(numbered)
-    return with_plain_names(codes.reshape(array.shape), values)
+        return with_plain_names(codes.reshape(array.shape), values)
+    codes, names = _encode_list(list(flat) if flat.dtype.kind == "M" else flat.tolist(), name)
+    return Categories(codes.reshape(array.shape), names)
+
+
+def _encode_list(items: list[Any], name: str) -> Categories:
+    numbered: dict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(numbered.__getitem__, items), np.int32, len(items))
+    except TypeError as error:
+        raise ValueError(f"{name} must hold one plain value for each row: {error}") from None
+    return with_plain_names(codes, list(numbered))
 
 
 def factorize(flat: Array) -> tuple[Array, Array]:
     """A code for each value, equal where the bytes are, and the first row of each code."""
+    if flat.dtype.kind in "iu" and flat.dtype.isnative and len(flat) > _FEW_ROWS:
+        least = flat.min()
+        if (span := int(flat.max()) - int(least) + 1) <= len(flat):
+            codes, firsts = np.empty(len(flat), np.int32), np.empty(span, np.int64)
+            return codes, firsts[
+                : kernels.number_close(flat, least, np.full(span, -1, np.int32), codes, firsts)
+            ]
     width = next(width for width in (8, 4, 2, 1) if flat.itemsize % width == 0)
     words = flat.view(f"u{width}").reshape(len(flat), flat.itemsize // width)
     codes = np.empty(len(flat), np.int32)
@@ -118,6 +135,8 @@ def factorize(flat: Array) -> tuple[Array, Array]:
 
 
 def with_plain_names(codes: Array, values: list[Any]) -> Categories:
+    if len(set(values)) == len(values) and set(map(type, values)) <= {int, str}:
+        return Categories(codes, values)
     numbered: dict[Any, int] = {}
     recode = [numbered.setdefault(plain(value), len(numbered)) for value in values]
     if len(numbered) < len(values):  # such as NaN beside None, or -0.0 beside 0.0
@@ -140,18 +159,19 @@ def encoded_by_owner(values: Any) -> Categories | None:
                 return None
             return with_plain_names(codes, uniques.tolist())
     elif library == "polars" and kind == "Series":
-        dtype = str(values.dtype)
-        if dtype.startswith(("String", "Categorical", "Enum")):
-            import polars
-
+        dtype, polars = values.dtype, sys.modules["polars"]
+        if type(dtype) in (polars.String, polars.Categorical, polars.Enum):
+            if len(values) <= _FEW_FOR_POLARS:
+                return _encode_list(values.to_list(), "a column")
             names = values.unique().drop_nulls().cast(polars.String)
             codes = values.cast(polars.Enum(names)).to_physical().cast(polars.Int32)
             return Categories(codes.fill_null(len(names)).to_numpy(), [*names.to_list(), None])
         if values.null_count() and not (values.dtype.is_float() or values.dtype.is_nested()):
-            return encode(np.array(values.to_list(), dtype=object), "a column")
+            return _encode_list(values.to_list(), "a column")
     elif library == "pyarrow" and kind.endswith("Array"):
-        is_text = "string" in str(values.type) or "dictionary" in str(values.type)
-        if "list" not in str(values.type) and (is_text or values.null_count):
+        is_numeric = kind.startswith(("Int", "UInt", "Float", "Double", "Bool"))
+        name = "" if is_numeric else str(values.type)
+        if "list" not in name and ("string" in name or "dictionary" in name or values.null_count):
             column = values.combine_chunks() if kind == "ChunkedArray" else values
             column = column.dictionary_encode()
             names = column.dictionary.to_pylist()

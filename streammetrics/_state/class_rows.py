@@ -129,7 +129,7 @@ class ClassRule(NamedTuple):
             columns["rank"] = np.empty(rows, np.int32)
         if self.keeps_scores:
             columns["scores"] = np.empty((rows, width)) if self.from_logits else scores
-        limits = np.array([-math.inf, math.inf] if self.from_logits else [0, 1], scores.dtype)
+        least, most = map(scores.dtype.type, (-math.inf, math.inf) if self.from_logits else (0, 1))
         keys, step = scores.view(f"i{scores.itemsize}"), max(_CACHED_SCORES // width, 1)
 
         def read(part: slice) -> bool:
@@ -137,8 +137,8 @@ class ClassRule(NamedTuple):
             for start in range(part.start, part.stop, step):
                 block = slice(start, min(start + step, part.stop))
                 values = scores[block]
-                is_clean &= kernels.all_within(values.ravel(), limits)
-                kernels.first_highest(keys[block], predicted[block])
+                is_clean &= kernels.all_within(values.ravel(), least, most)
+                kernels.first_highest(values, keys[block], predicted[block])
                 if self.needs_ranks:
                     kernels.rank_truth(values, truth[block], columns["rank"][block])
                 if self.from_logits:

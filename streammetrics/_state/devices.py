@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from .arrays import is_tensor
+from .arrays import Array, is_tensor
 
 MOST_BATCHES, MOST_BYTES = 256, 64 << 20
 
@@ -32,6 +32,19 @@ def any_remote(values: Iterable[Any]) -> bool:
             if isinstance(value, torch.Tensor) and is_remote(value):
                 return True
     return False
+
+
+def host_views(first: Any, second: Any) -> tuple[Array, Array] | None:
+    """Two plain host tensors as arrays, in the fewest calls."""
+    torch = sys.modules.get("torch")
+    if torch is None or not type(first) is type(second) is torch.Tensor:
+        return None
+    if is_remote(second) or second.dtype is torch.bfloat16:
+        return None
+    try:
+        return first.numpy(), (second.detach() if second.requires_grad else second).numpy()
+    except (TypeError, RuntimeError):  # the general path converts them
+        return None
 
 
 class Queue:

@@ -75,11 +75,12 @@ def _read_column(values: Any, batch: Batch) -> tuple[Any, list[Key]]:
 
 
 def _in_use(column: Categories, batch: Batch) -> tuple[Array, list[Key]]:
-    codes = batch.aligned(column.codes, "groups")
-    codes, values = encode(codes, "groups")
-    values = values or []
+    codes, found = encode(batch.aligned(column.codes, "groups"), "groups")
+    values = found or []
     if column.names is not None:
         values = [column.names[code] for code in values]
+    if are_plain(values):
+        return codes, values
     numbered: dict[Key, int] = {}
     recode = [numbered.setdefault(as_key(value), len(numbered)) for value in values]
     return np.array(recode, np.int32)[codes] if len(numbered) < len(values) else codes, list(

@@ -22,16 +22,19 @@ class Inbox:
         self.filled = self.room = 0
 
     def put(self, scores: Array, flags: Array, weights: Array | None) -> None:
+        """There must be room."""
         start, stop = self.filled, self.filled + len(scores)
-        if stop > self.room:
-            self._grow(min(2 * stop, CAPACITY))
         self.scores[start:stop] = scores
         self.flags[start:stop] = flags
         if weights is not None:
-            if self.weights is None:
-                self.weights = np.ones(self.room)
-            self.weights[start:stop] = weights
+            self.weigh(weights)
         self.filled = stop
+
+    def weigh(self, weights: Array) -> None:
+        """Give weights to the next rows. All others weigh 1."""
+        if self.weights is None:
+            self.weights = np.ones(self.room)
+        self.weights[self.filled : self.filled + len(weights)] = weights
 
     def take(self) -> tuple[Array, Array, Array | None]:
         """Empty the inbox. The rows returned are valid until the next ones are put in."""
@@ -43,8 +46,8 @@ class Inbox:
             None if weights is None else weights[:filled],
         )
 
-    def _grow(self, room: int) -> None:
-        rows = self.take()
-        self.scores, self.flags, self.room = np.empty(room), np.empty(room, np.uint8), room
-        if len(rows[0]):
-            self.put(*rows)
+    def reserve(self, rows: int) -> None:
+        if self.filled + rows > self.room:
+            room, held = min(2 * (self.filled + rows), CAPACITY), self.take()
+            self.scores, self.flags, self.room = np.empty(room), np.empty(room, np.uint8), room
+            self.put(*held)

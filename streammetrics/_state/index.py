@@ -9,18 +9,20 @@ from .threads import in_parts
 
 
 class Index:
-    """Finds the bins that have no finer bins under them. It lasts while the ranges do."""
+    """Finds the bins that have no finer bins under them. It lasts until the next fit."""
 
-    __slots__ = ("_cells", "_ends", "_nodes", "_root")
+    __slots__ = ("_cells", "_nodes", "_reach", "_root")
 
-    def __init__(self, table: Table, shape: Shape) -> None:
+    def __init__(self, table: Table, shape: Shape, most_weight: float, most_of_top: float) -> None:
         level, spans, gaps = shape
-        leaves = np.flatnonzero(np.minimum(gaps[:-1], gaps[1:]) > spans)
-        weight = (table.weights[:, 0] + table.weights[:, 1])[leaves]
-        below = np.zeros(len(leaves) + 1)
-        np.cumsum(weight, out=below[1:])
+        leaves, below = np.empty(table.size, np.int64), np.empty(table.size + 1)
+        self._reach = np.zeros(table.size, np.uint8)
+        size, finer_weight = kernels.find_leaves(
+            table.weights, spans, gaps, level, most_weight, most_of_top, leaves, below, self._reach
+        )
+        leaves = leaves[:size]
         # Root cells as wide as plain bins, unless much of the weight lies in finer ones.
-        finer = weight[gaps[leaves] <= level].sum() > below[-1] / 16
+        finer = finer_weight > below[size] / 16
         self._root = np.empty(5, np.int64)
         nodes = np.empty((len(leaves), 4), np.int64)
         cells = np.zeros(12 * len(leaves) + 2048, np.int32)
@@ -28,13 +30,14 @@ class Index:
             table.ranges, leaves, below, 0 if finer else level - 1, self._root, nodes, cells
         )
         self._nodes, self._cells = nodes[:node_count].copy(), cells[:cell_count].copy()
-        self._ends = table.ranges.ravel()
 
-    def count(self, scores: Array, flags: Array, weights: Array | None) -> tuple[Array, Array]:
-        """The weight that the rows add to each bin, flat, and the rows that fit no bin."""
+    def count(
+        self, ranges: Array, scores: Array, flags: Array, weights: Array | None
+    ) -> tuple[Table, Array]:
+        """The bins with the weight of these rows alone, and the rows that fit no bin."""
 
-        def count_part(part: slice) -> tuple[Array, Array]:
-            counts = np.zeros(len(self._ends))
+        def count_part(part: slice) -> tuple[Table, Array]:
+            added = Table(ranges.copy(), np.zeros(ranges.shape))
             missed = np.empty(part.stop - part.start, np.int32)
             misses = kernels.count_rows(
                 scores[part],
@@ -43,15 +46,18 @@ class Index:
                 self._root,
                 self._nodes,
                 self._cells,
-                self._ends,
-                counts,
+                self._reach,
+                added.ranges.ravel(),
+                added.weights.ravel(),
                 missed,
                 np.empty(1024, np.int32),
             )
-            return counts, np.add(missed[:misses], part.start, dtype=np.intp)
+            return added, np.add(missed[:misses], part.start, dtype=np.intp)
 
-        (counts, missed), *others = in_parts(count_part, len(scores))
-        for more_counts, more_missed in others:
-            counts += more_counts
+        (added, missed), *others = in_parts(count_part, len(scores))
+        for more, more_missed in others:
+            for end, outermost in enumerate((np.minimum, np.maximum)):
+                outermost(added.ranges[:, end], more.ranges[:, end], out=added.ranges[:, end])
+            added.weights[:] += more.weights
             missed = np.concatenate([missed, more_missed])
-        return counts, missed
+        return added, missed

@@ -22,7 +22,7 @@ _MOST_SHARE = 16  # a bin's share of all weight, which limits the doubt in ROC A
 _MOST_OF_TOP = 128  # its share of the weight from it up, which limits that in average precision
 _CROWDED_SHARE = 64  # the share past which a plain bin is not shown without its detail
 
-_SHORTEST_PASS, _LONGEST_PASS = 1 << 16, 1 << 22
+_SHORTEST_PASS, _LONGEST_PASS = 1 << 16, 1 << 21
 _MOST_WAITING_PIECES = 64
 
 Piece = tuple[Array, Array, Array | None]
@@ -71,9 +71,15 @@ class Sketch:
         if len(scores) >= SMALL:
             self.add_now(scores, flags, weights)
             return
-        if self.inbox.filled + len(scores) > CAPACITY:
-            self.add_now(*self.inbox.take())
+        self.make_room(len(scores))
         self.inbox.put(scores, flags, weights)
+
+    def make_room(self, rows: int) -> int:
+        """Make room in the inbox for a small batch, and return where it will start."""
+        if self.inbox.filled + rows > CAPACITY:
+            self.add_now(*self.inbox.take())
+        self.inbox.reserve(rows)
+        return self.inbox.filled
 
     def add_now(self, scores: Array, flags: Array, weights: Array | None) -> None:
         """As `add`, without the inbox."""
@@ -171,6 +177,9 @@ class Sketch:
         worth_counting = (
             size and 16 * rows >= size and (self._index or self._rows + rows > 4 * size)
         )
+        if worth_counting:  # unless the rows come sorted, and so lie beyond every bin
+            ranges, ends = self._table.ranges, (scores[0], scores[rows // 2], scores[-1])
+            worth_counting = min(ends) <= ranges[-1, 1] and max(ends) >= ranges[0, 0]
         self._rows += rows
         self._positive_rows += int(np.count_nonzero(flags))
         self._weight += rows if weights is None else float(weights.sum(dtype=np.float64))
@@ -182,7 +191,7 @@ class Sketch:
         missed, must_fit = self._count(scores, flags, weights)
         # Long passes are cheaper, but each miss is dearer than the fit that would end them.
         wanted = rows * max(2 * size, 4096) // (len(missed) + 1)
-        self._pass_length = max(min(wanted, 4 * self._rows, _LONGEST_PASS), _SHORTEST_PASS)
+        self._pass_length = max(min(wanted, 2 * self._rows, _LONGEST_PASS), _SHORTEST_PASS)
         if len(missed):
             self._defer(scores[missed], flags[missed], None if weights is None else weights[missed])
         if must_fit:
@@ -192,18 +201,17 @@ class Sketch:
         """Count the rows that have a bin; return the others, and whether a bin was too heavy."""
         table = self._table
         if self._index is None:
-            self._index = Index(table, self._shape(table))
-        counts, missed = self._index.count(scores, flags, weights)
+            self._index = Index(table, self._shape(table), *self._limits(self._looseness))
+        added, missed = self._index.count(table.ranges, scores, flags, weights)
         # Twice the limits of a fit, and a few rows more, so that chance alone seldom splits a bin.
         most_weight, most_of_top = self._limits(2 * self._looseness)
         grace = 8 * self._weight / self._rows
-        first, stop = kernels.add_counts(
-            table.ranges.ravel(), table.weights.ravel(), counts, most_weight, most_of_top, grace
-        )
-        self._table = Table(table.ranges, counts.reshape(-1, 2))
+        flat = added.ranges.ravel(), table.weights.ravel(), added.weights.ravel()
+        first, stop = kernels.add_counts(*flat, most_weight, most_of_top, grace)
+        self._table = added
         if first < stop:  # take those bins' new rows back; the fit gives them finer bins
-            self._table.weights[first:stop] = table.weights[first:stop]
-            again = (scores >= table.ranges[first, 0]) & (scores <= table.ranges[stop - 1, 1])
+            again = (scores >= added.ranges[first, 0]) & (scores <= added.ranges[stop - 1, 1])
+            added.ranges[first:stop], added.weights[first:stop] = table.part(first, stop)
             again[missed] = True
             missed = np.flatnonzero(again)
         return missed, first < stop

@@ -19,6 +19,7 @@ EARLIEST = -354_285 * DAY  # the year 1000
 LATEST = 1_000_000 * DAY  # for saved states, which may come from a machine with another clock
 LONGEST = 300_000 * DAY
 
+_SECONDS_TYPES = (np.dtype(np.float64), np.dtype(np.int64))
 _MICROSECOND = dt.timedelta(microseconds=1)
 _UNITS = {
     "w": 7 * DAY,
@@ -125,6 +126,20 @@ def checked(value: Any, name: str = "timestamp") -> int:
     if micros < EARLIEST:
         raise ValueError(f"{name} holds {value}, which is before the year 1000")
     return micros
+
+
+def are_within(timestamp: Any, columns: tuple[Any, ...], earliest: float, latest: float) -> bool:
+    """A quick check of the times of some rows against epoch seconds. False if it is in doubt."""
+    if timestamp is None:
+        return earliest <= time.time() <= latest
+    if isinstance(timestamp, dt.datetime | np.number) and timestamp == timestamp:
+        return earliest <= instant(timestamp, "timestamp") / SECOND <= latest
+    is_numeric = (
+        type(timestamp) is np.ndarray and timestamp.ndim == 1 and timestamp.dtype in _SECONDS_TYPES
+    )
+    if not (is_numeric and columns and getattr(columns[0], "shape", None) == timestamp.shape):
+        return False
+    return kernels.all_within(timestamp, earliest, latest)
 
 
 class Times:

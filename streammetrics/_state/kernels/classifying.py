@@ -3,38 +3,43 @@
 import numpy as np
 
 from ..arrays import Array
-from .compiler import kernel, summing_kernel
+from .compiler import helper, kernel, summing_kernel
 
 _TILE = 16
+_WORTH_TWO_PASSES = 48
+
+
+@helper
+def _in_order(keys: Array, at: int) -> int:
+    """An integer that orders as the float with these bits does, with -0.0 equal to 0.0."""
+    bits = keys[np.uint64(at)]
+    size = keys.dtype.type(bits & np.iinfo(keys.dtype).max)
+    return size if bits >= 0 else keys.dtype.type(-size)  # type: ignore[no-any-return]
 
 
 @kernel
-def first_highest(keys: Array, predicted: Array) -> None:
-    """Each row's first highest column. `keys` is the bits of float scores, as signed integers."""
-    magnitude = keys.dtype.type(np.iinfo(keys.dtype).max)
-    columns = keys.shape[1]
-    for row in range(len(keys)):
-        # Integer maxima vectorise, and float ones do not.
-        values = keys[row]
-        top = keys.dtype.type(-magnitude)
+def first_highest(scores: Array, keys: Array, predicted: Array) -> None:
+    """Each row's first highest column. `keys` is the same scores viewed as signed integers."""
+    columns = scores.shape[1]
+    if columns < _WORTH_TWO_PASSES:
+        for row in range(len(scores)):
+            values = scores[row]
+            top, first = values[0], 0
+            for column in range(1, columns):
+                value = values[np.uint64(column)]
+                first = column if value > top else first
+                top = value if value > top else top
+            predicted[row] = first
+        return
+    for row in range(len(keys)):  # integer maxima vectorise, unlike float ones
+        bits = keys[row]
+        highest, place = _in_order(bits, 0), np.int32(columns)
         for column in range(columns):
-            size = keys.dtype.type(values[column] & magnitude)
-            top = max(top, size if values[column] >= 0 else keys.dtype.type(-size))
-        first = np.int32(columns)
+            highest = max(highest, _in_order(bits, column))
         for column in range(columns):
-            size = keys.dtype.type(values[column] & magnitude)
-            is_top = (size if values[column] >= 0 else keys.dtype.type(-size)) == top
-            first = min(first, np.int32(column) if is_top else np.int32(columns))
-        predicted[row] = first
-
-
-@kernel
-def all_within(scores: Array, limits: Array) -> bool:
-    """Whether no score is NaN or beyond the two limits."""
-    least, most, faults = limits[0], limits[1], np.uint8(0)
-    for i in range(len(scores)):
-        faults |= np.uint8(not ((scores[i] >= least) & (scores[i] <= most)))
-    return bool(faults == 0)
+            is_top = _in_order(bits, column) == highest
+            place = min(place, np.int32(column) if is_top else np.int32(columns))
+        predicted[row] = place
 
 
 @kernel

@@ -8,7 +8,8 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# No kernel allocates, and without Numba's runtime each array argument costs half as much to pass.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def _compiled(function: Function, **options: Any) -> Function:
@@ -21,6 +22,11 @@ def _compiled(function: Function, **options: Any) -> Function:
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache on disk where that is possible."""
     return _compiled(function, nogil=True)
+
+
+def short_kernel(function: Function) -> Function:
+    """A kernel that is over too soon for releasing the GIL to pay."""
+    return _compiled(function)
 
 
 def summing_kernel(function: Function) -> Function:

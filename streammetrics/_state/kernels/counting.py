@@ -1,7 +1,8 @@
 """Find each row's bin through a static index, and count it.
 
 The index is only a hint. A row is counted when its score lies within the range of the bin that
-the index names, and is otherwise handed back as a miss, so no index can make a count wrong.
+the index names, or in the same free node of the key tree, which widens the range. Any other row
+is handed back as a miss, so no index can make a count wrong.
 
 `cells` holds a bin's position, or the complement of a row of `nodes` where several bins share a
 cell. The root maps folded keys to cells through two windows, one for each sign. Deeper nodes map
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from .compiler import helper, kernel, summing_kernel
-from .keys import folded, ordinal
+from .keys import EDGE, folded, height, ordinal
 
 Root = tuple[int, int, int, int, int]  # the shift, then the ends of the two windows
 
@@ -40,12 +41,16 @@ def count_rows(
     root_row: Array,
     nodes: Array,
     cells: Array,
+    reach: Array,
     ends: Array,
     counts: Array,
     missed: Array,
     scratch: Array,
 ) -> int:
-    """Add rows to the flat `counts`; list the others in `missed` and return their number."""
+    """Add rows to the flat `counts`; list the others in `missed` and return their number.
+
+    A bin's `ends` may widen within its node of height `reach`.
+    """
     root = (root_row[0], root_row[1], root_row[2], root_row[3], root_row[4])
     found, deeper = scratch[:_BLOCK], scratch[_BLOCK:]
     one = np.uint64(1)
@@ -73,13 +78,51 @@ def count_rows(
                 waiting += np.uint64(entry < 0)
         for i in range(len(block)):
             at = np.uint64(np.uint32(found[i])) << one
-            if ends[at] <= block[i] <= ends[at + one]:
-                weight = 1.0 if row_weights is None else row_weights[np.uint64(start + i)]
-                counts[at + np.uint64(block_flags[i])] += weight
-            else:
-                missed[misses] = start + i
-                misses += 1
+            score = block[i]
+            if not ends[at] <= score <= ends[at + one]:
+                if height(np.float64(score), ends[at]) > reach[at >> one]:
+                    missed[misses] = start + i
+                    misses += 1
+                    continue
+                ends[at + np.uint64(score > ends[at])] = score + 0.0
+            weight = 1.0 if row_weights is None else row_weights[np.uint64(start + i)]
+            counts[at + np.uint64(block_flags[i])] += weight
     return misses
+
+
+@kernel
+def find_leaves(
+    weights: Array,
+    spans: Array,
+    gaps: Array,
+    level: int,
+    most_weight: float,
+    most_of_top: float,
+    leaves: Array,
+    below: Array,
+    reach: Array,
+) -> tuple[int, float]:
+    """List the bins with none under them, and the weight `below` each.
+
+    Light bins that are alone in their cell, and not beside an edge, get that cell as `reach`.
+    Returns the number of leaves, and the weight of those that share a cell.
+    """
+    top = 0.0
+    for i in range(len(spans) - 1, -1, -1):
+        weight = weights[i, 0] + weights[i, 1]
+        top += weight
+        is_free = (min(gaps[i], gaps[i + 1]) > level) & (max(gaps[i], gaps[i + 1]) < EDGE)
+        reach[i] = level * (is_free & (weight <= min(most_weight, most_of_top * top)))
+    size, total, finer = 0, 0.0, 0.0
+    for i in range(len(spans)):
+        if min(gaps[i], gaps[i + 1]) > spans[i]:
+            weight = weights[i, 0] + weights[i, 1]
+            leaves[size], below[size] = i, total
+            size += 1
+            total += weight
+            finer += weight * (gaps[i] <= level)
+    below[size] = total
+    return size, finer
 
 
 @helper

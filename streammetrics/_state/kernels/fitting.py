@@ -10,9 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from .compiler import helper, kernel
-from .keys import height
-
-EDGE = 127  # a gap that no level closes
+from .keys import EDGE, height
 
 
 @kernel

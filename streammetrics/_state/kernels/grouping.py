@@ -43,6 +43,19 @@ def factorize(words: Array, slots: Array, codes: Array, firsts: Array) -> int:
 
 
 @kernel
+def number_close(values: Array, least: int, slots: Array, codes: Array, firsts: Array) -> int:
+    """As `factorize`, for integers close enough together that each can have its own slot."""
+    distinct = 0
+    for row in range(len(values)):
+        slot = np.uint64(values[row]) - np.uint64(least)
+        if slots[slot] < 0:
+            slots[slot], firsts[distinct] = distinct, row
+            distinct += 1
+        codes[row] = slots[slot]
+    return distinct
+
+
+@kernel
 def count_codes(codes: Array, starts: Array) -> bool:
     """Find where each code's rows would start once sorted, and say whether they already are."""
     later, falls = codes[1:], 0

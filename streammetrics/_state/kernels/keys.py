@@ -4,6 +4,8 @@ import numpy as np
 
 from .compiler import helper, leading_zeros
 
+EDGE = 127  # a height that no level reaches
+
 _HALF = 0x3FE0_0000_0000_0000  # the bits of 0.5
 _FOLD = 26 << 52  # room that the fold takes below 1
 _MAGNITUDE = 0x7FFF_FFFF_FFFF_FFFF

@@ -1,0 +1,80 @@
+"""Tensors in, a macro average out. Times are for one score."""
+
+import torch
+import torcheval.metrics as torcheval
+import torchmetrics.classification as torchmetrics
+
+import streammetrics as sm
+
+from .harness import batches, fed, limits, memory, races, seconds
+from .streams import class_stream, stream
+
+SHAPES = {10: (1_000_000, 4096), 1000: (50_000, 256)}  # classes: rows, and rows a batch
+
+
+def peer(make, given):
+    metric = make()
+    for y, scores in given:
+        metric.update(scores, y)
+    return float(metric.compute())
+
+
+def on_classes(classes, facts):
+    rows, size = SHAPES[classes]
+    given = batches(size, *map(torch.from_numpy, class_stream(classes, rows)))
+    exact = {
+        "torcheval": lambda: torcheval.MulticlassAUROC(num_classes=classes),
+        "torchmetrics": lambda: torchmetrics.MulticlassAUROC(classes, validate_args=False),
+    }
+    counting = {
+        "torcheval": lambda: torcheval.MulticlassF1Score(num_classes=classes, average="macro"),
+        "torchmetrics": lambda: torchmetrics.MulticlassF1Score(classes, validate_args=False),
+    }
+
+    def auc(**options):
+        return fed(sm.MulticlassMetrics(classes, **options), given).roc_auc()
+
+    def f1():
+        return fed(sm.MulticlassMetrics(classes, max_bins=0), given).f1()
+
+    for name, ours, others, wanted in (
+        ("ROC AUC", auc, exact, {10: 10, 1000: 5}),
+        ("F1 alone", f1, counting, {10: 2, 1000: 1}),
+    ):
+        theirs = {
+            n: seconds(lambda make=make: peer(make, given)) / rows / classes
+            for n, make in others.items()
+        }
+        yield (
+            f"{name}, {classes:,} classes",
+            seconds(ours) / rows / classes,
+            theirs,
+            wanted[classes],
+        )
+    facts.append((f"ROC AUC error, {classes:,} classes", abs(auc() - auc(max_bins=None)), 1e-5, ""))
+    facts.append((f"peak memory, {classes:,} classes", memory(auc)[1], 1e8, "B"))
+
+
+def small_updates():
+    given = batches(32, *map(torch.from_numpy, stream(rows=1_000_000)))
+    swapped = [batch[::-1] for batch in given]
+    theirs = {"torcheval": seconds(lambda: fed(torcheval.BinaryAUROC(), swapped)) / len(given)}
+    return (
+        "one binary update of 32 rows",
+        seconds(lambda: fed(sm.BinaryMetrics(), given)) / len(given),
+        theirs,
+        3,
+    )
+
+
+def vocabulary():
+    y = torch.randint(50_000, (1_000_000,), generator=torch.Generator().manual_seed(0))
+    given = batches(4096, y, torch.where(torch.arange(len(y)) % 2 == 0, y, y.flip(0)))
+    peak = memory(lambda: fed(sm.MulticlassMetrics(50_000), given).compute())[1]
+    return "peak memory, 50,000 classes, a million rows half wrong at random", peak, 1e8, "B"
+
+
+def main():
+    facts = []
+    races("Speed", [*on_classes(10, facts), *on_classes(1000, facts), small_updates()])
+    limits("Error and memory", [*facts, vocabulary()])
