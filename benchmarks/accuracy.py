@@ -123,6 +123,25 @@ def searched(trials=150, rows=300_000):
     return [(metric, f"{bound:.1e}", case) for metric, (bound, case) in worst.items()]
 
 
+def constructed(rows=1_000_000):
+    """Nearly all positives share one light bin, and only later do negatives crowd into it."""
+    rng = np.random.default_rng(0)
+    y = np.arange(2 * rows) < 400
+    scores = np.where(
+        y | (np.arange(2 * rows) >= rows),
+        0.3 + 1e-7 * (rng.standard_normal(2 * rows) + y),
+        rng.random(2 * rows),
+    )
+    model = fed(sm.BinaryMetrics(), batches(20_000, y, scores))
+    error = abs(model.roc_auc() - metrics.roc_auc_score(y, scores))
+    bound = model.compute()["roc_auc_max_error"]
+    return (
+        "roc_auc",
+        f"{bound:.1e}",
+        f"constructed: negatives flood the positives' bin (error {error:.0e})",
+    )
+
+
 def main():
     header = [
         "stream",

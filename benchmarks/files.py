@@ -49,7 +49,8 @@ def main():
         del rows, events
         ours, tenfold = evaluate(parquet), evaluate(*[parquet] * 10, repeats=1)
         polars = python(
-            "import polars, polars_ds; polars.scan_parquet(path).select(polars_ds.query_roc_auc('label', 'score')).collect()",
+            "import polars, polars_ds; "
+            "polars.scan_parquet(path).select(polars_ds.query_roc_auc('label', 'score')).collect()",
             parquet,
         )
         scan = python(

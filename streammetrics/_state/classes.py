@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import kernels
 from .arrays import Array, as_array, brief
 from .batch import Batch
 from .categories import Categories, Label, as_label, plain
@@ -51,7 +52,7 @@ class Classes:
         """The column of each kept row's label, or -1 where it is missing. Others are refused."""
         codes = batch.aligned(values.codes, name)
         is_plain = self.are_numbered and values.names is None and codes.dtype.kind in "iu"
-        if is_plain and (not len(codes) or (codes.min() >= 0 and codes.max() < len(self))):
+        if is_plain and kernels.all_within(codes, 0, len(self) - 1):
             return codes.astype(np.int32)
         codes, names = Categories(codes, values.names).named(name)
         found = np.array([-1 if label is None else self._find(label) for label in names], np.int32)

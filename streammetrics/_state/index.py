@@ -21,13 +21,14 @@ class Index:
             table.weights, spans, gaps, level, most_weight, most_of_top, leaves, below, self._reach
         )
         leaves = leaves[:size]
-        # Root cells as wide as plain bins, unless much of the weight lies in finer ones.
-        finer = finer_weight > below[size] / 16
+        # Root cells as wide as plain bins, unless much of the weight lies in finer ones. Then
+        # the root leaves out more of the tails, to close in on a cluster.
+        root_plan = (0, 1 / 16) if finer_weight > below[size] / 16 else (level - 1, 1 / 1024)
         self._root = np.empty(5, np.int64)
         nodes = np.empty((len(leaves), 4), np.int64)
         cells = np.zeros(12 * len(leaves) + 2048, np.int32)
         node_count, cell_count = kernels.build_index(
-            table.ranges, leaves, below, 0 if finer else level - 1, self._root, nodes, cells
+            table.ranges, leaves, below, *root_plan, self._root, nodes, cells
         )
         self._nodes, self._cells = nodes[:node_count].copy(), cells[:cell_count].copy()
 

@@ -1,5 +1,6 @@
 """The `monitor` command's loop: read standard input, serve metrics and save the state."""
 
+import gc
 import os
 import queue
 import signal
@@ -60,6 +61,8 @@ class Monitor:
         for stop in signal.SIGTERM, signal.SIGINT:
             signal.signal(stop, self._stop)
         warm_up()
+        gc.freeze()  # or collecting would scan Numba's objects for half of all the time
+        gc.set_threshold(100_000)
         try:
             server, _ = start_http_server(port, "127.0.0.1", self._registry)
         except OSError as error:

@@ -149,6 +149,9 @@ class Reader:
                 nothing,
                 None,
             )
+        if column.role == "label" and kind == "VARCHAR":  # numbers are far cheaper to pass on
+            value = f"(CASE {cell} WHEN '0' THEN 0 WHEN '1' THEN 1 END)::TINYINT"
+            return value, f"CASE WHEN {value} IS NULL THEN {cell} END", None
         if column.role != "number" or kind == "FLOAT":
             return cell, nothing, None
         decimal, text = self.decimal, cell
@@ -191,6 +194,8 @@ class Reader:
         if column.role == "id":
             return values
         if column.role in ("label", "key"):
+            if unread.null_count < len(unread):
+                values = unread.fill_null(values.cast(unread.type))
             found = as_categories(values, column.name)
             if column.role == "label" and found.names is None:
                 return found

@@ -126,11 +126,13 @@ def find_leaves(
 
 
 @helper
-def _window(ranges: Array, leaves: Array, below: Array, first: int, stop: int) -> tuple[int, int]:
+def _window(
+    ranges: Array, leaves: Array, below: Array, first: int, stop: int, tail_share: float
+) -> tuple[int, int]:
     """The keys around all but the faint tails of some leaves."""
     if first == stop:
         return 0, 0
-    tail = (below[stop] - below[first]) / 1024
+    tail = (below[stop] - below[first]) * tail_share
     start, end = first, stop - 1
     while start < end and below[start + 1] - below[first] < tail:
         start += 1
@@ -145,6 +147,7 @@ def build_index(
     leaves: Array,
     below: Array,
     least_shift: int,
+    tail_share: float,
     root_row: Array,
     nodes: Array,
     cells: Array,
@@ -157,8 +160,8 @@ def build_index(
     positive_start = negative_stop
     if positive_start < size and ranges[leaves[positive_start], 0] == 0:
         positive_start += 1  # zero lies a thousand powers of two from any usual score
-    a, b = _window(ranges, leaves, below, 0, negative_stop)
-    c, d = _window(ranges, leaves, below, positive_start, size)
+    a, b = _window(ranges, leaves, below, 0, negative_stop, tail_share)
+    c, d = _window(ranges, leaves, below, positive_start, size, tail_share)
     shift = max(least_shift, 1)
     while (b >> shift) - (a >> shift) + (d >> shift) - (c >> shift) > 4 * size + 256:
         shift += 1
