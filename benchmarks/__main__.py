@@ -1,7 +1,6 @@
 """Run the named suites, or all, with nothing else busy: `python -m benchmarks binary files`."""
 
 import importlib
-import os
 import sys
 import warnings
 
@@ -19,7 +18,6 @@ SUITES = [
 ]
 
 if __name__ == "__main__":
-    os.environ["KERAS_BACKEND"] = "torch"
     warnings.simplefilter("ignore")
     for suite in sys.argv[1:] or SUITES:
         print(f"\n## {suite.capitalize()}\n\n`make bench SUITES={suite}`", flush=True)

@@ -124,22 +124,15 @@ def searched(trials=150, rows=300_000):
 
 
 def constructed(rows=1_000_000):
-    """Nearly all positives share one light bin, and only later do negatives crowd into it."""
-    rng = np.random.default_rng(0)
-    y = np.arange(2 * rows) < 400
-    scores = np.where(
-        y | (np.arange(2 * rows) >= rows),
-        0.3 + 1e-7 * (rng.standard_normal(2 * rows) + y),
-        rng.random(2 * rows),
-    )
-    model = fed(sm.BinaryMetrics(), batches(20_000, y, scores))
+    """5% of the positives share a light bin. After a save and load, negatives flood that bin."""
+    rng, row = np.random.default_rng(0), np.arange(2 * rows)
+    y, cluster = row < 10_000, 0.3 + 1e-7 * (rng.standard_normal(2 * rows) + (row < rows))
+    scores = np.where((row < 500) | (row >= rows), cluster, rng.random(2 * rows))
+    saved = fed(sm.BinaryMetrics(), batches(20_000, y[:rows], scores[:rows])).to_bytes()
+    model = fed(sm.from_bytes(saved), batches(20_000, y[rows:], scores[rows:]))
     error = abs(model.roc_auc() - metrics.roc_auc_score(y, scores))
     bound = model.compute()["roc_auc_max_error"]
-    return (
-        "roc_auc",
-        f"{bound:.1e}",
-        f"constructed: negatives flood the positives' bin (error {error:.0e})",
-    )
+    return "roc_auc", f"{bound:.1e}", f"a constructed flood after a reload, with error {error:.0e}"
 
 
 def main():
@@ -158,7 +151,7 @@ def main():
     table(
         "The widest bounds in a search of 150 random streams",
         ["metric", "bound", "stream"],
-        searched(),
+        [*searched(), constructed()],
     )
 
     def pace(name, rows=16_000_000):

@@ -19,7 +19,7 @@ QUESTIONS = {
     "DeLong's interval": lambda m: m.confidence_interval("roc_auc"),
     "Wilson's interval": lambda m: m.confidence_interval("recall"),
 }
-COVERED = ("roc_auc", "precision", "recall", "f1", "average_precision", "log_loss")
+COVERED = ("roc_auc", "precision", "recall", "f1", "average_precision")
 
 
 def exact_placements(y, scores):

@@ -48,7 +48,7 @@ def on_spark(folder, aucs):
     settings = {
         "spark.driver.memory": "6g",
         "spark.ui.enabled": "false",
-        "spark.log.level": "ERROR",
+        "spark.ui.showConsoleProgress": "false",
     }
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as spark:
         frame, evaluator = (

@@ -94,7 +94,7 @@ def races(title, rows):
     def cells(case, ours, peers, wanted):
         name = min(peers, key=peers.get)
         ratio = peers[name] / ours
-        target = f"{wanted:.2g}x, {verdict(case, ratio >= wanted)}"
+        target = f"{shown(wanted, '')}x, {verdict(case, ratio >= wanted)}"
         return (
             case,
             shown(ours, "s"),

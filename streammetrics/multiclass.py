@@ -19,7 +19,7 @@ from ._state.batch import Backlog, Batch, omits_missing
 from ._state.categories import Label, as_label
 from ._state.class_rows import ClassRule
 from ._state.classes import Classes
-from ._state.columns import ScoreColumns
+from ._state.columns import MOST_COLUMNS, ScoreColumns
 from ._state.storage import require, stored_count, stored_flag
 from ._state.tallies import ExactSum, Tally
 from .accumulator import Results
@@ -65,6 +65,8 @@ class MulticlassMetrics(PerClassMetrics, kind="multiclass"):
         if max_bins == "auto":
             max_bins = min(max(2**20 // width, 1024), 16384) * (width <= _MOST_CLASSES_WITH_CURVES)
         self._max_bins = 0 if max_bins == 0 else options.bin_budget(max_bins)
+        if self._max_bins != 0 and width > MOST_COLUMNS:
+            raise ValueError(f"curves are kept for up to {MOST_COLUMNS} classes; pass max_bins=0")
         self._one_class = BinaryMetrics(thresholds=(), max_bins=self._max_bins or None)
         self._rule = ClassRule(
             self._classes,

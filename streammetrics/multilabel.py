@@ -16,13 +16,11 @@ from ._state.batch import Batch, Grouping
 from ._state.binary_rows import binary_batch
 from ._state.categories import Label, as_categories
 from ._state.classes import Classes
-from ._state.columns import SKIP, ScoreColumns
+from ._state.columns import MOST_COLUMNS, SKIP, ScoreColumns
 from ._state.storage import require, stored_count, stored_weight
 from .accumulator import Results
 from .binary import BinaryMetrics
 from .per_class import PerClassMetrics
-
-_MOST_LABELS = 1 << 16
 
 
 class MultilabelMetrics(PerClassMetrics, kind="multilabel"):
@@ -35,7 +33,7 @@ class MultilabelMetrics(PerClassMetrics, kind="multilabel"):
     """
 
     def __init__(self, labels: int | Sequence[Label] | Array, **binary_options: Any) -> None:
-        self._classes = Classes(labels, "labels", least=1, most=_MOST_LABELS)
+        self._classes = Classes(labels, "labels", least=1, most=MOST_COLUMNS)
         self._one_class = BinaryMetrics(**binary_options)
         self._cut = (self._one_class._thresholds or self._one_class._edges.tolist() or [math.nan])[
             0

@@ -59,3 +59,13 @@ def test_the_best_threshold_can_lie_inside_a_late_cluster():
     found = metrics.f1_score(y, scores >= m.best_threshold("f1"))
     exact = binary(y, scores, max_bins=None)
     assert found == pytest.approx(exact.f1(exact.best_threshold("f1")), abs=3e-3)
+
+
+def test_a_rare_class_keeps_its_detail_for_a_later_flood_of_the_other():
+    rng, rows = np.random.default_rng(0), np.arange(2_000_000)
+    y = rows < 400
+    cluster = 0.3 + 1e-7 * (rng.standard_normal(len(y)) + y)
+    scores = np.where(y | (rows >= 1_000_000), cluster, rng.random(len(y)))
+    m = sm.from_bytes(in_batches(y, scores, rows[:1_000_000]).to_bytes())
+    m.update(y[1_000_000:], scores[1_000_000:])
+    assert m.roc_auc() == pytest.approx(metrics.roc_auc_score(y, scores), abs=1e-3)

@@ -12,6 +12,7 @@ from .sketch import Sketch
 from .storage import require, stored_flag
 from .threads import in_parts
 
+MOST_COLUMNS = 1 << 16
 SKIP = 2  # in a matrix of flags, a cell that counts for neither side
 
 _STAGE_BYTES, _MOST_STAGED_ROWS = 32 << 20, 1 << 16

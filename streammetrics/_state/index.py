@@ -1,5 +1,7 @@
 """The fast way into a table, for rows whose score lies within a bin that it already has."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from . import kernels
@@ -7,18 +9,21 @@ from .arrays import Array
 from .table import Shape, Table
 from .threads import in_parts
 
+if TYPE_CHECKING:
+    from .kernels.keys import Limits
+
 
 class Index:
     """Finds the bins that have no finer bins under them. It lasts until the next fit."""
 
     __slots__ = ("_cells", "_nodes", "_reach", "_root")
 
-    def __init__(self, table: Table, shape: Shape, most_weight: float, most_of_top: float) -> None:
+    def __init__(self, table: Table, shape: Shape, limits: "Limits") -> None:
         level, spans, gaps = shape
         leaves, below = np.empty(table.size, np.int64), np.empty(table.size + 1)
         self._reach = np.zeros(table.size, np.uint8)
         size, finer_weight = kernels.find_leaves(
-            table.weights, spans, gaps, level, most_weight, most_of_top, leaves, below, self._reach
+            table.weights, spans, gaps, level, limits, leaves, below, self._reach
         )
         leaves = leaves[:size]
         # Root cells as wide as plain bins, unless much of the weight lies in finer ones. Then

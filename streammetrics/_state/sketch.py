@@ -4,6 +4,7 @@ Rows within the range of a bin are counted through the index. All others wait, a
 sorted and joined to the table just as another sketch would be. docs/architecture.md has more.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +21,10 @@ from .table import EMPTY, Shape, Table
 # Each of these is divided by max_bins.
 _MOST_SHARE = 16  # a bin's share of all weight, which limits the doubt in ROC AUC
 _MOST_OF_TOP = 128  # its share of the weight from it up, which limits that in average precision
+_MOST_OF_CLASS = 64  # its share of one class, in case the other crowds into it later
 _CROWDED_SHARE = 64  # the share past which a plain bin is not shown without its detail
 
+_FEWEST_OF_CLASS = 2048  # a smaller class counts as this large, or each row would need a bin
 _SHORTEST_PASS, _LONGEST_PASS = 1 << 16, 1 << 21
 _MOST_WAITING_PIECES = 64
 
@@ -37,6 +40,7 @@ class Sketch:
         "_looseness",
         "_pass_length",
         "_positive_rows",
+        "_positive_weight",
         "_rows",
         "_table",
         "_waiting",
@@ -57,7 +61,7 @@ class Sketch:
         self._bins: Bins | None = None
         self._waiting: list[Piece] = []
         self._waiting_rows = self._rows = self._positive_rows = 0
-        self._weight = 0.0
+        self._weight = self._positive_weight = 0.0
         self._weighted = False
         self._looseness = 1.0  # how far the limits on a bin's weight gave way to the budget
         self._pass_length = _SHORTEST_PASS
@@ -104,6 +108,7 @@ class Sketch:
             self._rows += other._rows
             self._positive_rows += other._positive_rows
             self._weight += other._weight
+            self._positive_weight += other._positive_weight
             self._weighted |= other._weighted
         if len(tables) == 1:
             self._table, self._looseness = tables[0], others[0]._looseness
@@ -155,6 +160,7 @@ class Sketch:
             require(weighted or abs(class_rows - weight) <= 1e-9 * weight, "rows and bins differ")
         self._table, self._rows, self._positive_rows = table, rows, positive_rows
         self._weight, self._weighted = float(negative + positive), weighted
+        self._positive_weight = float(positive)
 
     def _check(self, table: Table) -> None:
         if not table.size:
@@ -181,10 +187,13 @@ class Sketch:
             ranges, ends = self._table.ranges, (scores[0], scores[rows // 2], scores[-1])
             worth_counting = min(ends) <= ranges[-1, 1] and max(ends) >= ranges[0, 0]
         self._rows += rows
-        self._positive_rows += int(np.count_nonzero(flags))
-        self._weight += rows if weights is None else float(weights.sum(dtype=np.float64))
-        if weights is not None and not self._weighted:
-            self._weighted = bool((weights != 1).any())
+        self._positive_rows += (positives := int(np.count_nonzero(flags)))
+        total, positive, is_weighted = (
+            (rows, positives, False) if weights is None else kernels.sum_weights(weights, flags)
+        )
+        self._weight += total
+        self._positive_weight += positive
+        self._weighted |= is_weighted
         if not worth_counting:
             self._defer(scores.copy(), flags.copy(), None if weights is None else weights.copy())
             return
@@ -201,13 +210,13 @@ class Sketch:
         """Count the rows that have a bin; return the others, and whether a bin was too heavy."""
         table = self._table
         if self._index is None:
-            self._index = Index(table, self._shape(table), *self._limits(self._looseness))
+            self._index = Index(table, self._shape(table), self._limits(self._looseness))
         added, missed = self._index.count(table.ranges, scores, flags, weights)
         # Twice the limits of a fit, and a few rows more, so that chance alone seldom splits a bin.
-        most_weight, most_of_top = self._limits(2 * self._looseness)
+        limits = self._limits(2 * self._looseness)
         grace = 8 * self._weight / self._rows
         flat = added.ranges.ravel(), table.weights.ravel(), added.weights.ravel()
-        first, stop = kernels.add_counts(*flat, most_weight, most_of_top, grace)
+        first, stop = kernels.add_counts(*flat, limits, grace)
         self._table = added
         if first < stop:  # take those bins' new rows back; the fit gives them finer bins
             again = (scores >= added.ranges[first, 0]) & (scores <= added.ranges[stop - 1, 1])
@@ -264,14 +273,23 @@ class Sketch:
             return table
         self._looseness = 1.0
         while True:
-            fitted = table.collapsed(shape, *self._limits(self._looseness))
+            fitted = table.collapsed(shape, self._limits(self._looseness))
             if fitted.size <= self._budget(table):
                 return fitted
             self._looseness *= 2
 
-    def _limits(self, looseness: float) -> tuple[float, float]:
+    def _limits(self, looseness: float) -> tuple[float, float, float, float]:
         scale = looseness / (self.max_bins or 1)
-        return _MOST_SHARE * scale * self._weight, _MOST_OF_TOP * scale
+        negative, positive = (
+            _MOST_OF_CLASS * scale * weight * max(1, _FEWEST_OF_CLASS / rows)
+            if rows and weight > 0
+            else math.inf
+            for weight, rows in (
+                (self._weight - self._positive_weight, self._rows - self._positive_rows),
+                (self._positive_weight, self._positive_rows),
+            )
+        )
+        return _MOST_SHARE * scale * self._weight, negative, positive, _MOST_OF_TOP * scale
 
     def _budget(self, table: Table) -> int:
         return 2 * self.max_bins + len(self.edges) if self.max_bins else table.size

@@ -1,12 +1,15 @@
 """An immutable table of bins, and the operations that make one from others."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from . import kernels
 from .arrays import Array
+
+if TYPE_CHECKING:
+    from .kernels.keys import Limits
 
 
 class Shape(NamedTuple):
@@ -67,14 +70,10 @@ class Table(NamedTuple):
         level = kernels.measure(self.ranges.ravel(), edges, max_bins or self.size, spans, gaps)
         return Shape(level, spans, gaps)
 
-    def collapsed(
-        self, shape: Shape, most_weight: float = math.inf, most_of_top: float = math.inf
-    ) -> "Table":
+    def collapsed(self, shape: Shape, limits: "Limits" = (math.inf,) * 4) -> "Table":
         """Merge bins up to the table's level, but not into one heavier than the limits."""
         out = Table.blank(self.size)
-        start = kernels.collapse(
-            *self, shape.spans, shape.gaps, shape.level, most_weight, most_of_top, *out
-        )
+        start = kernels.collapse(*self, shape.spans, shape.gaps, shape.level, limits, *out)
         return out.part(start, self.size)
 
 

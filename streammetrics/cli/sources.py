@@ -110,7 +110,7 @@ def opened(
         elif "\0" in text:
             raise ValueError(
                 "it is not Parquet or UTF-8 text; for UTF-16 pass --encoding utf-16, "
-                "and save a workbook as CSV"
+                "unpack an archive, and save a workbook as CSV"
             )
         elif re.match(r'\s*\[?\s*\{\s*["}]', text):
             source = _json(engine, _address(path), wanted)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from .compiler import helper, kernel, summing_kernel
-from .keys import EDGE, folded, height, ordinal
+from .keys import EDGE, Limits, folded, height, is_heavy, ordinal
 
 Root = tuple[int, int, int, int, int]  # the shift, then the ends of the two windows
 
@@ -96,8 +96,7 @@ def find_leaves(
     spans: Array,
     gaps: Array,
     level: int,
-    most_weight: float,
-    most_of_top: float,
+    limits: Limits,
     leaves: Array,
     below: Array,
     reach: Array,
@@ -109,10 +108,11 @@ def find_leaves(
     """
     top = 0.0
     for i in range(len(spans) - 1, -1, -1):
-        weight = weights[i, 0] + weights[i, 1]
-        top += weight
         is_free = (min(gaps[i], gaps[i + 1]) > level) & (max(gaps[i], gaps[i + 1]) < EDGE)
-        reach[i] = level * (is_free & (weight <= min(most_weight, most_of_top * top)))
+        reach[i] = level * (
+            is_free & (not is_heavy(weights[i, 0], weights[i, 1], top, limits, 0.0))
+        )
+        top += weights[i, 0] + weights[i, 1]
     size, total, finer = 0, 0.0, 0.0
     for i in range(len(spans)):
         if min(gaps[i], gaps[i + 1]) > spans[i]:
@@ -212,7 +212,7 @@ def build_index(
 
 @summing_kernel
 def add_counts(
-    ends: Array, weights: Array, counts: Array, most_weight: float, most_of_top: float, grace: float
+    ends: Array, weights: Array, counts: Array, limits: Limits, grace: float
 ) -> tuple[int, int]:
     """Add the flat `weights` to `counts`; return the run of bins in which some grew too heavy."""
     first, stop = len(counts) // 2, 0
@@ -221,22 +221,33 @@ def add_counts(
     for end in range(len(counts), 0, -256):
         start = max(end - 256, 0)
         old, new = weights[start:end], counts[start:end]
-        half_limit = (min(most_weight, most_of_top * top) + grace) / 2
+        half = (min(limits[0], limits[3] * top) + grace) / 2
+        most_negative, most_positive = min(half, limits[1] + grace), min(half, limits[2] + grace)
         run_weight, suspects = 0.0, 0
         for i in range(len(new)):
             new[i] += old[i]
             run_weight += new[i]
-            suspects += new[i] > half_limit
+            suspects += new[i] > (most_positive if i & 1 else most_negative)
         if suspects:
             above = top
             for i in range(end - 2, start - 1, -2):
-                weight = counts[i] + counts[i + 1]
-                above += weight
                 if (
-                    weight > min(most_weight, most_of_top * above) + grace
+                    is_heavy(counts[i], counts[i + 1], above, limits, grace)
                     and ends[i] < ends[i + 1]
                     and (counts[i] > weights[i] or counts[i + 1] > weights[i + 1])
                 ):
                     first, stop = i // 2, max(stop, i // 2 + 1)
+                above += counts[i] + counts[i + 1]
         top += run_weight
     return first, stop
+
+
+@summing_kernel
+def sum_weights(weights: Array, flags: Array) -> tuple[float, float, bool]:
+    """The weight of all rows and of the positives, and whether any weight is not 1."""
+    total, positive, others = 0.0, 0.0, 0
+    for i in range(len(weights)):
+        total += weights[i]
+        positive += weights[i] * flags[i]
+        others += weights[i] != 1
+    return total, positive, others > 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from .compiler import helper, kernel
-from .keys import EDGE, height
+from .keys import EDGE, Limits, height, is_heavy
 
 
 @kernel
@@ -148,15 +148,13 @@ def collapse(
     spans: Array,
     gaps: Array,
     level: int,
-    most_weight: float,
-    most_of_top: float,
+    limits: Limits,
     out_ranges: Array,
     out_weights: Array,
 ) -> int:
-    """Merge the bins under each highest node that is at most `level` high and light enough.
+    """Merge the bins under each highest node that is at most `level` high and not heavy.
 
-    Light enough is at most `most_weight`, and at most the share `most_of_top` of the weight from
-    that node up. The result fills the end of the output arrays; its start is returned.
+    The result fills the end of the output arrays; its start is returned.
     """
     stop = start_out = len(spans)
     above = 0.0
@@ -175,8 +173,7 @@ def collapse(
             low, high = min(low, ranges[at, 0]), max(high, ranges[at, 1])
             negative += weights[at, 0]
             positive += weights[at, 1]
-            weight = negative + positive
-            if weight > most_weight or weight > most_of_top * (above + weight):
+            if is_heavy(negative, positive, above, limits, 0.0):
                 break
             if gaps[at] > reach:  # the bins so far are all that some node holds
                 start, whole = i, (low, high, negative, positive)
@@ -192,8 +189,9 @@ def collapse(
 def is_crowded(ranges: Array, weights: Array, share: float, rows: float) -> bool:
     """Whether a table of plain bins is too coarse to stand without its detail.
 
-    It is if one mixed bin holds over `share` of the weight, if average precision could be off
-    by `share`, or if bins that tower over their neighbours leave a much smaller doubt.
+    It is if one mixed bin holds over `share` of the weight or 16 times that of one class, if
+    average precision could be off by `share`, or if bins that tower over their neighbours leave
+    a much smaller doubt.
     """
     negatives = positives = 0.0
     for i in range(len(weights)):
@@ -205,6 +203,8 @@ def is_crowded(ranges: Array, weights: Array, share: float, rows: float) -> bool
         n, p = weights[i, 0], weights[i, 1]
         if ranges[i, 0] < ranges[i, 1]:
             if n + p > share * total:
+                return True
+            if max(p - 16 * share * positives, n - 16 * share * negatives) > 32 * total / rows:
                 return True
             if p > 0 and n > 0:
                 doubt = p / positives * ((tp + p) / (top + p) - (tp + p) / (top + p + n))

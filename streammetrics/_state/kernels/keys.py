@@ -1,4 +1,4 @@
-"""Order-preserving integer keys for scores, and the binary tree that they span."""
+"""Order-preserving integer keys for scores, the binary tree that they span, and its limits."""
 
 import numpy as np
 
@@ -39,3 +39,15 @@ def folded(score: float) -> int:
 def height(a: float, b: float) -> int:
     """The least level at which two scores share a cell: 0 if they are equal, at most 65."""
     return 0 if a == b else 65 - leading_zeros(folded(a) ^ folded(b))
+
+
+# The most that a mixed bin may hold: in all, of negatives, of positives, and as a share of the
+# weight from it up.
+Limits = tuple[float, float, float, float]
+
+
+@helper
+def is_heavy(negative: float, positive: float, above: float, limits: Limits, grace: float) -> bool:
+    weight = negative + positive
+    most = min(limits[0], limits[3] * (above + weight))
+    return (weight > most + grace) | (negative > limits[1] + grace) | (positive > limits[2] + grace)
