@@ -47,7 +47,7 @@ def plot_roc(models: Models, ax: Any = None, *, log_fpr: bool = False) -> Any:
     _unit_square(ax, "False positive rate", "True positive rate")
     if log_fpr:
         ax.set(xlim=(least, 1), xscale="log")
-    return _with_legend(ax, entries, "upper left" if log_fpr else "lower right")
+    return _with_legend(ax, entries, "best" if log_fpr else "lower right")
 
 
 def plot_precision_recall(models: Models, ax: Any = None) -> Any:
@@ -56,6 +56,7 @@ def plot_precision_recall(models: Models, ax: Any = None) -> Any:
     entries = []
     for (name, model), style in zip(curves.items(), _styles(), strict=False):
         precision, recall, _ = model.precision_recall_curve()
+        precision[-1] = precision[-2:][0]  # the closing point (0, 1) has no threshold behind it
         (line,) = ax.plot(recall, precision, drawstyle="steps-post", **{**style, "marker": None})
         point = model.break_even_point()
         (mark,) = ax.plot(

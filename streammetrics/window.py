@@ -160,14 +160,12 @@ class Window(Wrapper[Part], kind="window"):
         if pane is None:
             return False
         if self._by_rows:
-            is_event = columns and isinstance(columns[0], int | float | str)
-            if not (
-                is_event
-                and self._rows // self._step == self._newest
-                and pane._try_quickly(columns, keywords)
-            ):
+            y_true = columns[0] if columns else None
+            rows = y_true.size if type(y_true) is np.ndarray else 1
+            fits = self._rows + rows <= (self._newest + 1) * self._step
+            if not (fits and pane._try_quickly(columns, keywords)):
                 return False
-            self._rows += 1
+            self._rows += rows
             return True
         if type(moment) is float or type(moment) is int:
             is_inside = earliest <= moment <= latest

@@ -222,6 +222,7 @@ def test_an_ignored_cell_leaves_the_rest_of_its_row():
         ([[0, 1]], [[[0.2, 0.3, 0.5]] * 2], "class_axis"),
         ([0, 1], [[0.2, 0.3, 0.5], [2, -1, 0]], "row 1.*from_logits"),
         ([0, None], [0, 1], "missing"),
+        ([[0, 0, 1]], [[0.0, 0.0, 1.0]], "one-hot"),
     ],
 )
 def test_bad_rows_name_the_way_out(y, scores, message):

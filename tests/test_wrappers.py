@@ -186,15 +186,13 @@ def test_old_panes_fold_and_memory_stays_flat():
     assert max(sizes) - sizes[30] < 10
 
 
-@pytest.mark.parametrize("batch", [1, 7, 100])
-def test_windows_by_rows(batch):
+@pytest.mark.parametrize("form", [np.ndarray.tolist, np.asarray])
+@pytest.mark.parametrize("batch", [1, 3, 100])
+def test_windows_by_rows(batch, form):
     y, scores = np.arange(95) % 2, np.random.default_rng(0).random(95)
     m = window(30, step=10, keep=50)
     for start in range(0, 95, batch):
-        m.update(
-            y[start : start + batch].squeeze().tolist(),
-            scores[start : start + batch].squeeze().tolist(),
-        )
+        m.update(*(form(column[start : start + batch].squeeze()) for column in (y, scores)))
         m = sm.from_bytes(m.to_bytes()) if start % 5 == 0 else m
     assert list(m.panes()) == m.table()["start"] == [50, 60, 70, 80, 90]
     assert (m.current(), m.total(), m.late) == (binary(y[70:], scores[70:]), binary(y, scores), 0)

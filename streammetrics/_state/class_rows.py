@@ -58,6 +58,12 @@ class ClassRule(NamedTuple):
         axis = self.axis_of_classes(shape, score_shape)
         columns["truth"] = self.classes.columns(labels, batch, "y_true")
         if axis is None:
+            is_float = type(y_score) is not Categories and y_score.dtype.kind == "f"
+            if is_float and len(shape) == 2 and shape[1] == len(self.classes):
+                raise ValueError(
+                    f"y_true has shape {shape}, like the scores; if it is one-hot, pass "
+                    "y_true.argmax(axis=1), and for several labels a row use MultilabelMetrics"
+                )
             columns["predicted"] = self.classes.columns(
                 as_categories(y_score, "y_score"), batch, "y_score"
             )
