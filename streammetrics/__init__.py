@@ -14,7 +14,7 @@ _NAMES = {
     "_measures.paired_test": ["PairedTest"],
     "_state.devices": ["StagedBatchError"],
     "_state.storage": ["DamagedStateError"],
-    "accumulator": ["Accumulator", "from_bytes", "load"],
+    "accumulator": ["Accumulator"],
     "binary": ["BinaryMetrics"],
     "comparison": ["Comparison", "compare"],
     "grouped": ["Grouped"],
@@ -30,6 +30,7 @@ _NAMES = {
         "plot_roc",
     ],
     "reports": ["report"],
+    "stateful": ["from_bytes", "load"],
     "warming": ["warm_up"],
     "window": ["Window"],
 }

@@ -6,8 +6,6 @@ from ._measures.paired_test import PairedTest as PairedTest
 from ._state.devices import StagedBatchError as StagedBatchError
 from ._state.storage import DamagedStateError as DamagedStateError
 from .accumulator import Accumulator as Accumulator
-from .accumulator import from_bytes as from_bytes
-from .accumulator import load as load
 from .binary import BinaryMetrics as BinaryMetrics
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
@@ -22,6 +20,8 @@ from .plots import plot_history as plot_history
 from .plots import plot_precision_recall as plot_precision_recall
 from .plots import plot_roc as plot_roc
 from .reports import report as report
+from .stateful import from_bytes as from_bytes
+from .stateful import load as load
 from .warming import warm_up as warm_up
 from .window import Window as Window
 

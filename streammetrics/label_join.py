@@ -14,8 +14,9 @@ from ._state.categories import Label, as_label
 from ._state.group_keys import Key
 from ._state.held import HeldRows, read_ids
 from ._state.storage import require, stored_count
-from .accumulator import Accumulator, Results, Stateful
+from .accumulator import Accumulator, Results
 from .join_codec import Half, JoinCodec
+from .stateful import Stateful
 from .window import Window
 from .wrapper import Part, layers
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from ._measures.intervals import UNDEFINED, Interval
 from ._measures.paired_test import PairedTest
-from .accumulator import Accumulator, Stateful
+from .accumulator import Accumulator
 from .binary import BinaryMetrics
 from .grouped import Grouped
 from .label_join import LabelJoin
 from .paired import PairedMetrics
 from .per_class import PerClassMetrics
+from .stateful import Stateful
 from .window import Window
 from .wrapper import Wrapper
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .accumulator import Stateful, from_bytes
 from .binary import BinaryMetrics
 from .grouped import Grouped
 from .label_join import LabelJoin
 from .multiclass import MulticlassMetrics
 from .multilabel import MultilabelMetrics
 from .paired import PairedMetrics
+from .stateful import Stateful, from_bytes
 from .window import Window
 
 

@@ -66,6 +66,7 @@ def test_a_join_equals_a_naive_one(seed, default, in_order):
     done, counters = naive_join(events, default)
     assert m.current() == binary([label for label, _ in done], [score for _, score in done])
     assert m.counters() == {name: counters[name] for name in m.counters()}
+    assert m.counters() == {name: getattr(m, name) for name in m.counters()}
 
 
 @pytest.mark.parametrize("kind", KINDS)

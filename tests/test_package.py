@@ -25,6 +25,7 @@ LAYERS = [
         "paired",
         "per_class",
         "questions",
+        "stateful",
     },
     {"grouped", "join_codec", "label_join", "window", "wrapper"},
     {"integrations", "plots", "reports", "summary", "views", "warming"},

@@ -9,7 +9,7 @@ from support import ROOT, close, eventually, run_python
 
 import streammetrics as sm
 from streammetrics._state import storage
-from streammetrics.accumulator import KINDS
+from streammetrics.stateful import KINDS
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("v*/*.state"))
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, start_http_server
 
-from ..accumulator import Stateful, load
 from ..integrations.prometheus import Collector
 from ..label_join import LabelJoin
+from ..stateful import Stateful, load
 from ..warming import warm_up
 from .events import LONGEST_LINE, EventCounter
 from .wording import for_terminal

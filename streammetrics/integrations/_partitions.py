@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._state.arrays import as_array, brief
-from ..accumulator import Accumulator, from_bytes
+from ..accumulator import Accumulator
+from ..stateful import from_bytes
 
 Columns = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
 

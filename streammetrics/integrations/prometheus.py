@@ -9,11 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector as BaseCollector
 
 from .._measures.catalog import title
-from ..accumulator import Accumulator, Stateful
+from ..accumulator import Accumulator
 from ..binary import BinaryMetrics
 from ..grouped import Grouped
 from ..label_join import LabelJoin
 from ..paired import PairedMetrics
+from ..stateful import Stateful
 from ..window import Window
 
 Sample = tuple[str, str, dict[str, str], float]  # name, help, labels, value
