@@ -149,7 +149,7 @@ def main():
     ]
     table("Streams", header, rows())
     table(
-        "The widest bounds in a search of 150 random streams",
+        "The widest bounds of 150 random streams, and a constructed one",
         ["metric", "bound", "stream"],
         [*searched(), constructed()],
     )

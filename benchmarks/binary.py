@@ -76,11 +76,9 @@ def footprint():
         )
         yield f"saved size after {name} rows", len(read(given).to_bytes()), 6e5, "B"
     yield "memory with one row", memory(other.copy)[0], 5e3, "B"
-    ours, numpy = (
-        process([sys.executable, "-c", f"import {name}"], 9).seconds
-        for name in ("streammetrics", "numpy")
-    )
-    yield "import, in times `import numpy`", ours / numpy, 1.5, ""
+    imports = "from streammetrics import BinaryMetrics", "import numpy"
+    ours, numpy = (process([sys.executable, "-c", code], 9).seconds for code in imports)
+    yield "importing `BinaryMetrics`, in times `import numpy`", ours / numpy, 1.5, ""
     first = "import time, numpy as np, streammetrics as sm; s = np.random.rand(10**6); "
     first += "t = time.time(); sm.BinaryMetrics().update(s > 0.5, s); print(time.time() - t)"
     with tempfile.TemporaryDirectory() as cache:
@@ -107,7 +105,7 @@ def main():
         "Against the fastest peer",
         (
             (
-                f"{size:,} rows a call",
+                f"{size:,} {'row' if size == 1 else 'rows'} a call",
                 found["streammetrics"][0],
                 {n: r[0] for n, r in found.items() if n not in ("streammetrics", *peers.FLOOR)},
                 ROWS_AND_TARGETS[size][1],
