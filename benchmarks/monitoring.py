@@ -57,12 +57,16 @@ def window_batches(size, rows=16_000_000):
     )
 
 
-def events(rows=300_000):
+def events(a_second, rows=300_000):
     y, scores = stream(rows=rows)
     keys = np.random.default_rng(1).choice(list("ABCDEFGHIJ"), rows).tolist()
     given = list(
         zip(
-            y.tolist(), scores.tolist(), keys, (START + np.arange(rows) / 100).tolist(), strict=True
+            y.tolist(),
+            scores.tolist(),
+            keys,
+            (START + np.arange(rows) / a_second).tolist(),
+            strict=True,
         )
     )
 
@@ -79,7 +83,7 @@ def events(rows=300_000):
         return metric.get()
 
     return (
-        "one event into a window of groups",
+        f"one event into a window of 10 groups, {300 * a_second:,} a pane",
         seconds(ours) / rows,
         {"river's Rolling": seconds(rolling) / rows},
         1,
@@ -151,7 +155,7 @@ def hours(count):
 
 
 def main():
-    event = events()
+    event, sparse = events(100), events(1)
     races(
         "Speed",
         [by_group(20, 10), by_group(1000, 3), window_batches(1024), window_batches(65_536), event],
@@ -160,7 +164,7 @@ def main():
     limits(
         "Limits",
         [
-            (event[0], event[1], 5e-6, "s"),
+            (sparse[0], sparse[1], 5e-6, "s"),
             ("one joined row, integer ids", joining(numbers), 1e-6, "s"),
             ("one joined row, text ids", joining([f"payment-{n}" for n in numbers]), 1e-6, "s"),
             ("memory of a held row, integer id", held_row(int), 200, "B"),

@@ -121,7 +121,7 @@ class Accumulator(Stateful):
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
 
     def _headline(self) -> Results:
-        wanted = ("count", "accuracy", "f1", "roc_auc", "a_roc_auc", "b_roc_auc")
+        wanted = ("count", "accuracy", "f1", "roc_auc", "a_count", "a_roc_auc", "b_roc_auc")
         return {name: value for name, value in self.compute().items() if name in wanted}
 
     def _require_mergeable(self) -> None:

@@ -107,15 +107,17 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         key, names = keywords.pop("groups", _NOT_GIVEN), None
         if type(key) is dict:
             names, key = tuple(key), tuple(key.values())
-        elif type(key) is tuple:  # one key or a key for each row, depending on the rows
-            return False
+        elif type(key) is tuple and columns and type(columns[0]) is np.ndarray:
+            return False  # with a batch, a tuple is a key for each row
         try:
-            part = self._parts[key]
-        except (KeyError, TypeError):
+            if names != self._key_names or key not in self._numbers:
+                return False
+        except TypeError:  # a column of keys
             return False
         if self._backlog.rows:  # a window's rows must keep their order
             self._backlog.drain(self._route)
-        return names == self._key_names and part._try_quickly(columns, keywords)
+        part = self._parts.get(key)
+        return part is not None and part._try_quickly(columns, keywords)
 
     def _prepare(self, *columns: Any, groups: Any = _NOT_GIVEN, **keywords: Any) -> Batch:
         if groups is _NOT_GIVEN:

@@ -155,7 +155,7 @@ class Window(Wrapper[Part], kind="window"):
         return {**keywords, "timestamp": np.datetime64(times.now(), "us")}
 
     def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        """For rows that all fall in the newest pane."""
+        """For an event in any kept pane, or a small batch within the newest."""
         moment, (pane, earliest, latest) = keywords.pop("timestamp", None), self._open
         if pane is None:
             return False
@@ -168,10 +168,20 @@ class Window(Wrapper[Part], kind="window"):
             self._rows += rows
             return True
         if type(moment) is float or type(moment) is int:
-            is_inside = earliest <= moment <= latest
-        else:
-            is_inside = times.are_within(moment, columns, earliest, latest)
-        return is_inside and pane._try_quickly(columns, keywords)
+            if earliest <= moment <= latest:
+                return pane._try_quickly(columns, keywords)
+        elif times.are_within(moment, columns, earliest, latest):
+            return pane._try_quickly(columns, keywords)
+        if moment is not None and not isinstance(moment, float | int | str | dt.date | np.generic):
+            return False
+        try:
+            step = times.checked(moment) // self._step
+        except ValueError:  # the row may be one that is dropped unchecked
+            return False
+        if step not in self._parts:
+            return False
+        self._loose.add(step)
+        return self._parts[step]._try_quickly(columns, keywords)
 
     def _prepare(self, *columns: Any, timestamp: Any = None, **keywords: Any) -> Batch:
         batch = self._witness._prepare(*columns, **keywords)

@@ -97,3 +97,9 @@ def test_predictions_and_labels_on_separate_lines_are_joined(tmp_path):
         1,
         1,
     )
+
+
+def test_a_resumed_state_takes_its_labels_in_another_case(tmp_path):
+    for label in "ham", "HAM":
+        feed(tmp_path / "state", "--pos-label spam", {"y": label, "p": 0.1})
+    assert sm.load(tmp_path / "state").count == 2

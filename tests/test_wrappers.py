@@ -246,3 +246,11 @@ def test_small_batches_on_the_edges_of_panes_equal_one_batch(size):
             key = int(keys[rows[0]]) if len(set(keys[rows])) == 1 else keys[rows]
             m.update(y[rows], scores[rows], groups=key, timestamp=times[rows])
         assert m == filled(make(), y, scores, groups=keys, timestamp=times)
+
+
+def test_a_tuple_is_one_key_for_an_event_and_a_key_a_row_for_a_batch():
+    m = grouped()
+    for _ in range(3):
+        m.update(1, 0.5, groups=("a", "b"))
+        m.update(np.ones(2), np.ones(2), groups=("a", "b"))
+    assert {key: part.count for key, part in m.items()} == {"a": 3, "b": 3, ("a", "b"): 3}

@@ -282,7 +282,8 @@ def monitor(
         model = sm.LabelJoin(model, max_wait=max_wait, max_held=max_held)
     model = resumed(model, state)
     loop = Monitor(model, state, save_every, prefix, by[0] if by else "group")
-    read_label = cells.LabelReader([binary.pos_label])
+    negative = (model._target if max_wait else model)._negative  # as a resumed state spells it
+    read_label = cells.LabelReader([binary.pos_label, *filter(None, [negative])])
     loop.run(EventCounter(model, label, score, time, by, id, read_label, loop.skip), port)
 
 
