@@ -83,6 +83,22 @@ def test_compression_encodings_and_names(run, name, content, option):
     assert run(f"eval {name} {COLUMNS} --json {option}", {name: content}) == EXPECTED.compute()
 
 
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_a_compressed_file_that_was_cut_off_is_refused(run, suffix, compress):
+    y, scores = stream(rows=200_000)
+    packed = compress(pd.DataFrame({"label": y, "score": scores}).to_csv().encode())
+    name = f"a.csv.{suffix}"
+    assert name in run(f"eval {name} {COLUMNS} --missing omit", {name: packed[:-1000]}, fails=True)
+
+
 def test_standard_input_through_the_real_process():
     command = [sys.executable, "-m", "streammetrics", "eval", "-", *COLUMNS.split()]
     done = subprocess.run(command, input=CLEAN + "1,NA\n", capture_output=True, text=True)

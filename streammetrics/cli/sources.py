@@ -28,6 +28,7 @@ _UNPACKERS: dict[str, Any] = {
     ".xz": lzma.open,
     ".zst": pa.input_stream,
 }
+_UNPACKED_FIRST = (".bz2", ".xz", ".zst")  # DuckDB reads the last, but misses a cut-off end
 
 
 class File(NamedTuple):
@@ -130,7 +131,7 @@ def _unpacked(path: Path) -> Any:
 def _readable(name: str, encoding: str, copy: Path) -> Path:
     """The file itself, or a plain UTF-8 copy if DuckDB could not read it where it is."""
     path, is_utf8 = Path(name), encoding.lower().replace("-", "") == "utf8"
-    if name != "-" and path.is_file() and is_utf8 and path.suffix not in (".bz2", ".xz"):
+    if name != "-" and path.is_file() and is_utf8 and path.suffix not in _UNPACKED_FIRST:
         return path
     with sys.stdin.buffer if name == "-" else _unpacked(path) as stream:
         if is_utf8:
