@@ -19,7 +19,6 @@ from ._state.group_keys import (
     restore_keys,
     restore_names,
 )
-from ._state.storage import require
 from ._state.threads import in_parts
 from .accumulator import Results
 from .window import Window
@@ -49,7 +48,7 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         """The names of the key columns, if `groups` was a dict of them."""
         with self._lock:
             self._flush()
-            return self._key_names
+            return self._grouping.names if self._grouping else None
 
     def __getitem__(self, key: Key) -> Part:
         with self._lock:
@@ -101,7 +100,6 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         self._backlog = Backlog()
         self._keys: list[Key] = []  # those admitted, whose rows an outer layer may hold
         self._numbers: dict[Key, int] = {}  # their places in that list
-        self._key_names: tuple[str, ...] | None = None
 
     def _try_quickly(self, columns: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         key, names = keywords.pop("groups", _NOT_GIVEN), None
@@ -110,7 +108,7 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
         elif type(key) is tuple and columns and type(columns[0]) is np.ndarray:
             return False  # with a batch, a tuple is a key for each row
         try:
-            if names != self._key_names or key not in self._numbers:
+            if not self._grouping or names != self._grouping.names or key not in self._numbers:
                 return False
         except TypeError:  # a column of keys
             return False
@@ -150,7 +148,7 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
     def _note(self, names: tuple[str, ...] | None, new: list[Key]) -> None:
         self._numbers.update(zip(new, count(len(self._keys)), strict=False))
         self._keys += new
-        self._key_names, self._grouping = names, Grouping(names, self._keys)
+        self._grouping = Grouping(names, self._keys)
 
     def _add(self, batch: Batch) -> None:
         codes, (names, keys) = batch.columns["group"], batch.columns.pop("keys")
@@ -190,14 +188,13 @@ class Grouped(Wrapper[Part], Mapping[Key, Part], kind="grouped"):
     def _dump(self) -> dict[str, Any]:
         keys = sorted(self._parts, key=key_order)
         return {
-            "key_names": self._key_names if keys else None,
+            "key_names": self._grouping.names if self._grouping and keys else None,
             "keys": dump_keys(keys),
             "groups": [self._parts[key]._dumped() for key in keys],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         keys = restore_keys(state["keys"])
-        require(len(set(keys)) == len(keys), "a group is repeated")
         self._admit(None, Grouping(restore_names(state["key_names"], keys), keys))
         for key, saved in zip(keys, state["groups"], strict=True):
             self._restore_part(key, saved)

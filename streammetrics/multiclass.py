@@ -8,7 +8,7 @@ import numpy as np
 
 from ._measures import classes as measures
 from ._measures import intervals
-from ._measures.bounds import Bounds, widened
+from ._measures.bounds import Bounds
 from ._measures.calibration import log_losses
 from ._measures.classes import ClassConfusionMatrix
 from ._measures.confusion import Counts, ratio
@@ -24,11 +24,10 @@ from ._state.storage import require, stored_count, stored_flag
 from ._state.tallies import ExactSum, Tally
 from .accumulator import Results
 from .binary import BinaryMetrics
-from .per_class import PerClassMetrics
+from .per_class import AVERAGED, PerClassMetrics
 
 _MOST_CLASSES_WITH_CURVES = 2000
 _MOST_WAITING_ROWS = 1 << 15
-_AVERAGED = ("precision", "recall", "f1", "fbeta", "iou")
 _OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "kappa")
 
 
@@ -164,12 +163,12 @@ class MulticlassMetrics(PerClassMetrics, kind="multiclass"):
         return counts, counts.tp + counts.fp + counts.fn > 0
 
     def _count_bounds(self, name: str, average: str, **arguments: Any) -> Bounds:
-        if name in _AVERAGED:
+        if name in AVERAGED:
             arguments["average"] = average
         elif name not in (*_OVERALL, "log_loss", "top_k_accuracy"):
             raise ValueError(f"with several classes there is no metric {brief(name)}")
         value = getattr(self, name)(**arguments)
-        return widened(value, value, 0, -math.inf, math.inf)
+        return Bounds(value, value)
 
     def _require_scores(self, name: str) -> None:
         self._flush()

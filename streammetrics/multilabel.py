@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._measures import classes, confusion
+from ._measures import catalog, classes, confusion
 from ._measures.bounds import Bounds, widened
 from ._measures.confusion import Counts, ratio
 from ._measures.reading import Reading
-from ._state import kernels
+from ._state import kernels, options
 from ._state.arrays import Array, as_floats, brief, one_per_row
 from ._state.batch import Batch, Grouping
 from ._state.binary_rows import binary_batch
@@ -20,7 +20,7 @@ from ._state.columns import MOST_COLUMNS, SKIP, ScoreColumns
 from ._state.storage import require, stored_count, stored_weight
 from .accumulator import Results
 from .binary import BinaryMetrics
-from .per_class import PerClassMetrics
+from .per_class import AVERAGED, PerClassMetrics
 
 
 class MultilabelMetrics(PerClassMetrics, kind="multilabel"):
@@ -35,9 +35,9 @@ class MultilabelMetrics(PerClassMetrics, kind="multilabel"):
     def __init__(self, labels: int | Sequence[Label] | Array, **binary_options: Any) -> None:
         self._classes = Classes(labels, "labels", least=1, most=MOST_COLUMNS)
         self._one_class = BinaryMetrics(**binary_options)
-        self._cut = (self._one_class._thresholds or self._one_class._edges.tolist() or [math.nan])[
-            0
-        ]
+        self._cut = options.default_threshold(
+            self._one_class._thresholds, self._one_class._from_logits
+        )
         super().__init__()
 
     def update(self, y_true: Any, y_score: Any, *, sample_weight: Any = None) -> None:
@@ -84,13 +84,13 @@ class MultilabelMetrics(PerClassMetrics, kind="multilabel"):
             return Bounds(value := self.subset_accuracy(**arguments), value)
         if name == "hamming_loss":
             name, average = "error_rate", "micro"
-        elif name not in ("precision", "recall", "f1", "fbeta", "iou"):
+        elif name not in AVERAGED:
             raise ValueError(f"with several labels there is no metric {brief(name)}")
         classes.check_average(average)
         threshold = arguments.pop("threshold", None)
         # These metrics all rise with TP and fall with FP, and each label's support is known.
         ends = np.array([_extreme_counts(r, threshold) for r in self._each(self._readings())])
-        function = getattr(confusion, name)
+        function = catalog.METRICS[name].function
         covered = np.full(len(ends), ends.any())
         lower, upper = sorted(
             classes.averaged(lambda c: function(c, **arguments), Counts(*counts), average, covered)

@@ -21,6 +21,7 @@ from .binary import BinaryMetrics
 
 Average = str | None
 
+AVERAGED = ("precision", "recall", "f1", "fbeta", "iou")  # the count metrics that take an average
 _COUNT_METRICS = ("precision", "recall", "f1")
 _CURVE_METRICS = ("roc_auc", "average_precision")
 
@@ -117,9 +118,8 @@ class PerClassMetrics(Accumulator):
             if self._has_counts():
                 counts = self._class_counts(None)[0]
                 table["support"] = counts.tp + counts.fn
-                table |= {
-                    name: self._count_metric(name, None, None) for name in (*_COUNT_METRICS, "iou")
-                }
+                for name in *_COUNT_METRICS, "iou":
+                    table[name] = catalog.METRICS[name].function(counts)
             if self.has_curves:
                 table |= {name: self._curve_metric(name, None) for name in _CURVE_METRICS}
         return table
@@ -141,14 +141,17 @@ class PerClassMetrics(Accumulator):
 
     def _averaged_results(self) -> Results:
         """The macro averages for `compute`. The caller holds the lock."""
-        results: Results = {
-            name: self._count_metric(name, "macro", None) if self._has_counts() else math.nan
-            for name in _COUNT_METRICS
-        }
+        results: Results = dict.fromkeys(_COUNT_METRICS, math.nan)
+        if self._has_counts():
+            counts, covered = self._class_counts(None)
+            for name in _COUNT_METRICS:
+                results[name] = classes.averaged(
+                    catalog.METRICS[name].function, counts, "macro", covered
+                )
         readings = self._readings() if self.has_curves else []
         found = np.array(
             [
-                [(reading.value(name), *reading.bounds(name)) for name in _CURVE_METRICS]
+                [(value, *bounds) for value, bounds in map(reading.with_bounds, _CURVE_METRICS)]
                 for reading in self._each(readings)
             ]
         ).reshape(len(readings), len(_CURVE_METRICS), 3)

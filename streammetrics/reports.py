@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 import os
 import warnings
 from collections.abc import Callable
@@ -109,14 +108,14 @@ def _pictures(given: dict[str, Any], singles: dict[str, Any], pair_names: Any) -
         if isinstance(model, MulticlassMetrics):
             if len(model.classes) <= plots.MOST_CLASSES:
                 matrices[name] = model
-        elif isinstance(model, BinaryMetrics) and not math.isnan(model.compute()["threshold"]):
+        elif isinstance(model, BinaryMetrics) and model._reading().is_available("f1"):
             matrices[name] = model
     grids = [{name: model} for name, model in matrices.items()]
     if len(matrices) == 2 and all(isinstance(m, BinaryMetrics) for m in matrices.values()):
         grids = [matrices]
     curves = dict(list(curves.items())[: plots.MOST_CURVES])
     calibrated = {
-        name: model for name, model in curves.items() if "log_loss" in model.compute_all()
+        name: model for name, model in curves.items() if model._reading().is_available("log_loss")
     }
     timed = {name: model for name, model in given.items() if views.history(model)}
     metric = (

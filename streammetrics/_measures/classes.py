@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._state.arrays import Array
+from .._state.bins import running_total
 from .._state.categories import Label
 from .._state.tallies import Tally
 from .confusion import Counts, ratio, recall
@@ -68,10 +69,7 @@ class ClassConfusionMatrix:
 
 def sum_of_others(weights: Array) -> Array:
     """For each entry, the sum of all the others, without a subtraction that loses small ones."""
-    before, after = np.zeros((2, len(weights)))
-    np.cumsum(weights[:-1], out=before[1:])
-    np.cumsum(weights[:0:-1], out=after[-2::-1])
-    return np.asarray(before + after)
+    return np.asarray(running_total(weights)[:-1] + running_total(weights[::-1])[-2::-1])
 
 
 def accuracy(c: Counts) -> float:

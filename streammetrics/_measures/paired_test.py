@@ -63,8 +63,7 @@ def _variance(a: Ranking, b: Ranking, summary: PairSummary, of_positives: bool) 
 
 def _placed(r: Ranking, scores: Array, of_positives: bool) -> Array:
     """The share of the other class above each score, which is spread evenly within a bin."""
-    at = np.maximum(len(r.low) - np.searchsorted(r.low[::-1], scores, "right"), 0)
-    at = np.minimum(at, len(r.low) - 1)
+    at = np.minimum(len(r.low) - np.searchsorted(r.low[::-1], scores, "right"), len(r.low) - 1)
     high, above = r.high[at], r.fp if of_positives else r.tp
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
         depth = np.clip((high - scores) / (high - r.low[at]), 0, 1)

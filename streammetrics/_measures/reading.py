@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._state import options
 from .._state.bins import Bins
 from . import confusion, intervals, operating
 from .bounds import Bounds, max_error, widened
@@ -30,11 +31,9 @@ class Reading(NamedTuple):
     @property
     def default_threshold(self) -> float:
         """NaN if there is none."""
-        if self.declared is not None:
-            return self.declared[0] if self.declared else math.nan
-        if self.from_logits:
-            return 0.0
-        return 0.5 if self.bins.are_probabilities else math.nan
+        if self.declared is None and not (self.from_logits or self.bins.are_probabilities):
+            return math.nan
+        return options.default_threshold(self.declared, self.from_logits)
 
     def threshold(self, given: float | None) -> float:
         if given is not None:
@@ -97,11 +96,9 @@ class Reading(NamedTuple):
         function, direction = partial(metric.function, **arguments), metric.direction
         return operating.best_threshold(self.bins, lambda counts: direction * function(counts))
 
-    def with_max_error(self, name: str) -> tuple[float, float]:
+    def with_bounds(self, name: str) -> tuple[float, Bounds]:
         value = self.value(name)
-        return value, max_error(
-            value, Bounds(value, value) if self.bins.is_exact else self.bounds(name)
-        )
+        return value, Bounds(value, value) if self.bins.is_exact else self.bounds(name)
 
     def is_available(self, name: str) -> bool:
         """Whether the metric can be asked for with no arguments."""
@@ -125,7 +122,8 @@ class Reading(NamedTuple):
             if isinstance(metric, CountMetric):  # exact, as the default threshold is a bin edge
                 results[name] = float(metric.function(counts)) if counts else math.nan
             else:
-                results[name], results[f"{name}_max_error"] = self.with_max_error(name)
+                value, bounds = self.with_bounds(name)
+                results[name], results[f"{name}_max_error"] = value, max_error(value, bounds)
         return results
 
     def completed(self, name: str, metric: ScoreMetric, given: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import itertools
 import numbers
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,11 +135,18 @@ def factorize(flat: Array) -> tuple[Array, Array]:
         slots = min(slots * 32, 2 << len(flat).bit_length())
 
 
-def with_plain_names(codes: Array, values: list[Any]) -> Categories:
-    if len(set(values)) == len(values) and set(map(type, values)) <= {int, str}:
+def are_plain(values: list[Any]) -> bool:
+    return set(map(type, values)) <= {int, str}
+
+
+def with_plain_names(
+    codes: Array, values: list[Any], as_name: Callable[[Any], Any] = plain
+) -> Categories:
+    """Codes for `values`, shared by those to which `as_name` gives the same name."""
+    if are_plain(values) and len(set(values)) == len(values):
         return Categories(codes, values)
     numbered: dict[Any, int] = {}
-    recode = [numbered.setdefault(plain(value), len(numbered)) for value in values]
+    recode = [numbered.setdefault(as_name(value), len(numbered)) for value in values]
     if len(numbered) < len(values):  # such as NaN beside None, or -0.0 beside 0.0
         codes = np.array(recode, np.int32)[codes]
     return Categories(codes, list(numbered))

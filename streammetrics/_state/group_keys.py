@@ -9,7 +9,15 @@ import numpy as np
 
 from .arrays import Array, brief, is_tensor
 from .batch import Batch, Grouping
-from .categories import Categories, as_categories, encode, factorize, plain
+from .categories import (
+    Categories,
+    are_plain,
+    as_categories,
+    encode,
+    factorize,
+    plain,
+    with_plain_names,
+)
 from .storage import require
 
 Key = Any  # None, a number, text, a date, a datetime, or a tuple of those
@@ -79,13 +87,7 @@ def _in_use(column: Categories, batch: Batch) -> tuple[Array, list[Key]]:
     values = found or []
     if column.names is not None:
         values = [column.names[code] for code in values]
-    if are_plain(values):
-        return codes, values
-    numbered: dict[Key, int] = {}
-    recode = [numbered.setdefault(as_key(value), len(numbered)) for value in values]
-    return np.array(recode, np.int32)[codes] if len(numbered) < len(values) else codes, list(
-        numbered
-    )
+    return with_plain_names(codes, values, as_key).named("groups")
 
 
 def _combined(columns: list[tuple[Any, list[Key]]]) -> tuple[Any, list[Key]]:
@@ -132,10 +134,6 @@ def restore_names(saved: Any, keys: list[Key]) -> tuple[str, ...] | None:
         "a key does not fit its columns",
     )
     return tuple(map(str.__str__, saved))
-
-
-def are_plain(keys: list[Any]) -> bool:
-    return set(map(type, keys)) <= {int, str}
 
 
 def _dump_key(key: Key) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, as_array, brief
-from .group_keys import Key, are_plain, as_key, dump_keys, restore_keys
+from .categories import are_plain
+from .group_keys import Key, as_key, dump_keys, restore_keys
 from .storage import require
 
 NEVER = np.iinfo(np.int64).min  # the time of a prediction or label that has not come

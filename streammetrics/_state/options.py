@@ -1,5 +1,6 @@
 """Checks of constructor arguments that several accumulators share."""
 
+import math
 import operator
 from typing import Any
 
@@ -43,8 +44,17 @@ def declared_thresholds(thresholds: Any) -> tuple[float, ...] | None:
     return (*values[:1], *sorted(set(values) - set(values[:1])))
 
 
+def default_threshold(thresholds: tuple[float, ...] | None, from_logits: bool) -> float:
+    """NaN if an empty list was declared."""
+    if thresholds is None:
+        return 0.0 if from_logits else 0.5
+    return thresholds[0] if thresholds else math.nan
+
+
 def bin_edges(thresholds: tuple[float, ...] | None, from_logits: bool) -> Array:
     """Each threshold as float64 and as float32, since either may turn out to be the cut."""
-    wide = np.array([0.0 if from_logits else 0.5] if thresholds is None else thresholds, np.float64)
+    wide = np.array(
+        [default_threshold(None, from_logits)] if thresholds is None else thresholds, np.float64
+    )
     with np.errstate(over="ignore"):
         return np.sort(np.concatenate([wide, wide.astype(np.float32)]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import kernels
 from .arrays import Array
-from .storage import require, stored_array, stored_count
+from .storage import require, require_weights, stored_array, stored_count
 
 _TOP_LEVEL = 64
 _PASS_LENGTH = 1 << 18
@@ -110,8 +110,9 @@ class PairSummary(NamedTuple):
         require(not self.max_bins or len(grid.a) <= 2 * self.max_bins, "there are too many cells")
         for pairs, apart_at in (grid, level), (sample, 0):
             require(not np.isnan(pairs).any(), "a score is NaN")
-            require(((pairs.weights > 0) & (pairs.weights < 1e150)).all(), "a weight is invalid")
+            require_weights(pairs.weights)
             require(len(np.unique(pairs.cells(apart_at))) == len(pairs.a), "a cell is repeated")
-            require((pairs.cells(0)[1:] > pairs.cells(0)[:-1]).all(), "pairs are out of order")
+            hashes = pairs.cells(0)
+            require((hashes[1:] > hashes[:-1]).all(), "pairs are out of order")
         require(np.isin(sample.cells(level), grid.cells(level)).all(), "a pair has no cell")
         return PairSummary(self.max_bins, level, grid, sample)

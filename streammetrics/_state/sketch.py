@@ -15,7 +15,7 @@ from .arrays import Array
 from .bins import Bins
 from .inbox import CAPACITY, SMALL, Inbox
 from .index import Index
-from .storage import require, stored_array, stored_count, stored_flag
+from .storage import MOST_STORED_WEIGHT, require, stored_array, stored_count, stored_flag
 from .table import EMPTY, Shape, Table
 
 # Each of these is divided by max_bins.
@@ -167,7 +167,10 @@ class Sketch:
             return
         low, high = table.ranges.T
         require((low <= high).all(), "a bin ends before it starts")
-        require(table.weights.min() >= 0 and table.weights.max() < 1e150, "a weight is invalid")
+        require(
+            table.weights.min() >= 0 and table.weights.max() < MOST_STORED_WEIGHT,
+            "a weight is invalid",
+        )
         require((table.weights[:, 0] + table.weights[:, 1]).all(), "a bin is empty")
         require(self.max_bins or (low == high).all(), "an exact state has a mixed bin")
         require(table.size <= self._budget(table), "there are too many bins")

@@ -17,6 +17,7 @@ VERSION = 1
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, length of the header
 _CHECKSUM = struct.Struct("<I")
 _DTYPES = ("<f8", "<f4", "<i8", "<i4")
+MOST_STORED_WEIGHT = 1e150
 _MOST_ROWS = 10**30
 
 
@@ -35,8 +36,12 @@ def stored_count(value: Any) -> int:
 
 
 def stored_weight(value: Any) -> float:
-    require(type(value) is float and 0 <= value < 1e150, "a weight is invalid")
+    require(type(value) is float and 0 <= value < MOST_STORED_WEIGHT, "a weight is invalid")
     return float(value)
+
+
+def require_weights(weights: Array) -> None:
+    require(((weights > 0) & (weights < MOST_STORED_WEIGHT)).all(), "a weight is invalid")
 
 
 def stored_flag(value: Any) -> bool:

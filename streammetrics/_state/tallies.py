@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .storage import require, stored_array, stored_count, stored_weight
+from .storage import require, require_weights, stored_array, stored_count, stored_weight
 
 _UNIT, _HALF_BITS = 2.0**52, 29
 
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
             ((keys >= 0) & (keys < key_count)).all() and (np.diff(keys) > 0).all(),
             "a key is invalid",
         )
-        require(((weights > 0) & (weights < 1e150)).all(), "a weight is invalid")
+        require_weights(weights)
         return cls(keys, weights)
 
 

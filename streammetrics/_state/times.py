@@ -132,8 +132,6 @@ def are_within(timestamp: Any, columns: tuple[Any, ...], earliest: float, latest
     """A quick check of the times of some rows against epoch seconds. False if it is in doubt."""
     if timestamp is None:
         return earliest <= time.time() <= latest
-    if isinstance(timestamp, dt.datetime | np.number) and timestamp == timestamp:
-        return earliest <= instant(timestamp, "timestamp") / SECOND <= latest
     is_numeric = (
         type(timestamp) is np.ndarray and timestamp.ndim == 1 and timestamp.dtype in _SECONDS_TYPES
     )

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import streammetrics as sm
 
 from .. import views
+from .._measures.catalog import title
 from .._state import times
 from . import cells
 
@@ -172,9 +173,7 @@ def show(
     _check_outputs([report], [state])
     model, facts = _load(state), {}
     if isinstance(model, sm.LabelJoin):
-        facts = {
-            name.replace("_", " ").capitalize(): f"{n:,}" for name, n in model.counters().items()
-        }
+        facts = {title(name): f"{n:,}" for name, n in model.counters().items()}
         model = model.current()
     _present(model, facts, as_json, report, state.name, None)
 

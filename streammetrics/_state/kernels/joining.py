@@ -1,11 +1,8 @@
 """Match predictions with labels, one row after another."""
 
-import numpy as np
-
 from ..arrays import Array
+from ..held import NEVER
 from .compiler import helper, kernel
-
-NEVER = np.iinfo(np.int64).min  # the time of a prediction or label that has not come
 
 
 @helper
