@@ -1,3 +1,4 @@
+import doctest
 import inspect
 import os
 import re
@@ -6,30 +7,59 @@ import sys
 from pathlib import Path
 
 import pytest
+from snippets import FLAGS, blocks
 from support import ROOT, run_python
 
 import streammetrics as sm
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+def pages_with(*languages):
+    """A page whose snippets need a large library or a server says so in a comment."""
+    return [
+        pytest.param(
+            page,
+            id=page.name,
+            marks=[pytest.mark.heavy] * ("<!-- heavy -->" in page.read_text(encoding="utf-8")),
+        )
+        for page in PAGES
+        if any(blocks(page, *languages))
+    ]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_snippets_run(page, tmp_path):
-    run_python(blocks(page, "python"), cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"})
+@pytest.mark.parametrize("page", pages_with("python", "pycon"))
+def test_python_snippets_give_what_they_show(page, tmp_path):
+    code = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); __import__('snippets').main()"
+    run_python(code, page, cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"})
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
-def test_commands_run(page, tmp_path):
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_commands_print_what_they_show(page, tmp_path):
+    """Lines under a command are its output, where `...` stands for anything."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for command in re.findall(r"^\$ (.*)", blocks(page, "console"), re.MULTILINE):
-        subprocess.run(
-            command, shell=True, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+    text = "".join(code for _, code, _ in blocks(page, "console"))
+    for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+        command, shown = re.split(r"(?<!\\)\n", step, maxsplit=1)
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path, "COLUMNS": "100"},
+            capture_output=True,
+            text=True,
         )
+        assert done.returncode == 0, done.stderr
+        is_as_shown = doctest.OutputChecker().check_output(shown, done.stdout, FLAGS)
+        assert is_as_shown or not shown.strip(), done.stdout
+
+
+def test_a_wrong_result_on_a_page_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 1\n```\n```pycon\n>>> x + 1\n3\n```\n")
+    with pytest.raises(AssertionError, match="Expected"):
+        test_python_snippets_give_what_they_show(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
