@@ -23,7 +23,7 @@ def main() -> None:
     """Run the command in `sys.argv`, and exit."""
     if lacking := [name for name in _NEEDED.split() if not find_spec(name)]:
         sys.exit(f"The command line lacks {', '.join(lacking)}: pip install 'streammetrics[cli]'")
-    from .commands import app
+    from .app import app
 
     try:
         app(prog_name="streammetrics")

@@ -1,8 +1,7 @@
 """From the options that `eval` and `monitor` share to an accumulator and the schema of its rows."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import streammetrics as sm
 
@@ -16,57 +15,44 @@ from .._inputs.categories import Label
 from .._kernels.threads import cached
 from ..exceptions import Argument, InputError, Part, Row
 from .flags import flag
+from .options import CountingOptions
 
 _HOUR = 3600 * times.SECOND
 _STEPS = [minutes * 60 * times.SECOND for minutes in (1440, 360, 120, 60, 30, 15, 10, 5)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The options that say what is counted, under their own names."""
+class Settings(CountingOptions):
+    """Checks the counting options, and makes what they describe."""
 
-    label: str | None = None
-    score: Sequence[str] = ()
-    classes: Sequence[str] = ()
-    pos_label: str | None = None
-    neg_label: str | None = None
-    threshold: Sequence[float] = ()
-    logits: bool = False
-    missing: str = "error"
-    weight: str | None = None
-    by: Sequence[str] = ()
-    max_groups: int | None = None
-    time: str | None = None
-    time_format: str | None = None
-    decimal: str | None = None
-    id: str | None = None
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.scores = self.score or []
+        self.class_names = (
+            [name.strip() for name in self.classes.split(",")] if self.classes else []
+        )
+        self._check()
 
-    @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """The settings among the arguments of a command."""
-        return cls(**given(**{field.name: arguments.get(field.name) for field in fields(cls)}))
-
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         for is_wrong, message in (
             (self.decimal not in (None, ".", ","), "--decimal must be . or ,"),
             (
-                not self.classes and len(self.score) not in (1, 2),
-                "pass --score once, or twice to compare two models, or pass --classes to eval",
+                not self.class_names and len(self.scores) not in (1, 2),
+                "pass --score once, or twice to compare two models, or pass --classes",
             ),
             (
                 not self.label and (self.pos_label or self.neg_label or self.id),
                 "--pos-label, --neg-label and --id need --label",
             ),
             (
-                not self.label and not self.classes and len(self.score) == 2,
+                not self.label and not self.class_names and len(self.scores) == 2,
                 "comparing two models needs --label; without labels, pass --score once",
             ),
             (
-                self.classes and len(self.score) not in (0, 1, len(self.classes)),
+                self.class_names and len(self.scores) not in (0, 1, len(self.class_names)),
                 "with --classes, pass --score for each class, or once for predicted labels",
             ),
             (
-                self.classes and (self.pos_label or self.neg_label or self.threshold),
+                self.class_names and (self.pos_label or self.neg_label or self.threshold),
                 "--pos-label, --neg-label and --threshold do not apply to --classes",
             ),
         ):
@@ -76,7 +62,7 @@ class Settings:
     @cached
     def schema(self) -> Schema:
         """How rows are read."""
-        declared = self.classes or [self.pos_label or "1"]
+        declared = self.class_names or [self.pos_label or "1"]
         return Schema(
             self._columns(),
             Column(self.id, "id") if self.id else None,
@@ -89,13 +75,13 @@ class Settings:
     @property
     def pair_names(self) -> Sequence[str] | None:
         """The names of two models, if there are two."""
-        return self.score if not self.classes and len(set(self.score)) == 2 else None
+        return self.scores if not self.class_names and len(set(self.scores)) == 2 else None
 
     def accumulator(self) -> "sm.Accumulator[Any]":
         """An empty accumulator of the kind that the columns call for, in groups if wanted."""
         model: sm.Accumulator[Any]
         policy: NanPolicy = "omit" if self.missing == "omit" else "raise"
-        classes = list(map(label_value, self.classes))
+        classes = list(map(label_value, self.class_names))
         if not self.label:
             model = sm.ScoreDistribution(
                 classes=classes or None,
@@ -106,14 +92,16 @@ class Settings:
         elif classes:
             model = sm.MulticlassMetrics(classes, from_logits=self.logits, nan_policy=policy)
         else:
-            model = (sm.BinaryMetrics if len(self.score) == 1 else sm.PairedMetrics)(
+            model = (sm.BinaryMetrics if len(self.scores) == 1 else sm.PairedMetrics)(
                 pos_label=None if self.pos_label is None else label_value(self.pos_label),
                 neg_label=self._declared(self.neg_label),
                 thresholds=self.threshold or None,
                 from_logits=self.logits,
                 nan_policy=policy,
             )
-        name = self.by[0].casefold() if len(self.by) == 1 else None  # Several name themselves.
+        name = (
+            self.by[0].casefold() if self.by and len(self.by) == 1 else None
+        )  # Several name themselves.
         chosen = given(max_groups=self.max_groups, key_name=name)
         return sm.Grouped(model, **chosen) if self.by else model
 
@@ -157,15 +145,15 @@ class Settings:
 
     def _columns(self) -> ColumnMap[Column]:
         scores: dict[str, Column | list[Column]]
-        numbers = [Column(name, "number") for name in self.score or self.classes]
-        if self.classes:
+        numbers = [Column(name, "number") for name in self.scores or self.class_names]
+        if self.class_names:
             scores = {"y_score": numbers}
-            if len(self.score) == 1:
-                scores = {"y_pred": Column(self.score[0], "label")}
+            if len(self.scores) == 1:
+                scores = {"y_pred": Column(self.scores[0], "label")}
         else:
             names = ["y_score"] if len(numbers) == 1 else ["y_score_a", "y_score_b"]
             scores = dict(zip(names, numbers, strict=True))
-        keys = {name: Column(name, "key") for name in self.by}
+        keys = {name: Column(name, "key") for name in self.by or ()}
         return ColumnMap[Column](
             {
                 "y_true": Column(self.label, "label") if self.label else None,

@@ -1,0 +1,109 @@
+"""The options that several commands share, each declared once."""
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+BaselineFile = Annotated[
+    Path | None,
+    Option(
+        metavar="STATE", help="Add drift from this saved state, and estimates if it has labels."
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, with null for an undefined value.")]
+Report = Annotated[
+    Path | None, Option(metavar="PAGE.html", help="Write a self-contained report page.")
+]
+
+
+class Missing(enum.StrEnum):
+    error = "error"
+    omit = "omit"
+
+
+def _shared(metavar: str | None, description: str, *flags: str, **options: Any) -> Any:
+    panel = "What is read and counted"
+    return Option(*flags, metavar=metavar, help=description, rich_help_panel=panel, **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountingOptions:
+    """The options of `eval` and `monitor` that say what is counted. A new field reaches both."""
+
+    label: Annotated[
+        str | None, _shared("COL", "The column of true labels. Without it, scores are read alone.")
+    ] = None
+    score: Annotated[
+        list[str] | None, _shared("COL", "The column of scores. Two make a paired comparison.")
+    ] = None
+    classes: Annotated[
+        str | None, _shared("A,B,C", "Several classes, each with a score column of its name.")
+    ] = None
+    pos_label: Annotated[
+        str | None,
+        _shared("V", "The positive label, unless labels are 0/1, -1/1, true/false or yes/no."),
+    ] = None
+    neg_label: Annotated[
+        str | None, _shared("V", "The negative label; by default the first other one that recurs.")
+    ] = None
+    threshold: Annotated[
+        list[float] | None, _shared("T", "Predict positive at or above this score; by default 0.5.")
+    ] = None
+    logits: Annotated[bool, _shared(None, "Scores are logits, not probabilities.", "--logits")] = (
+        False
+    )
+    missing: Annotated[
+        Missing, _shared(None, "What to do with a row that lacks a label or a score.")
+    ] = Missing.error
+    weight: Annotated[str | None, _shared("COL", "The column of sample weights.")] = None
+    by: Annotated[
+        list[str] | None,
+        _shared(
+            "COL", "Give results for each value of this column too. Repeat it for combinations."
+        ),
+    ] = None
+    max_groups: Annotated[
+        int | None,
+        _shared("N", "Refuse more groups than this; by default as in the library.", min=1),
+    ] = None
+    time: Annotated[
+        str | None,
+        _shared(
+            "COL", "The column of times: dates, or epoch seconds. Without a zone they are UTC."
+        ),
+    ] = None
+    time_format: Annotated[
+        str | None,
+        _shared(
+            "FORMAT", "day-first, month-first, s, ms, us, ns, excel, or a pattern such as %d.%m.%Y."
+        ),
+    ] = None
+    decimal: Annotated[
+        str | None, _shared("MARK", "The decimal mark, where the numbers leave it in doubt.")
+    ] = None
+    id: Annotated[
+        str | None, _shared("COL", "Join predictions and labels that come apart by this column.")
+    ] = None
+
+
+def counting_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every counting option. It gets them as its first argument, a `Settings`."""
+    shared = inspect.signature(CountingOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        from .settings import Settings
+
+        command(Settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    signature = inspect.Signature([*own, *shared.values()])
+    with_settings.__signature__ = signature  # type: ignore[attr-defined]
+    with_settings.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    return with_settings

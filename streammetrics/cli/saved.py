@@ -1,0 +1,57 @@
+"""Open the saved states that a command names, and check where it will write."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import streammetrics as sm
+
+from .flags import reason
+
+if TYPE_CHECKING:
+    from .._analysis.baseline import Baseline
+
+
+def load_state(path: Path) -> Any:
+    try:
+        return sm.load(path)
+    except ValueError as error:
+        raise ValueError(f"{path}: {reason(error)}") from None
+
+
+def load_baseline(path: Path | None, model: Any) -> "Baseline | None":
+    """A saved baseline, which is refused before any work if it cannot serve the model."""
+    if path is None:
+        return None
+    from .._analysis.baseline import Baseline
+
+    saved = load_state(path)
+    try:
+        baseline = Baseline.of(saved)
+        sm.snapshot(model.empty(), baseline=baseline)
+    except ValueError as error:
+        raise ValueError(f"--baseline {path}: {reason(error)}") from None
+    return baseline
+
+
+def baseline_note(path: Path | None, baseline: "Baseline | None") -> dict[str, str]:
+    return (
+        {"Baseline": f"{path.name} ({baseline.scores.count:,} rows)"} if path and baseline else {}
+    )
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path | None]) -> None:
+    """Fail before the work, not after it."""
+    from .._service.state_files import require_unclaimed
+
+    taken = set(map(os.path.realpath, filter(None, inputs)))
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise ValueError(f"writing {path} would overwrite another file of this command")
+        if not path.absolute().parent.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
+        if path.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder")
+        require_unclaimed(path)
+        taken.add(os.path.realpath(path))
