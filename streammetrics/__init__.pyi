@@ -36,6 +36,7 @@ from ._reporting.score_plots import plot_estimate as plot_estimate
 from ._reporting.score_plots import plot_scores as plot_scores
 from ._reporting.snapshot import Snapshot as Snapshot
 from ._reporting.snapshot import snapshot as snapshot
+from ._tables import Table as Table
 from .exceptions import DamagedStateError as DamagedStateError
 from .exceptions import StagedBatchError as StagedBatchError
 

@@ -9,6 +9,7 @@ from .._compose.unlabelled import score_distribution
 from .._compose.window import Window
 from .._inputs.arrays import brief
 from .._metrics.score_distribution import ScoreDistribution
+from .._tables import Table
 from ..exceptions import InputError, Option
 
 
@@ -30,7 +31,7 @@ def by_part(
     prepare: Callable[[Any], Prepared],
     measure: Callable[[Prepared, ScoreDistribution], Result],
     convert: Callable[[Any], Any] = score_distribution,
-) -> Result | dict[str, list[Any]]:
+) -> Result | Table:
     """Measure the current scores against a reference: one result, or a table if they are nested.
 
     The table has the rows of `current.table()`. `prepare` gets the whole reference as one plain
@@ -63,8 +64,8 @@ def by_part(
         pairs = ((serving(k), p.current() if _is_nested(p) else p) for k, p in current.items())
     rows = [measure(served, convert(part)).compute() for served, part in pairs]
     names = rows[0] if rows else measure(prepared, convert(current.layers()[-1])).compute()
-    table = {f"{name}_key" if name in names else name: c for name, c in table.items()}
-    return table | {name: [row[name] for row in rows] for name in names}
+    keys = {f"{name}_key" if name in names else name: c for name, c in table.items()}
+    return Table(keys | {name: [row[name] for row in rows] for name in names})
 
 
 def _is_nested(model: object) -> bool:

@@ -13,6 +13,7 @@ from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
 from .._inputs.distinct import selected
 from .._inputs.keys import Key, as_key, read_keys, sorted_places
+from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
 from .pane_state import GroupsOfPanes, Panes
@@ -141,9 +142,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
     def compute_all(self) -> Results:
         return self.total().compute_all()
 
-    def table(
-        self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any
-    ) -> dict[str, Any]:
+    def table(self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any) -> Table:
         """The results of every group, in the order of the keys.
 
         Args:

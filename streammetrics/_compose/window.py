@@ -12,6 +12,7 @@ from .._core.state import Options, Stack, State
 from .._inputs import options, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
+from .._tables import Table
 from ..exceptions import InputError, Option
 from .clock import PaneLayout
 from .grouped import Grouped
@@ -238,9 +239,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def compute_all(self) -> Results:
         return self.current().compute_all()
 
-    def table(
-        self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any
-    ) -> dict[str, Any]:
+    def table(self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any) -> Table:
         """The results of every kept pane, oldest first.
 
         Args:

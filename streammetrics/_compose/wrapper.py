@@ -15,6 +15,7 @@ from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
+from .._tables import Table
 from ..exceptions import InputError, Option
 
 Part = TypeVar("Part", bound=Accumulator[Any])
@@ -105,13 +106,12 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             )
         return template.empty()
 
-    def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> dict[str, Any]:
+    def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> Table:
         keys = {f"{name}_key" if name in results else name: c for name, c in keys.items()}
         if as_arrays:
-            return keys | {name: np.asarray(column) for name, column in results.items()}
-        return keys | {
-            n: c.tolist() if isinstance(c, np.ndarray) else c for n, c in results.items()
-        }
+            return Table(keys | {name: np.asarray(column) for name, column in results.items()})
+        lists = {n: c.tolist() if isinstance(c, np.ndarray) else c for n, c in results.items()}
+        return Table(keys | lists)
 
     def _added(self, contents: Contents, batch: Batch) -> Contents:
         if self._max_groups and batch.grouping:

@@ -1,6 +1,5 @@
 """The shell around every kind of state: locking, buffering, device staging and merging."""
 
-import html
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ from .._inputs import devices
 from .._inputs.arrays import Array, brief
 from .._inputs.batch import Batch
 from .._inputs.stored import Saved
+from .._tables import as_html, as_text, cells
 from ..exceptions import InputError
 from .buffer import Buffer, Contents
 from .state import AnyState, Learned, Options, Stack, changed_options
@@ -343,11 +343,8 @@ class Accumulator(Stateful, Generic[AnyState]):
         return f"{type(self).__name__}({', '.join([self._headline(), *options])})"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{_shown(value)}</td></tr>"
-            for name, value in self.compute().items()
-        )
-        return f"<table><caption>{html.escape(self._caption())}</caption>{rows}</table>"
+        rows = (cells("th", [name]) + cells("td", [v]) for name, v in self.compute().items())
+        return as_html(self._caption(), [], rows)
 
     def _caption(self) -> str:
         return type(self).__name__
@@ -356,7 +353,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         results = self.compute()
         names = [name for name in results if name in _HEADLINE]
         shown = names if len(names) > 1 else list(results)[:4]
-        return ", ".join(f"{name}={_shown(results[name])}" for name in shown)
+        return ", ".join(f"{name}={as_text(results[name])}" for name in shown)
 
     def _results(self, metrics: Metrics, arguments: dict[str, Any]) -> Results:
         if metrics is None or metrics == "all":
@@ -444,7 +441,3 @@ def all_results(model: Accumulator[Any]) -> Results:
         if "compute" in vars(kind):
             return model.compute_all() | model.compute()
     return model.compute_all()
-
-
-def _shown(value: float) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -10,6 +10,7 @@ from .._inputs.arrays import Array
 from .._inputs.categories import Label
 from .._sketch.bins import running_total
 from .._sketch.tallies import Tally
+from .._tables import NamedMatrix
 from .averages import Statistic, mean_terms
 from .confusion import Counts, ratio, recall
 
@@ -17,7 +18,7 @@ _MAX_DENSE_CLASSES = 16_384  # That many take 2 GB.
 _MAX_SHOWN_CLASSES = 32
 
 
-class ClassConfusionMatrix:
+class ClassConfusionMatrix(NamedMatrix):
     """Counts with truth in rows. Only occupied cells are held, and `np.asarray` gives them all.
 
     Attributes:
@@ -57,6 +58,9 @@ class ClassConfusionMatrix:
         is_small = len(self.classes) <= _MAX_SHOWN_CLASSES
         cells = np.asarray(self) if is_small else f"{len(self.counts)} occupied cells"
         return f"ClassConfusionMatrix({len(self.classes)} classes, truth in rows,\n{cells})"
+
+    def _repr_html_(self) -> str | None:
+        return self._as_html("") if len(self.classes) <= _MAX_SHOWN_CLASSES else None
 
 
 def against_the_rest(truth: Array, predicted: Array, weights: Array, size: int) -> Counts:

@@ -1,8 +1,8 @@
 """Confusion counts at a threshold, and the metrics made from them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,13 +10,14 @@ from numpy.typing import DTypeLike
 
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins, cut_for
+from .._tables import NamedMatrix
 from .bounds import Limits, Numbers
 
 _CORNERS = np.array([[0.0, 0, 1, 1], [0, 1, 0, 1]])
 
 
 @dataclass(frozen=True)
-class ConfusionMatrix:
+class ConfusionMatrix(NamedMatrix):
     """Exact counts for `score >= threshold`: ints, or floats if rows were weighted.
 
     `np.asarray` gives scikit-learn's layout, with truth in rows and negatives first.
@@ -28,6 +29,7 @@ class ConfusionMatrix:
         fn: The positives that are predicted negative.
         threshold: The threshold at which these counts are exact. It is the one asked for, unless
             that falls inside a bin.
+        classes: The names of the negative and the positive class.
 
     Examples:
         >>> m = sm.BinaryMetrics()
@@ -43,6 +45,14 @@ class ConfusionMatrix:
     tn: float
     fn: float
     threshold: float
+    # It is no field, so that `==`, `repr` and `astuple` keep to the numbers.
+    classes: InitVar[Sequence[object]] = ("negative", "positive")
+
+    def __post_init__(self, classes: Sequence[object]) -> None:
+        object.__setattr__(self, "classes", classes)
+
+    def _repr_html_(self) -> str:
+        return self._as_html(f"At the threshold {self.threshold:.6g}")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array([[self.tn, self.fp], [self.fn, self.tp]], dtype=dtype)

@@ -1,5 +1,6 @@
 """The binary accumulator."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 from .._core.accumulator import Accumulator, Columns, Metrics
@@ -11,6 +12,7 @@ from .._inputs.binary_rows import EXTREME_SCORES, prediction_given, refuse_one_h
 from .._inputs.categories import Label
 from .._measures import columns
 from .._measures.catalog import METRICS
+from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
 from .._measures.scoring import Scoring
 from .binary_methods import BinaryMethods
@@ -146,6 +148,12 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             'ham'
         """
         return self.learned.label
+
+    def confusion_matrix(self, threshold: float | None = None) -> ConfusionMatrix:
+        matrix = super().confusion_matrix(threshold)
+        if self.options.pos_label is None or self.neg_label is None:
+            return matrix
+        return replace(matrix, classes=(self.neg_label, self.pos_label))
 
     def tabulate(
         self, stack: Stack[BinaryState], metrics: Metrics = None, **arguments: Any

@@ -10,6 +10,7 @@ from .._measures.catalog import CountArguments, CountMetricName, MetricArguments
 from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval
+from .._tables import Table
 
 
 class BinaryMethods(ABC):
@@ -552,7 +553,7 @@ class BinaryMethods(ABC):
         bins = self._evaluator().bins_for("threshold_at")
         return operating.threshold_at(bins, precision=precision, recall=recall, fpr=fpr)
 
-    def threshold_table(self) -> dict[str, Array]:
+    def threshold_table(self) -> Table:
         """Counts and rates at every threshold with exact counts, highest first.
 
         Returns:
@@ -564,7 +565,7 @@ class BinaryMethods(ABC):
             >>> table["threshold"].tolist(), table["tp"].tolist()
             ([0.9, 0.7, 0.6, 0.2], [1, 1, 2, 2])
         """
-        return operating.threshold_table(self._evaluator().bins_for("threshold_table"))
+        return Table(operating.threshold_table(self._evaluator().bins_for("threshold_table")))
 
     def confidence_interval(
         self,

@@ -15,6 +15,7 @@ from .._measures.bounds import Bounds
 from .._measures.catalog import METRICS, CountArguments, MetricName
 from .._measures.intervals import Interval
 from .._measures.metric import CountMetric
+from .._tables import Table
 from .binary import BinaryMetrics
 from .class_evaluator import Averaging, ClassEvaluator
 
@@ -163,7 +164,7 @@ class PerClassMetrics(Accumulator[AnyState]):
         *,
         skip_empty: bool = False,
         **arguments: Unpack[ClassArguments],
-    ) -> dict[str, Any]:
+    ) -> Table:
         """The metrics of each class against the rest.
 
         Args:
@@ -182,7 +183,7 @@ class PerClassMetrics(Accumulator[AnyState]):
         """
         evaluator = self._evaluator(every_class=not skip_empty)
         labels = list(map(self._classes.labels.__getitem__, evaluator.numbers.tolist()))
-        return {"class": labels, **evaluator.table(metrics, arguments)}
+        return Table({"class": labels, **evaluator.table(metrics, arguments)})
 
     @property
     def has_curves(self) -> bool:

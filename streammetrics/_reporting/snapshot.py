@@ -16,6 +16,7 @@ from .._measures.bounds import Bounds
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
+from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Request, Source
 from .nesting import Span
@@ -121,7 +122,7 @@ class Snapshot:
                 place = model, section.scope, group, period, label
                 yield Record(*place, column.metric, value, Bounds(*ends), Interval(*interval))
 
-    def table(self) -> dict[str, Array]:
+    def table(self) -> Table:
         """Give the records as columns, without a Python object for each.
 
         Returns:
@@ -144,7 +145,7 @@ class Snapshot:
                 piece[section.scope] = np.fromiter(section.keys, object, len(section))
             numbers = column.values.astype(float), *bounds.T, *intervals.T
             pieces.append(piece | dict(zip(_NUMBER_COLUMNS, numbers, strict=True)))
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return Table({name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]})
 
     @property
     def singles(self) -> list[Breakdown]:
