@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._analysis.baseline import Baseline
 from .._compose.unlabelled import score_distribution
+from .._compose.window import Moment
 from .._core.storage import write_atomically
 from .._kernels.threads import FIRST_USE
 from . import plots, score_plots, text
@@ -94,6 +96,10 @@ def write_page(
     heading: str = "Model evaluation",
 ) -> None:
     """`report` for a snapshot that is already taken."""
+    write_atomically(path, _render(results, notes, heading).encode(errors="replace"))
+
+
+def _render(results: Snapshot, notes: Mapping[str, str], heading: str) -> str:
     try:
         with FIRST_USE:
             import jinja2
@@ -102,7 +108,7 @@ def write_page(
         raise ImportError("reports need an extra: pip install 'streammetrics[report]'") from error
     loader = jinja2.PackageLoader(__package__)
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = pages.get_template("report.html").render(
+    return pages.get_template("report.html").render(
         heading=heading,
         notes=notes,
         verdict=(contest := results.contest) and text.verdict(contest),
@@ -125,7 +131,25 @@ def write_page(
         pictures=[*_score_pictures(results), *_pictures(results)],
         tables=[table for model in results.models for table in text.tables(model, _MAX_ROWS)],
     )
-    write_atomically(path, page.encode(errors="replace"))
+
+
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def live_page(
+    model: Source,
+    *,
+    baseline: Baseline | None,
+    query: Mapping[str, str],
+    now: Moment | None = None,
+    feed: Mapping[str, int] | None = None,
+    pair_names: Sequence[str] | None = None,
+    heading: str = "Model monitor",
+    refresh: float = 5,
+) -> str:
+    """The page of a running monitor, for the choices in a URL's query."""
+    results = snapshot(model, baseline=baseline, metrics=None, pair_names=pair_names)
+    return _render(results, {name: f"{n:,}" for name, n in (feed or {}).items()}, heading)
 
 
 def _cards(single: Breakdown) -> list[tuple[text.Figure, str]]:

@@ -1,0 +1,82 @@
+"""Part of an accumulator's rows, in the same nesting: some groups, or the latest panes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._core.accumulator import Accumulator
+from .._core.state import State
+from .._inputs.keys import Key
+from .group_state import Groups, KeyNames
+from .grouped import Grouped
+from .pane_state import Pane, Panes, PanesOfGroups
+from .window import Moment, Window
+
+Model = TypeVar("Model", bound=Accumulator[Any])
+
+
+def key_columns(model: Accumulator[Any]) -> tuple[str, ...]:
+    """What a model's key columns are called. Plain keys without a `key_name` are "group"."""
+    if isinstance(model.learned, KeyNames) and model.learned.names:
+        return model.learned.names
+    layers = (layer for layer in model.layers() if isinstance(layer, Grouped))
+    return tuple(layer.options.key_name or "group" for layer in layers)
+
+
+def key_values(model: Accumulator[Any]) -> dict[str, list[Key]]:
+    """The distinct values in each key column, in order of appearance."""
+    names = key_columns(model)
+    keys = [key if isinstance(key, tuple) else (key,) for key in names and model.state.every_key()]
+    return {name: [*dict.fromkeys(key[at] for key in keys)] for at, name in enumerate(names)}
+
+
+def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None) -> Model:
+    """A copy with the groups that match `where`, and without the rows of panes before `since`.
+
+    Keys are compared as text, since the command line and a URL read the key 7 as "7". No group
+    matches a column that the model lacks.
+    """
+    if not where and since is None:
+        return model
+    names, wanted = key_columns(model), {name: _text(value) for name, value in where.items()}
+    if not wanted.keys() <= set(names):
+        return model.empty()
+
+    @cache  # Most keys come again in each pane.
+    def is_wanted(key: Key) -> bool:
+        values = dict(zip(names, key if isinstance(key, tuple) else (key,), strict=False))
+        return all(_text(values[name]) == text for name, text in wanted.items())
+
+    windows = [layer for layer in model.layers() if isinstance(layer, Window)]
+    first = windows[0].pane_at(since) if windows and since is not None else None
+    return model.with_state(_narrowed(model.state, is_wanted if where else None, first))
+
+
+def _narrowed(state: State, is_wanted: Callable[[Key], bool] | None, first: int | None) -> State:
+    if isinstance(state, Groups):
+        if is_wanted:
+            slots = np.flatnonzero([*map(is_wanted, state.keys)])
+            state = replace(state.select(slots), forgotten=state.blank)
+        if first is not None and isinstance(state.blank, Panes):
+            windows = [_narrowed(window, None, first) for window in state.slots]
+            forgotten = _narrowed(state.forgotten, None, first)
+            state = replace(state, slots=state.blank.stack(windows), forgotten=forgotten)
+            state = state.select(np.flatnonzero(np.add(*state.slots.row_counts())))
+    elif isinstance(state, Panes):
+        kept = {step: pane for step, pane in state.panes.items() if first is None or step >= first}
+        parts = {step: _narrowed(pane.state, is_wanted, None) for step, pane in kept.items()}
+        rows = {step: count for step, part in parts.items() if (count := part.size + part.omitted)}
+        archive = _narrowed(state.archive.state, is_wanted, None) if first is None else state.blank
+        panes = {step: Pane(parts[step]) for step in rows}
+        state = replace(state, panes=panes, rows=rows, archive=Pane(archive))
+        if isinstance(state, PanesOfGroups) and is_wanted:
+            keys = {key: step for key, step in state.counted_keys.items() if is_wanted(key)}
+            state = replace(state, counted_keys=keys)
+    return state
+
+
+def _text(value: Key) -> str | None:
+    return None if value is None else str(value)
