@@ -8,20 +8,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._analysis.baseline import Baseline
+from .._analysis.verdict import Verdict
 from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
 from .._compose.unlabelled import has_scores
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Metrics, Results, all_results
-from .._inputs.arrays import Array, ArrayLike, brief
+from .._inputs.arrays import ArrayLike, brief
 from .._inputs.categories import Label
 from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
-from .._metrics.binary_state import BinaryState
-from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.paired import PairedMetrics
 from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
@@ -44,14 +43,6 @@ class Request(NamedTuple):
     pair_names: dict[str, str]
     baseline: Baseline | None
     level: float
-
-
-class Matrix(NamedTuple):
-    """A confusion matrix with truth in rows, and the threshold behind it if there is one."""
-
-    classes: list[str]
-    counts: Array
-    threshold: float | None
 
 
 class Breakdown(Nesting):
@@ -192,50 +183,15 @@ class Breakdown(Nesting):
         except ValueError:
             return None
 
-    def curves(self, *, by_group: bool = False) -> Iterator[tuple[str, BinaryMetrics]]:
-        """A named binary accumulator for each model of a pair, each class and each group."""
-        if by_group and isinstance(self.in_span, Grouped):
-            for key, part in self.in_span.items():
-                name = joined(self.name, key_text(key))
-                yield from Breakdown(name, part, self._request).curves()
-        elif isinstance(self.total, PerClassMetrics):
-            yield from ((joined(self.name, label), self.total[label]) for label in self.total)
-        else:
-            for single in self.singles:
-                if not isinstance(single.total, BinaryMetrics):
-                    raise InputError(f"{type(single.total).__name__} has no curves")
-                yield single.name, single.total
+    def each_group(self) -> Iterator["Breakdown"]:
+        """Each group's rows in the span, as a model of its own."""
+        for key, part in (self.largest(self.group_count) or {}).items():
+            yield Breakdown(joined(self.name, key_text(key)), part, self._request)
 
-    def labelled_scores(self) -> tuple[BinaryState, list[str]]:
-        """The scores of a model, or of the first of a pair, and the names of their two classes."""
-        model = self.singles[0].total
-        if isinstance(model, BinaryMetrics):
-            return model.state, ["negatives", "positives"]
-        if isinstance(model, MulticlassMetrics) and model.state.top.size == model.count:
-            return model.state.top, ["wrong", "right"]
-        raise InputError("by_class needs binary or multiclass metrics with labels and scores")
-
-    def has_matrix(self, max_classes: int) -> bool:
-        """Whether a single model has a confusion matrix that needs no argument."""
-        if isinstance(self.total, MulticlassMetrics):
-            return self.total.state.width <= max_classes
-        return self.pos_label is not None and not math.isnan(self.overall.results()["threshold"])
-
-    def confusion_matrix(self, threshold: float | None, max_classes: int) -> Matrix:
-        """The matrix of a single model. A kind that has none raises InputError."""
-        model = self.total
-        if isinstance(model, BinaryMetrics):
-            matrix = model.confusion_matrix(threshold)
-            return Matrix(["negative", "positive"], np.asarray(matrix), matrix.threshold)
-        if isinstance(model, MulticlassMetrics):
-            if model.state.width > max_classes:
-                raise InputError(
-                    f"a plot has room for {max_classes} classes; see class_table() for more"
-                )
-            return Matrix([*map(str, model.classes)], np.asarray(model.confusion_matrix()), None)
-        if isinstance(model, PerClassMetrics):
-            raise InputError("each label has its own confusion matrix; pass m[label]")
-        raise InputError(f"{type(model).__name__} has no confusion matrix")
+    @cached
+    def verdict(self) -> Verdict:
+        """Whether the model is worse than the baseline, or than its own earlier periods."""
+        return Verdict("undecided", "There are too few rows to say.", (), (), (), "labels")
 
     @cached
     def _empty_results(self) -> Results:

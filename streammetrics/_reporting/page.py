@@ -20,6 +20,7 @@ from . import plots, score_plots, text
 from .breakdown import Breakdown, Source, joined
 from .scores import Scores
 from .snapshot import Models, Snapshot, snapshot
+from .views import curves_of, has_matrix
 
 _MAX_ROWS = 200
 _MEANINGS = {
@@ -185,7 +186,9 @@ def _score_pictures(results: Snapshot) -> Iterator[Picture]:
 
 
 def _pictures(results: Snapshot) -> Iterator[Picture]:
-    found = [pair for single in results.singles if _has_curves(single) for pair in single.curves()]
+    found = [
+        pair for single in results.singles if _has_curves(single) for pair in curves_of(single)
+    ]
     candidates = [(name, m, m.compute_all()) for name, m in found[: plots.MAX_CURVES]]
     for title, plot, needed in (
         ("ROC curve", plots.plot_roc, "roc_auc"),
@@ -195,7 +198,7 @@ def _pictures(results: Snapshot) -> Iterator[Picture]:
         curves = {n: m for n, m, known in candidates if not math.isnan(known.get(needed, math.nan))}
         if curves:
             yield _picture(title, partial(plot, curves))
-    matrices = {m.name: m.total for m in results.singles if m.has_matrix(plots.MAX_CLASSES)}
+    matrices = {m.name: m.total for m in results.singles if has_matrix(m, plots.MAX_CLASSES)}
     for grid in [matrices] if results.contest else [{name: m} for name, m in matrices.items()]:
         if grid:
             yield _picture("Confusion matrix", partial(plots.plot_confusion_matrix, grid))

@@ -19,6 +19,7 @@ from ..exceptions import InputError
 from .breakdown import Breakdown, joined
 from .drawing import axes, cut_short, draw_line, label_periods, styles, with_gaps, with_legend
 from .snapshot import Models, snapshot
+from .views import curves_of, matrix_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -143,7 +144,7 @@ def plot_confusion_matrix(
         ['threshold 0.5', '1', '2', '0', '1']
     """
     singles = snapshot(models).singles
-    matrices = [single.confusion_matrix(threshold, MAX_CLASSES) for single in singles]
+    matrices = [matrix_of(single, threshold, MAX_CLASSES) for single in singles]
     classes = matrices[0].classes
     if any(matrix.classes != classes for matrix in matrices):
         raise InputError("confusion matrices side by side need the same classes")
@@ -238,7 +239,7 @@ def _curves(models: Models) -> list[tuple[str, BinaryMetrics]]:
     curves: list[tuple[str, BinaryMetrics]] = []
     for model in snapshot(models).models:
         if model.group_count <= MAX_CURVES:
-            curves += itertools.islice(model.curves(by_group=True), MAX_CURVES + 1)
+            curves += itertools.islice(curves_of(model, by_group=True), MAX_CURVES + 1)
         if max(model.group_count, len(curves)) > MAX_CURVES:
             raise InputError(
                 f"over {MAX_CURVES} curves would not be readable; pass a dict of up to "

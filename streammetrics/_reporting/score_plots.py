@@ -30,6 +30,7 @@ from .records import Section
 from .scores import Scores
 from .snapshot import Models, snapshot
 from .text import CAVEAT
+from .views import labelled_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -219,7 +220,7 @@ def draw_estimate(
 def _weighted_scores(model: Breakdown, by_class: bool) -> Iterator[tuple[str, Array, Array]]:
     """A name, the scores of the bins and their weights: for all rows, or for each class."""
     if by_class:
-        state, classes = model.labelled_scores()
+        state, classes = labelled_scores(model)
     else:
         state, classes = score_distribution((model.scores or model).total).scores, [""]
     if state.predicted_rows:

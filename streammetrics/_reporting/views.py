@@ -1,0 +1,70 @@
+"""What plots draw from a model beside its results: curves, scores by class, and its matrix."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inputs.arrays import Array
+from .._metrics.binary import BinaryMetrics
+from .._metrics.binary_state import BinaryState
+from .._metrics.multiclass import MulticlassMetrics
+from .._metrics.per_class import PerClassMetrics
+from ..exceptions import InputError
+from .breakdown import Breakdown, joined
+
+
+class Matrix(NamedTuple):
+    """A confusion matrix with truth in rows, and the threshold behind it if there is one."""
+
+    classes: list[str]
+    counts: Array
+    threshold: float | None
+
+
+def curves_of(model: Breakdown, *, by_group: bool = False) -> Iterator[tuple[str, BinaryMetrics]]:
+    """A named binary accumulator for each model of a pair, each class and each group."""
+    for part in model.each_group() if by_group and model.has_groups else [model]:
+        for single in part.singles:
+            match single.total:
+                case BinaryMetrics() as rows:
+                    yield single.name, rows
+                case PerClassMetrics() as rows:
+                    yield from ((joined(single.name, label), rows[label]) for label in rows)
+                case rows:
+                    raise InputError(f"{type(rows).__name__} has no curves")
+
+
+def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
+    """The scores of a model, or of the first of a pair, and the names of their two classes."""
+    match model.singles[0].total:
+        case BinaryMetrics() as rows:
+            return rows.state, ["negatives", "positives"]
+        case MulticlassMetrics() as rows if rows.state.top.size == rows.count:
+            return rows.state.top, ["wrong", "right"]
+    raise InputError("by_class needs binary or multiclass metrics with labels and scores")
+
+
+def has_matrix(single: Breakdown, max_classes: int) -> bool:
+    """Whether a single model has a confusion matrix that needs no argument."""
+    if isinstance(single.total, MulticlassMetrics):
+        return single.total.state.width <= max_classes
+    return single.pos_label is not None and not math.isnan(single.overall.results()["threshold"])
+
+
+def matrix_of(single: Breakdown, threshold: float | None, max_classes: int) -> Matrix:
+    """The matrix of a single model. A kind that has none raises InputError."""
+    match single.total:
+        case BinaryMetrics() as rows:
+            matrix = rows.confusion_matrix(threshold)
+            return Matrix(["negative", "positive"], np.asarray(matrix), matrix.threshold)
+        case MulticlassMetrics() as rows if rows.state.width <= max_classes:
+            return Matrix([*map(str, rows.classes)], np.asarray(rows.confusion_matrix()), None)
+        case MulticlassMetrics():
+            raise InputError(
+                f"a plot has room for {max_classes} classes; see class_table() for more"
+            )
+        case PerClassMetrics():
+            raise InputError("each label has its own confusion matrix; pass m[label]")
+    raise InputError(f"{type(single.total).__name__} has no confusion matrix")
