@@ -1,11 +1,12 @@
 """The answer to the on-call questions: is the model worse, since when, and where."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypedDict
 
 from .._inputs.keys import Key
+from .._measures.catalog import METRICS
 from .estimates import Shift
 
 Status = Literal["healthy", "recovered", "worse", "drifted", "undecided"]
@@ -27,6 +28,7 @@ class Criteria(Costs, total=False):
 
     watch: Sequence[str] | None
     tolerance: float
+    drift_tolerance: float
     false_alarm: float
     shift: Shift
 
@@ -69,3 +71,8 @@ class Verdict:
     @property
     def label(self) -> str:
         return self.status.capitalize()
+
+
+def judgeable(names: Iterable[str]) -> list[str]:
+    """Those of the names that are metrics with a worse and a better direction."""
+    return [name for name in names if name in METRICS and METRICS[name].direction]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.verdict import Verdict
+from .._analysis.verdict import Criteria, Verdict
 from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
 from .._compose.unlabelled import has_scores
@@ -43,6 +43,7 @@ class Request(NamedTuple):
     pair_names: dict[str, str]
     baseline: Baseline | None
     level: float
+    criteria: Criteria
 
 
 class Breakdown(Nesting):

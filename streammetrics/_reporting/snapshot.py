@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 
 from .._analysis.baseline import Baseline
 from .._analysis.comparison import Comparison, compare
+from .._analysis.verdict import Criteria
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import Array, brief
@@ -39,6 +40,7 @@ def snapshot(
     level: float = 0.95,
     bootstrap: bool = False,
     pair_names: Sequence[str] | None = None,
+    **criteria: Unpack[Criteria],
 ) -> "Snapshot":
     """Take every result of a model as it is now: overall, and by class, group and period.
 
@@ -56,6 +58,7 @@ def snapshot(
         bootstrap: Whether to add the intervals that are slow to resample: those of a binary
             model's curve metrics other than ROC AUC, and for periods also F1 and the like.
         pair_names: What to call the two models of a `PairedMetrics`; by default "a" and "b".
+        **criteria: The arguments of `verdict`, with `watch` for its `metrics`.
 
     Returns:
         A `Snapshot`, which iterates over its records.
@@ -80,7 +83,7 @@ def snapshot(
     if isinstance(metrics, str) and metrics != "all":
         metrics = [metrics]
     sides = dict(zip("ab", pair_names or "ab", strict=True))
-    request = Request(metrics, span, now, sides, Baseline.of(baseline), level)
+    request = Request(metrics, span, now, sides, Baseline.of(baseline), level, criteria)
     found = tuple(Breakdown(str(name), model, request) for name, model in named.items())
     return Snapshot(found, level, bootstrap)
 

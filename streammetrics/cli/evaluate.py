@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from .criteria import judging_command
 from .options import AsJson, BaselineFile, Report, counting_command
 from .saved import baseline_note, check_outputs, load_baseline
 
 if TYPE_CHECKING:
+    from .._analysis.verdict import Criteria
     from .settings import Settings
 
 
 @counting_command
+@judging_command
 def evaluate(
     settings: "Settings",
     files: Annotated[
@@ -45,6 +48,8 @@ def evaluate(
         Option(metavar="STATE", help="Save the state, to show, merge or compare later."),
     ] = None,
     report: Report = None,
+    *,
+    criteria: "Criteria",
 ) -> None:
     """Evaluate files of predictions, in constant memory."""
     from .._files.evaluation import count_files
@@ -58,7 +63,7 @@ def evaluate(
     if bool(labels) != bool(settings.id):
         raise ValueError("--labels and --id go together")
     model = settings.by_period(every) if every else settings.accumulator()
-    reference = load_baseline(baseline, model)
+    reference = load_baseline(baseline, model, criteria)
     with progress_bar() as progress:
         text = TextOptions(encoding, quotes)
         tally = count_files(model, files, labels or [], settings.schema, text, progress)
@@ -78,4 +83,5 @@ def evaluate(
         report=report,
         pair_names=settings.pair_names,
         baseline=reference,
+        **criteria,
     )

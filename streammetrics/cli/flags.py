@@ -9,6 +9,7 @@ _FLAGS = {
     "nan_policy": "--missing",
     "size": "--window",
     "thresholds": "--threshold",
+    "watch": "--metric",
 }
 
 

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from .criteria import judging_command
 from .flags import change, reason
 from .options import BaselineFile, counting_command
 from .saved import check_outputs, load_baseline
 
 if TYPE_CHECKING:
+    from .._analysis.verdict import Criteria
     from .settings import Settings
 
 
 @counting_command
+@judging_command
 def monitor(
     settings: "Settings",
     state: Annotated[
@@ -49,15 +52,14 @@ def monitor(
     baseline: BaselineFile = None,
     save_every: Annotated[float, Option(min=0.1, help="Seconds between saves.")] = 2,
     prefix: Annotated[str, Option(help="The start of every metric's name.")] = "streammetrics",
-    metric: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="Serve this metric, and not all. Repeat it for several."),
-    ] = None,
     max_series: Annotated[
         int | None, Option(min=1, help="The most series in a scrape; the smallest groups give way.")
     ] = None,
+    *,
+    criteria: "Criteria",
 ) -> None:
     """Serve Prometheus metrics for JSON Lines on standard input."""
+    from .._analysis.verdict import judgeable
     from .._service.log import harmless_stderr
     from .._service.monitor import Monitor
     from .._service.state_files import claimed, resumed
@@ -66,7 +68,9 @@ def monitor(
 
     empty = settings.live(window, step, keep, max_wait, default_label, max_held)
     check_outputs([state], [baseline])
-    reference = load_baseline(baseline, empty)
+    metric = criteria.get("watch")  # All of these are served, and those that can worsen are judged.
+    criteria["watch"] = judgeable(metric or ()) or None
+    reference = load_baseline(baseline, empty, criteria)
     with claimed(state), harmless_stderr():
         try:
             model, changes = resumed(empty, state, change)
@@ -77,6 +81,7 @@ def monitor(
                 group_label=settings.by[0] if settings.by else "group",
                 metrics=metric or "all",
                 **given(max_series=max_series),
+                **criteria,
             )
             notes = [f"carried the saved rows over, with {changes}"] if changes else []
             Monitor(model, settings.schema, state, collector, prefix).run(port, save_every, notes)

@@ -6,8 +6,10 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Unpack
 
 from .._analysis.baseline import Baseline
+from .._analysis.verdict import Criteria
 from .._files.terminal import for_terminal
 from .._measures.catalog import title
 from .._reporting import text
@@ -28,9 +30,10 @@ def present(
     report: Path | None,
     pair_names: Sequence[str] | None = None,
     baseline: Baseline | None = None,
+    **criteria: Unpack[Criteria],
 ) -> None:
     """Print the results of every row of a model, and write its page if one is wanted."""
-    results = snapshot(model, baseline=baseline, metrics=None, pair_names=pair_names)
+    results = snapshot(model, baseline=baseline, metrics=None, pair_names=pair_names, **criteria)
     if report:
         write_page(results, report, {"Source": source, **notes})
     if as_json:

@@ -11,6 +11,7 @@ from .flags import reason
 
 if TYPE_CHECKING:
     from .._analysis.baseline import Baseline
+    from .._analysis.verdict import Criteria
 
 
 def load_state(path: Path) -> Any:
@@ -20,9 +21,10 @@ def load_state(path: Path) -> Any:
         raise ValueError(f"{path}: {reason(error)}") from None
 
 
-def load_baseline(path: Path | None, model: Any) -> "Baseline | None":
-    """A saved baseline, which is refused before any work if it cannot serve the model."""
+def load_baseline(path: Path | None, model: Any, criteria: "Criteria") -> "Baseline | None":
+    """A saved baseline. It and the criteria are refused before any work if they do not suit."""
     if path is None:
+        sm.snapshot(model.empty(), **criteria)
         return None
     from .._analysis.baseline import Baseline
 
@@ -32,6 +34,7 @@ def load_baseline(path: Path | None, model: Any) -> "Baseline | None":
         sm.snapshot(model.empty(), baseline=baseline)
     except ValueError as error:
         raise ValueError(f"--baseline {path}: {reason(error)}") from None
+    sm.snapshot(model.empty(), baseline=baseline, **criteria)
     return baseline
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from typing import Literal
+from typing import Literal, Unpack
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, Sample
 from prometheus_client.registry import Collector as BaseCollector
 
 from .._analysis.baseline import Baseline
+from .._analysis.verdict import Criteria
 from .._core.accumulator import Metrics
 from .._core.stateful import Stateful
 from .._inputs import options
@@ -73,6 +74,7 @@ class Collector(BaseCollector):
             Counts of rows are always served.
         max_series: The most series in a scrape. Past it, the groups with the fewest rows are left
             out, and `<prefix>_groups_left_out` counts them. Overall series are always served.
+        **criteria: The arguments of `verdict`, with `watch` for its `metrics`.
 
     Examples:
         >>> from prometheus_client import CollectorRegistry
@@ -92,11 +94,14 @@ class Collector(BaseCollector):
         group_label: str = "group",
         metrics: Metrics = "all",
         max_series: int = 500_000,
+        **criteria: Unpack[Criteria],
     ) -> None:
         if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", prefix):
             raise InputError(f"prefix must be letters, digits and underscores, not {prefix!r}")
         self._source, self._prefix, self._group_label = source, prefix.rstrip("_"), group_label
-        self._snapshot = partial(snapshot, baseline=Baseline.of(baseline), metrics=metrics)
+        self._snapshot = partial(
+            snapshot, baseline=Baseline.of(baseline), metrics=metrics, **criteria
+        )
         self._max_series = options.whole_number(max_series, "max_series", 1, 2**63)
         if isinstance(source, Stateful):
             self._snapshot(source.empty())  # Refuse bad options now, not at each scrape.
