@@ -6,6 +6,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from .._inputs import times
+from .._inputs.periods import Steps
 
 MAX_LONE_ROWS = 10  # more, close together, are strays only if the stream went on
 RECENT_ROWS = 15
@@ -16,10 +17,17 @@ _FEW_ROWS = 3
 class PaneLayout(NamedTuple):
     """A window's lengths. A pane is known by the number of steps before it."""
 
-    step: int  # in microseconds, or in rows
+    steps: Steps
     steps_a_window: int
     steps_kept: int
     by_rows: bool
+
+    def place(self, pane: int, other: "PaneLayout") -> int:
+        """The pane here for one of another layout: that of its start."""
+        start = other.steps.start(pane)
+        if other.steps.zone != self.steps.zone:  # or March in UTC would be February in New York
+            start += min(self.steps.length, other.steps.length) // 2
+        return self.steps.number(start)
 
     def newest(
         self, rows: Mapping[int, int], recent: Sequence[int] = (), is_final: bool = False
@@ -32,7 +40,7 @@ class PaneLayout(NamedTuple):
         """
         if self.by_rows:
             return next(reversed(list(rows)), None)
-        present, position = times.now() // self.step, median_low(recent) if recent else None
+        present, position = self.steps.number(times.now()), median_low(recent) if recent else None
         panes = [pane for pane in rows if pane <= present]
         newest, ahead, together, most = panes[-1] if panes else None, 0, 0, 0
         for at in reversed(range(len(panes))):

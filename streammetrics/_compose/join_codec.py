@@ -1,5 +1,6 @@
 """Turn what a join is given into columns that it can hold, and those back into a batch."""
 
+import datetime as dt
 import math
 from typing import Any
 
@@ -37,6 +38,7 @@ class JoinCodec:
         self.layout: PaneLayout | None = None  # of a window by time
         if window is not None and not window.by_rows:
             self.layout = window.state.layout
+        self.zone = self.layout.steps.zone if self.layout else dt.UTC  # of plain dates
         # With `classes`, a prediction may be a label. With `labels`, a row has many.
         classes, labels = (vars(self._leaf.options).get(n, ()) for n in ("classes", "labels"))
         self._columns = Classes(classes or labels) if classes or labels else None

@@ -176,19 +176,21 @@ class JoinState:
         layout = self.rules.codec.layout
         if layout is None or not self.rules.has_default:
             return now if layout else None
-        panes = {start // layout.step for start in self.released}
+        steps = layout.steps
+        panes = {steps.number(start) for start in self.released}
         if now is None and not panes:
             return None
-        filling, filled = divmod(self.cutoff, layout.step)
+        filling = steps.number(max(self.cutoff, times.EARLIEST))
+        filled = self.cutoff - steps.start(filling)
         last = max(panes, default=filling)
         if now is not None and not self.held.shapes:  # there will be no later rows
             last = max(last, filling)
-        fill = 1 - (1 - filled / layout.step) / layout.steps_a_window
-        if now is not None and (silent_steps := int((now - self.clock.latest) / layout.step)):
+        fill = 1 - (1 - filled / steps.length) / layout.steps_a_window
+        if now is not None and (silent_steps := int((now - self.clock.latest) / steps.length)):
             last += silent_steps
         elif last == filling and fill < _MIN_FILL and last - 1 in panes:
             last -= 1
-        return max(last * layout.step, times.EARLIEST)
+        return max(steps.start(last), times.EARLIEST)
 
     def labelled_share(self, held: Selection, span: list[int], counted: int) -> float:
         """Of the predictions within a span, or of all if there is none and `counted` had labels."""
@@ -339,9 +341,9 @@ class JoinState:
             return replace(self, names=names, key_room=self.key_room - len(keys))
         state: Any = target.commit(Contents.flush).state
         if layout := codec.layout:
-            horizon = newest // layout.step - layout.steps_kept
+            horizon = layout.steps.number(newest) - layout.steps_kept
             known = set[Key](state.keys_after(horizon))
-            leaving = self.held.older_than((horizon + 1) * layout.step)
+            leaving = self.held.older_than(layout.steps.start(horizon + 1))
         else:
             known = set(state.counted_keys)
             leaving = self.held.older_than(
@@ -365,14 +367,14 @@ class JoinState:
         if layout is None or not len(predicted.rows):
             return released
         moments = np.minimum(self.held.times[predicted.rows], self.cutoff - 1)
-        codes, firsts = factorize(panes := moments // layout.step)
+        codes, firsts = factorize(panes := layout.steps.number(moments))
         rows = np.bincount(codes)
         labelled = np.bincount(codes[predicted.labels >= 0], minlength=len(rows))
-        for start, *counts in np.stack([panes[firsts] * layout.step, rows, labelled], 1).tolist():
-            before = released.get(start, (0, 0))
+        for pane, *counts in np.stack([panes[firsts], rows, labelled], 1).tolist():
+            before = released.get(start := layout.steps.start(pane), (0, 0))
             released[start] = before[0] + counts[0], before[1] + counts[1]
         if len(released) > len(self.released):
-            horizon = max(released) - layout.steps_kept * layout.step
+            horizon = layout.steps.start(layout.steps.number(max(released)) - layout.steps_kept)
             released = {start: counts for start, counts in released.items() if start > horizon}
         return released
 

@@ -120,7 +120,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         default = None if default_label is None else as_label(default_label, "default_label")
         super().__init__(JoinOptions(target.empty(), times.duration_text(wait), default, max_held))
         codec = JoinCodec(self.options.target, default)
-        if codec.layout and (kept := codec.layout.steps_kept * codec.layout.step) < wait:
+        if codec.layout and (kept := codec.layout.steps_kept * codec.layout.steps.length) < wait:
             raise InputError(
                 f"the window keeps {times.duration_text(kept)} but labels may take ",
                 Option("max_wait", self.options.max_wait),
@@ -229,7 +229,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             >>> join.pending, join.expired
             (0, 1)
         """
-        moment = times.checked(timestamp)
+        moment = times.checked(timestamp, zone=self._state.rules.codec.zone)
         self._change(lambda state: replace(state, clock=state.clock.advanced(moment)))
 
     def carry_over(self, old: Self) -> Self:
@@ -278,7 +278,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             >>> view.target.current(view.end).count, view.labelled_share
             (1, 0.5)
         """
-        moment = None if now is None else times.checked(now, "now")
+        moment = None if now is None else times.checked(now, "now", self._state.rules.codec.zone)
         state, target = self._read()
         last, share = state.window_end(moment), None
         end = None if last is None else times.as_datetime(last)
@@ -419,7 +419,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             return False
         if not (timestamp is None or isinstance(timestamp, times.SINGLE_TIMES)):
             return False
-        moment = times.checked(timestamp)
+        moment = times.checked(timestamp, zone=self._state.rules.codec.zone)
         with self._lock:
             queue = self._queue or self._new_queue()
             is_taken = queue.take_event(row_id, moment, value, key, self._is_alone)
@@ -430,7 +430,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     def _add(self, ids: ArrayLike, timestamp: ArrayLike | None, given: dict[str, Any]) -> None:
         (keys, is_single), codec = read_ids(ids), self._state.rules.codec
         rows = Batch(() if is_single else keys.ends.shape, size := len(keys.ends))
-        moments = np.full(size, times.Times(timestamp, rows).steps(1), np.int64)
+        moments = np.full(size, times.Times(timestamp, rows, codec.zone).micros(), np.int64)
         if is_label := "y_true" in given:
             columns = {"y_true": codec.labels(given["y_true"], size)}
         else:

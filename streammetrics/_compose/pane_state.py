@@ -110,11 +110,11 @@ class Panes(State):
         arrivals: dict[int, list[State]] = {}
         rows = self.rows
         for other in others:
-            if self.layout.by_rows and other.layout.step != self.layout.step:
+            if self.layout.by_rows and other.layout.steps != self.layout.steps:
                 raise ValueError("a window by rows cannot change its step")
             counts: dict[int, int] = {}
             for own, pane in other.panes.items():
-                step = own * other.layout.step // self.layout.step
+                step = self.layout.place(own, other.layout)
                 arrivals.setdefault(step, []).append(pane.state)
                 counts[step] = counts.get(step, 0) + other.rows[own]
             rows = _summed(rows, counts)
@@ -127,7 +127,7 @@ class Panes(State):
         # Streams that are merged have no order of arrival, unless only one of them has rows.
         streams = [stream for stream in (self, *others) if stream.rows]
         recent = tuple(
-            own * stream.layout.step // self.layout.step
+            self.layout.place(own, stream.layout)
             for stream in (streams if len(streams) == 1 else ())
             for own in stream.recent
         )
@@ -146,11 +146,12 @@ class Panes(State):
         return {"late": self.late, "archive": archive, "panes": panes, "position": position}
 
     def load(self, saved: Saved) -> Self:
-        steps, step = [step for step, _ in saved["panes"]], self.layout.step
-        first, last = (0, 2**62) if self.layout.by_rows else (times.EARLIEST, times.LATEST)
+        steps = [step for step, _ in saved["panes"]]
+        ends = (0, 2**62) if self.layout.by_rows else (times.EARLIEST, times.LATEST)
+        first, last = (self.layout.steps.number(end) for end in ends)
         recent = () if saved["position"] is None else (saved["position"],) * RECENT_ROWS
         named = *steps, *recent
-        is_valid = all(type(at) is int and first // step <= at <= last // step for at in named)
+        is_valid = all(type(at) is int and first <= at <= last for at in named)
         require(is_valid and all(a < b for a, b in pairwise(steps)), "a pane's time is invalid")
         panes = {at: Pane(self.blank.load(block.saved)) for at, block in saved["panes"]}
         rows = {at: pane.state.size + pane.state.omitted for at, pane in panes.items()}
@@ -165,7 +166,7 @@ class Panes(State):
         return (leaf for state in self.states() for leaf in state.leaves())
 
     def _next_steps(self, batch: Batch) -> Array | int:
-        start, omitted, step = self.size, batch.columns.get("omitted"), self.layout.step
+        start, omitted, step = self.size, batch.columns.get("omitted"), self.layout.steps.length
         if start // step == (start + batch.size - 1) // step:
             return start // step
         is_counted = np.ones(batch.size, bool) if omitted is None else ~omitted

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.accumulator import Columns, Metrics, Results
 from .._core.state import Options, Stack, State
-from .._inputs import options, times
+from .._inputs import options, periods, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._tables import Table
@@ -29,31 +29,41 @@ _DEFAULT_STEPS_KEPT = 1000
 class WindowOptions(Options, Generic[Part]):
     """The arguments of `Window`, with each duration as its plainest text."""
 
-    ADJUSTABLE = ("size", "step", "keep")
+    ADJUSTABLE = ("size", "step", "keep", "time_zone")
 
     template: Part
     size: str | int
     step: str | int
     keep: str | int
+    time_zone: str | None = None
 
 
 class Window(Wrapper[Part, Panes], kind="window"):
-    """Tumbling or sliding windows, made of panes that are `step` long and aligned to the epoch.
+    """Tumbling or sliding windows, made of panes that are `step` long.
 
     `update` adds `timestamp=`, and rows may come in any order. `compute()` covers the current
     window, while `count` and `total()` cover every row.
 
     Args:
         template: A configured, empty accumulator.
-        size: A duration such as "1h", or a number of rows. It is a whole number of steps.
+        size: A duration such as "1h" or "7d"; calendar weeks from Monday, months, quarters or
+            years, as in "1w", "1mo", "1q" and "1y"; or a number of rows. It is a whole number of
+            steps.
         step: The length of a pane; by default `size`.
         keep: Panes older than this remain only in `total()`. By default 1,000 steps, or `size`.
+        time_zone: The zone whose clock and calendar the panes follow, such as "Europe/Berlin";
+            by default UTC. Timestamps without a zone are in UTC even so, but a plain date is
+            that day in this zone.
 
     Examples:
         >>> m = sm.Window(sm.BinaryMetrics(), size="1h")
         >>> m.update([1, 1], [0.9, 0.2], timestamp=["2026-03-04T10:15", "2026-03-04T11:15"])
         >>> m.current().recall(), m.total().recall()
         (0.0, 0.5)
+        >>> months = sm.Window(sm.BinaryMetrics(), size="1mo", time_zone="Europe/Berlin")
+        >>> months.update(1, 0.9, timestamp="2026-03-31T22:30Z")
+        >>> print(*months.span())
+        2026-04-01 00:00:00+02:00 2026-05-01 00:00:00+02:00
     """
 
     options: WindowOptions[Part]
@@ -65,34 +75,48 @@ class Window(Wrapper[Part, Panes], kind="window"):
         size: Length,
         step: Length | None = None,
         keep: Length | None = None,
+        time_zone: str | dt.tzinfo | None = None,
     ) -> None:
         template = self._checked(template)
         by_rows = isinstance(size, numbers.Integral) and not isinstance(size, np.timedelta64)
         length = _length(size, "size", by_rows)
         pane = length if step is None else _length(step, "step", by_rows)
-        if length % pane:
+        if length.micros % pane.micros or (length.unit == "mo") != (pane.unit == "mo"):
             raise InputError(
                 Option("size", size), " must be a whole number of steps, but ", Option("step", step)
             )
-        kept = max(min(_DEFAULT_STEPS_KEPT * pane, times.LONGEST), length)
-        kept = kept if keep is None else _length(keep, "keep", by_rows)
-        if kept < length:
+        length = length._replace(unit=pane.unit)
+        kept = _default_keep(length, pane) if keep is None else _length(keep, "keep", by_rows)
+        steps_kept, steps_a_window = -(-kept.micros // pane.micros), length.micros // pane.micros
+        if kept.micros < length.micros:
             raise InputError(Option("keep", keep), " must be at least ", Option("size", size))
-        self._layout = layout = PaneLayout(pane, length // pane, -(-kept // pane), by_rows)
+        if by_rows and time_zone is not None:
+            raise InputError(Option("time_zone"), " needs a duration as size, not a number of rows")
+        steps = periods.steps_of(pane, periods.zone(time_zone, "time_zone"))
+        self._layout = layout = PaneLayout(steps, steps_a_window, steps_kept, by_rows)
         state = Panes.of(layout, template.state)
         if isinstance(template, Grouped):
             state = PanesOfGroups.of(layout, template.state)
             state = replace(state, max_groups=template.options.max_groups)
-        lengths = (n if by_rows else times.duration_text(n) for n in (length, pane, kept))
-        chosen = WindowOptions(template, *lengths)
-        super().__init__(chosen, template, state, template.learned, step=None if by_rows else pane)
+        if kept.unit != "mo":  # so that equal lengths have one text
+            kept = kept._replace(unit="")
+        size, step, keep = (n.micros if by_rows else str(n) for n in (length, pane, kept))
+        zone = None if steps.zone is dt.UTC else str(steps.zone)
+        chosen = WindowOptions(template, size, step, keep, zone)
+        super().__init__(
+            chosen, template, state, template.learned, steps=None if by_rows else steps
+        )
 
     def check(
         self, *columns: ArrayLike, timestamp: ArrayLike | None = None, **keywords: ArrayLike
     ) -> Batch:
         batch = self._template.check(*columns, **keywords)
         if not self.by_rows:
-            batch.columns["pane"] = times.Times(timestamp, batch).steps(self._layout.step)
+            steps = self._layout.steps
+            moments = times.Times(timestamp, batch, steps.zone)
+            pane = steps.number(moments.first)
+            is_one_pane = moments.last < steps.start(pane + 1)
+            batch.columns["pane"] = pane if is_one_pane else steps.number(moments.micros())
         return batch
 
     @property
@@ -122,7 +146,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """Each kept pane that has rows.
 
         Returns:
-            Copies, oldest first, by their start: a UTC datetime, or the number of a row.
+            Copies, oldest first, by their start: a datetime in the window's zone, or a row.
 
         Examples:
             >>> m = sm.Window(sm.BinaryMetrics(), size=2)
@@ -130,13 +154,14 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> {start: pane.count for start, pane in m.panes().items()}
             {0: 2, 2: 1}
         """
-        return {self._start(step): self._part(p.state) for step, p in self.state.panes.items()}
+        return {self.pane_start(at): self._part(p.state) for at, p in self.state.panes.items()}
 
     def between(self, start: Moment, end: Moment) -> Part:
         """The merge of the kept panes that start within a span.
 
         Args:
-            start: The first time or row of the span.
+            start: The first time or row of the span. A time without a zone is in the window's,
+                as the starts of its panes are.
             end: The first one after it.
 
         Returns:
@@ -148,9 +173,9 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> m.between("2026-03-04", "2026-03-05").count
             1
         """
-        step = self._layout.step
-        first, stop = (-(-self._position(at, "between") // step) for at in (start, end))
-        return self._part(self.state.between(first, stop - 1))
+        steps = self._layout.steps
+        before, last = (steps.number(self._position(at, "between") - 1) for at in (start, end))
+        return self._part(self.state.between(before + 1, last))
 
     def current(self, now: Moment | None = None) -> Part:
         """The merge of the last `size` of panes.
@@ -177,7 +202,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
             now: As for `current`.
 
         Returns:
-            Its start and end, as UTC datetimes or rows; None if there is no current window yet.
+            Its start and end, as datetimes or rows; None if there is no current window yet.
 
         Examples:
             >>> m = sm.Window(sm.BinaryMetrics(), size=20, step=10)
@@ -189,7 +214,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         if last is None:
             return None
         first = last + 1 - self._layout.steps_a_window
-        return self._start(max(first, 0) if self.by_rows else first), self._start(last + 1)
+        return self.pane_start(max(first, 0) if self.by_rows else first), self.pane_start(last + 1)
 
     def pane_at(self, now: Moment) -> int:
         """The number of the pane that holds a time or row.
@@ -204,9 +229,26 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> sm.Window(sm.BinaryMetrics(), size="1d").pane_at("1970-01-03T12:00")
             2
         """
-        if not self.by_rows:
-            times.checked(now, "now")
-        return self._position(now, "now") // self._layout.step
+        steps = self._layout.steps
+        at = self._position(now, "now") if self.by_rows else times.checked(now, "now", steps.zone)
+        return steps.number(at)
+
+    def pane_start(self, number: int) -> Any:
+        """Where a pane starts, which is where the one before it ends.
+
+        Args:
+            number: The pane's number, as `pane_at` gives it.
+
+        Returns:
+            A datetime in the window's zone or, in a window by rows, a row.
+
+        Examples:
+            >>> print(sm.Window(sm.BinaryMetrics(), size="1q").pane_start(2))
+            1970-07-01 00:00:00+00:00
+        """
+        steps = self._layout.steps
+        start = steps.start(number)
+        return start if self.by_rows else times.as_datetime(start, steps.zone)
 
     def total(self) -> Part:
         """Every row, however old.
@@ -258,8 +300,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         state = self.state
         spans: Columns = {
-            "start": [self._start(step) for step in state.panes],
-            "end": [self._start(step + 1) for step in state.panes],
+            "start": [self.pane_start(step) for step in state.panes],
+            "end": [self.pane_start(step + 1) for step in state.panes],
         }
         stack = state.blank.stack([pane.state for pane in state.panes.values()])
         return self._table(spans, self._template.tabulate(stack, metrics, **arguments), as_arrays)
@@ -282,11 +324,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def _position(self, value: Moment, name: str) -> int:
         if self.by_rows:
             return options.whole_number(value, f"{name}, in a window by rows,", 0, 2**63)
-        return times.instant(value, name)
-
-    def _start(self, step: int) -> dt.datetime | int:
-        start = step * self._layout.step
-        return start if self.by_rows else times.as_datetime(start)
+        micros = times.instant(value, name, self._layout.steps.zone, is_local=True)
+        return min(max(micros, times.EARLIEST - times.LONGEST // 2), times.LATEST)
 
     def _caption(self) -> str:
         return f"{super()._caption()}: the current {self.options.size}{' rows' * self.by_rows}"
@@ -296,7 +335,13 @@ class Window(Wrapper[Part, Panes], kind="window"):
         return f"current {size}: {super()._headline()}; all time: count={self.count}"
 
 
-def _length(value: Length, name: str, by_rows: bool) -> int:
+def _length(value: Length, name: str, by_rows: bool) -> periods.Length:
     if by_rows:
-        return options.whole_number(value, f"{name}, in a window by rows,", 1, times.LONGEST)
-    return times.duration(value, name)
+        rows = options.whole_number(value, f"{name}, in a window by rows,", 1, times.LONGEST)
+        return periods.Length(rows)
+    return periods.length(value, name)
+
+
+def _default_keep(size: periods.Length, step: periods.Length) -> periods.Length:
+    longest = times.LONGEST - (times.LONGEST % step.micros if step.unit else 0)
+    return step._replace(micros=max(min(_DEFAULT_STEPS_KEPT * step.micros, longest), size.micros))

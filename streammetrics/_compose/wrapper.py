@@ -13,6 +13,7 @@ from .._core.state import AnyState, Learned, Options
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
+from .._inputs.periods import Steps
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table
@@ -26,7 +27,7 @@ _ROOM_FOR_SHORTCUTS = 2 * (shortcuts.MAX_EVENTS + shortcuts.INBOX_ROWS)
 class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
     """An accumulator whose parts are states of a template. What readers get is a copy."""
 
-    _step: int | None  # of a window by time, at either level
+    _steps: Steps | None  # of a window by time, at either level
     _max_groups: int | None
 
     def __init__(
@@ -36,15 +37,15 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         state: AnyState,
         learned: Learned,
         *,
-        step: int | None = None,
+        steps: Steps | None = None,
         max_groups: int | None = None,
     ) -> None:
         self._template = template
         if isinstance(template, Wrapper):  # each of the two has one of these
-            step, max_groups = step or template._step, max_groups or template._max_groups
-        self._step, self._max_groups = step, max_groups
+            steps, max_groups = steps or template._steps, max_groups or template._max_groups
+        self._steps, self._max_groups = steps, max_groups
         limit = partial(_group_limit, max_groups) if max_groups else None
-        nested = partial(shortcuts.NestedBuffer, step=step, group_limit=limit)
+        nested = partial(shortcuts.NestedBuffer, steps=steps, group_limit=limit)
         is_quick = has_shortcuts(template.layers()[-1])
         super().__init__(options, state, learned, nested if is_quick else Buffer)
 
@@ -77,7 +78,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             buffer: Any = self._buffer
             if buffer.take_nested(*columns, sample_weight, groups, timestamp):
                 return
-        if self._step and timestamp is None:  # now, even if the rows wait on a device
+        if self._steps and timestamp is None:  # now, even if the rows wait on a device
             timestamp = np.datetime64(times.now(), "us")
         given = {"timestamp": timestamp, "sample_weight": sample_weight}
         keywords |= {name: value for name, value in given.items() if value is not None}

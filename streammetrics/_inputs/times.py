@@ -44,7 +44,7 @@ _SPELLINGS = {
 _TERM = r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*"
 
 
-def duration(value: Any, name: str) -> int:
+def duration(value: Any, name: str, examples: str = '"30s", "5m", "1h" or "7d"') -> int:
     """Read "90s", "1h30m", "7 days" or a timedelta."""
     micros: float = 0
     if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in "YM":
@@ -58,8 +58,7 @@ def duration(value: Any, name: str) -> int:
             micros += (float(number) if "." in number else int(number)) * size
     if not 1 <= micros <= LONGEST:
         raise ValueError(
-            f'{name} must be a timedelta or a duration such as "30s", "5m", "1h" or "7d", '
-            f"not {brief(value)}"
+            f"{name} must be a timedelta or a duration such as {examples}, not {brief(value)}"
         )
     return round(micros)
 
@@ -69,16 +68,24 @@ def duration_text(micros: int) -> str:
     return f"{micros // _UNITS[unit]}{unit}"
 
 
-def as_datetime(micros: int) -> dt.datetime:
-    return EPOCH + micros * _MICROSECOND
+def as_datetime(micros: int, zone: dt.tzinfo = dt.UTC) -> dt.datetime:
+    moment = (EPOCH + micros * _MICROSECOND).astimezone(zone)
+    if zone is dt.UTC or moment.replace(fold=1 - moment.fold).utcoffset() == moment.utcoffset():
+        return moment
+    # Within one zone, Python takes the two times that the clock shows alike to be equal.
+    offset = dt.timezone(moment.utcoffset() or dt.timedelta(), moment.tzname() or "")
+    return moment.replace(tzinfo=offset, fold=0)
 
 
 def now() -> int:
     return time.time_ns() // 1000
 
 
-def instant(value: Any, name: str) -> int:
-    """One datetime, ISO 8601 text or number of epoch seconds. A naive datetime is in UTC."""
+def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = False) -> int:
+    """One datetime, ISO 8601 text or number of epoch seconds.
+
+    A plain date is the start of that day in the zone. A naive time is in UTC unless it `is_local`.
+    """
     if type(value) is float and abs(value) < 1e18:
         whole = math.floor(value)  # the same rounding as _kernels.to_micros
         return whole * SECOND + min(int((value - whole) * SECOND + 0.5), SECOND - 1)
@@ -89,15 +96,17 @@ def instant(value: Any, name: str) -> int:
             is_coarse = np.datetime_data(value.dtype)[0] not in ("us", "ns", "ps", "fs", "as")
             if (
                 is_coarse
-                and abs(seconds := int(value.astype("datetime64[s]").astype(np.int64))) > 1e12
+                and abs(seconds := int(value.astype("datetime64[s]").astype(np.int64))) > 6e10
             ):
-                return seconds * SECOND  # as microseconds it would overflow
-            return int(value.astype("datetime64[us]").astype(np.int64))
-        value = None
+                return seconds * SECOND  # as microseconds or as a datetime, it could overflow
+            if zone is dt.UTC or not (is_local := is_local or _has_dates(value)):
+                return int(value.astype("datetime64[us]").astype(np.int64))
+        value = value.astype("datetime64[us]").item()
     elif isinstance(value, np.number):
         return instant(value.item(), name)
     elif isinstance(value, str):
         try:
+            is_local = is_local or len(value.strip()) <= len("2026-03-04")
             value = dt.datetime.fromisoformat(value.strip())
         except ValueError:
             raise _refusal(
@@ -110,15 +119,17 @@ def instant(value: Any, name: str) -> int:
     if not isinstance(value, dt.date):
         raise _refusal(name, f"holds {brief(value)}", ", but must be a datetime or epoch seconds")
     if not isinstance(value, dt.datetime):
-        value = dt.datetime.combine(value, dt.time())
-    return int(((value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - EPOCH) // _MICROSECOND)
+        value = dt.datetime.combine(value, dt.time(), zone)
+    elif not value.tzinfo:
+        value = dt.datetime.combine(value, value.time(), zone if is_local else dt.UTC)
+    return int((value - EPOCH) // _MICROSECOND)
 
 
-def checked(value: Any, name: str = "timestamp") -> int:
+def checked(value: Any, name: str = "timestamp", zone: dt.tzinfo = dt.UTC) -> int:
     """As `instant`, for the time of a row. None is now."""
     if value is None:
         return now()
-    micros = instant(value, name)
+    micros = instant(value, name, zone)
     if micros > now() + DAY:
         raise _refusal(
             name,
@@ -136,13 +147,23 @@ def to_micros(seconds: Array) -> Array:
     return micros
 
 
+def days_to_micros(days: Array, zone: dt.tzinfo) -> Array:
+    """When each day starts in a zone, given as dates or as their numbers since the epoch."""
+    distinct, places = np.unique(days.astype("datetime64[D]"), return_inverse=True)
+    return np.array([instant(day, "timestamp", zone) for day in distinct], np.int64)[places]
+
+
+def _has_dates(values: Array | np.datetime64) -> bool:
+    return values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
+
+
 def _refusal(name: str, found: str, reason: str) -> InputError:
     return InputError(Argument(name), f" {found}", reason)
 
 
-def _checked_at(value: Any, batch: Batch, row: int) -> int:
+def _checked_at(value: Any, batch: Batch, row: int, zone: dt.tzinfo) -> int:
     try:
-        return checked(math.nan if value is None else value)
+        return checked(math.nan if value is None else value, zone=zone)
     except InputError as error:
         argument, found, reason = error.args
         raise InputError(argument, found, batch.row(row), reason) from None
@@ -151,14 +172,16 @@ def _checked_at(value: Any, batch: Batch, row: int) -> int:
 class Times:
     """The checked times of a batch's kept rows. They are converted only if their span matters."""
 
-    def __init__(self, timestamp: ArrayLike, batch: Batch) -> None:
+    def __init__(self, timestamp: ArrayLike, batch: Batch, zone: dt.tzinfo = dt.UTC) -> None:
         self._values: Array | None = None
+        self._zone = zone
         dtype = getattr(timestamp, "dtype", None) if library_of(timestamp) == "pandas" else None
         if dtype is not None and dtype.kind == "M" and not isinstance(dtype, np.dtype):
             timestamp = timestamp.to_numpy("datetime64[us]")  # in UTC, and not as objects
         values = None if timestamp is None else as_array(timestamp, "timestamp")
         if values is None or not values.ndim:
-            self.first = self.last = checked(values if values is None else _item(values[()]))
+            single = values if values is None else _item(values[()])
+            self.first = self.last = checked(single, zone=zone)
             return
         values = batch.aligned(values, "timestamp")
         if values.dtype == np.float32 and len(values) and np.abs(values).max() > 2**24:
@@ -166,7 +189,7 @@ class Times:
                 "timestamp", "is float32", ", which blurs epoch seconds by minutes; pass float64"
             )
         if values.dtype.kind not in "iufM":
-            moments = [_checked_at(value, batch, row) for row, value in enumerate(values.tolist())]
+            moments = [_checked_at(at, batch, row, zone) for row, at in enumerate(values.tolist())]
             values = np.array(moments, "datetime64[us]")
         if not len(values):
             self.first = self.last = EARLIEST
@@ -174,21 +197,20 @@ class Times:
         # As integers, extremes are found faster. NaT is the least of them, and NaN is both.
         ordered = values.view(np.int64) if values.dtype.kind == "M" else values
         self.first, self.last = (
-            _checked_at(values[row], batch, int(row))
+            _checked_at(values[row], batch, int(row), zone)
             for row in (ordered.argmin(), ordered.argmax())
         )
         self._values = values
 
-    def steps(self, length: int) -> Array | int:
-        """How many whole steps of a length lie before each row; one number if all agree."""
-        if self._values is None or self.first // length == self.last // length:
-            return self.last // length
-        values = self._values
+    def micros(self) -> Array | int:
+        """The time of each row, or one number if all agree."""
+        if (values := self._values) is None or self.first == self.last:
+            return self.last
+        if self._zone is not dt.UTC and _has_dates(values):
+            return days_to_micros(values, self._zone)
         if values.dtype.kind == "M":
-            micros = values.astype("datetime64[us]", copy=False).view(np.int64)
-        else:
-            micros = to_micros(values)
-        return micros // length
+            return values.astype("datetime64[us]", copy=False).view(np.int64)
+        return to_micros(values)
 
 
 def _item(value: Any) -> Any:

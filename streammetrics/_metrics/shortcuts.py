@@ -31,6 +31,7 @@ from .._inputs.batch import MAX_WEIGHT, UNSET, Batch, Grouping
 from .._inputs.binary_rows import is_small_integer, may_be_labels
 from .._inputs.categories import as_categories, flag_text
 from .._inputs.keys import Key, as_key
+from .._inputs.periods import Steps
 from .binary_state import BinaryState
 from .negative_label import NegativeLabel
 
@@ -304,10 +305,10 @@ class NestedBuffer(BinaryBuffer):
     def __init__(
         self,
         contents: Contents,
-        step: int | None,
+        steps: Steps | None,
         group_limit: Callable[[Contents], GroupLimit] | None,
     ) -> None:
-        self._step, self._group_limit = step, group_limit  # the step of a window by time
+        self._steps, self._group_limit = steps, group_limit  # the steps of a window by time
         self._latest = _EARLIEST_SECOND
         self._last_pane = 0, 1.0, 0.0  # and the first and last time that are plainly within it
         super().__init__(contents)
@@ -354,7 +355,7 @@ class NestedBuffer(BinaryBuffer):
 
     def _seconds(self, timestamp: Any) -> float | None:
         """The time of all the rows, if it is plainly valid."""
-        if self._step is None:
+        if self._steps is None:
             return 0.0
         if timestamp is None:
             return time.time()
@@ -365,14 +366,14 @@ class NestedBuffer(BinaryBuffer):
         elif not isinstance(timestamp, times.SINGLE_TIMES):
             return None
         try:
-            seconds = times.checked(timestamp) / times.SECOND
+            seconds = times.checked(timestamp, zone=self._steps.zone) / times.SECOND
         except ValueError:  # the row may be one that is dropped unchecked
             return None
         return seconds if seconds >= _EARLIEST_SECOND else None
 
     def _pane(self, timestamp: Any, shape: tuple[int, ...]) -> int | None:
         """The pane of all the rows, if there plainly is just one."""
-        if self._step is None:
+        if self._steps is None:
             return 0
         pane, start, end = self._last_pane
         if is_column := type(timestamp) is _ARRAY:
@@ -384,16 +385,17 @@ class NestedBuffer(BinaryBuffer):
             return None
         if not start <= first <= end:
             # Times at a pane's very ends take the long way, which rounds to microseconds.
-            pane = times.instant(first, "timestamp") // self._step
-            start = (pane * self._step + bool(self._step % times.SECOND)) / times.SECOND
-            end = min(((pane + 1) * self._step - 2) / times.SECOND, self._latest)
+            pane = self._steps.number(times.instant(first, "timestamp"))
+            opens, closes = self._steps.start(pane), self._steps.start(pane + 1)
+            start = (opens + bool(opens % times.SECOND)) / times.SECOND
+            end = min((closes - 2) / times.SECOND, self._latest)
             self._last_pane = pane, start, end
         return pane if not is_column or _kernels.all_within(timestamp, start, end) else None
 
     def _place_runs(self, batch: Batch, runs: list[tuple[int, Key, int]], stop: int) -> None:
         starts, keys, panes = zip(*runs, strict=True)
         sizes = np.diff([*starts, stop])
-        if self._step is not None:
+        if self._steps is not None:
             batch.columns["pane"] = panes[0] if len(set(panes)) == 1 else np.repeat(panes, sizes)
         if self._group_limit:
             self._add_keys(batch, keys)
@@ -401,8 +403,8 @@ class NestedBuffer(BinaryBuffer):
             batch.is_part = not sizes.all()  # a declined batch leaves a run without rows
 
     def _place_events(self, batch: Batch, keys: list[Key], seconds: list[float]) -> None:
-        if self._step is not None:
-            batch.columns["pane"] = times.to_micros(packed_floats(seconds)) // self._step
+        if self._steps is not None:
+            batch.columns["pane"] = self._steps.number(times.to_micros(packed_floats(seconds)))
         if self._group_limit:
             self._add_keys(batch, keys)
 

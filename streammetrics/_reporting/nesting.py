@@ -6,7 +6,6 @@ from typing import Any, Literal, cast
 from .._compose.grouped import Grouped
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator
-from .._inputs import times
 from .._kernels.threads import cached
 
 Span = Literal["all", "current"]
@@ -38,8 +37,9 @@ class Nesting:
         """The rows of the span without their window: a single model, or groups of them."""
         source, now = self.source, None
         if self._window and self.window_span:  # Every group's window ends with the same pane.
-            step = times.duration(self._window.options.step, "step")
-            now = self.window_span[1] - dt.timedelta(microseconds=step)
+            now = self._end
+            if now is None and self.history and (newest := self.history.state.newest) is not None:
+                now = self.history.pane_start(newest)
         rows: Accumulator[Any] = source
         if isinstance(source, Window):
             rows = source.current(now) if self.is_current else source.total()

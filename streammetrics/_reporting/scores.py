@@ -10,7 +10,7 @@ from .._analysis.baseline import Baseline
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Results
-from .._inputs import times
+from .._inputs import periods, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.keys import Key
 from .._kernels.threads import cached
@@ -132,11 +132,11 @@ def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
     window = window_of(predictions)
     if window is None or window.by_rows:
         return predictions
-    size, step = (times.duration(n, "size") for n in (window.options.size, window.options.step))
-    shorter = max(2, math.ceil(_HOUR / step)) * step
-    if shorter >= size:
+    size, step = (periods.length(n, "size") for n in (window.options.size, window.options.step))
+    shorter = step._replace(micros=max(2, math.ceil(_HOUR / step.micros)) * step.micros)
+    if shorter.micros >= size.micros:
         return predictions
-    resized: Accumulator[Any] = with_window_size(predictions, times.duration_text(shorter))
+    resized: Accumulator[Any] = with_window_size(predictions, str(shorter))
     return resized.carry_over(predictions)
 
 
