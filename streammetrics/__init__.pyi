@@ -15,6 +15,8 @@ from ._core.accumulator import Accumulator as Accumulator
 from ._core.stateful import from_bytes as from_bytes
 from ._core.stateful import load as load
 from ._measures.bounds import Bounds as Bounds
+from ._measures.catalog import Average as Average
+from ._measures.catalog import MetricName as MetricName
 from ._measures.classes import ClassConfusionMatrix as ClassConfusionMatrix
 from ._measures.confusion import ConfusionMatrix as ConfusionMatrix
 from ._measures.intervals import Interval as Interval

@@ -17,6 +17,7 @@ from streammetrics._measures.metric import CountMetric
 FIXTURES = ROOT / "tests/fixtures/classes_v1"  # These were saved in format 1.
 AVERAGES = ["macro", "micro", "weighted"]
 ARGUMENTS = {"fbeta": {"beta": 2}, "cost": {"fp_cost": 1, "fn_cost": 3}}
+ARGUMENTS["total_cost"] = {**ARGUMENTS["cost"], "tp_cost": -2}
 COUNT_METRICS = [name for name, m in catalog.METRICS.items() if isinstance(m, CountMetric)]
 
 

@@ -22,8 +22,9 @@ PLAIN = Scoring(None, False)
 ARGUMENTS = {
     "fbeta": {"beta": 2},
     "cost": {"fp_cost": 1, "fn_cost": 3},
+    "total_cost": {"fp_cost": 1, "fn_cost": 3, "tp_cost": -2, "tn_cost": 0.1},
     "roc_auc": {"max_fpr": 0.3},
-    "calibration_error": {"bins": 7},
+    "calibration_error": {"bins": 7, "strategy": "quantile"},
 }
 
 
@@ -176,7 +177,7 @@ def test_the_type_of_averages_has_those_that_are_taken():
 
 
 def test_each_metric_is_a_method_with_the_same_arguments():
-    for name in catalog.METRICS.keys() - {"tp", "fp", "tn", "fn", "cost"}:
+    for name in catalog.METRICS.keys() - {"tp", "fp", "tn", "fn"}:
         parameters = inspect.signature(getattr(sm.BinaryMetrics(), name)).parameters
         required = {key: p.default is p.empty for key, p in parameters.items()}
         assert required == catalog.METRICS[name].arguments

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal, get_origin
 
 import pytest
 from snippets import FLAGS, blocks
@@ -111,7 +112,9 @@ def test_the_reference_lists_each_member_under_its_own_class(name):
 def public_callables():
     """Each public name, and each member where it is documented: an override needs no new text."""
     for name in sm.__all__:
-        yield name, (found := getattr(sm, name))
+        if get_origin(found := getattr(sm, name)) is Literal:  # It cannot have a docstring.
+            continue
+        yield name, found
         for member in own_members(found) if name in CLASSES else ():
             versions = [vars(base)[member] for base in found.__mro__ if member in vars(base)]
             if inspect.isfunction(versions[0]) or isinstance(versions[0], property):

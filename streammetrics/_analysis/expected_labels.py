@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.arrays import Array
+from .._measures.curves import break_even_threshold
 from .._measures.intervals import UNDEFINED, Interval, normal_quantile
 from .._measures.metric import Arguments, Metric
 from .._measures.scoring import Scoring
@@ -59,7 +60,7 @@ class ExpectedLabels:
         """
         z = normal_quantile(level)
         # A threshold jumps from one score to another, and so has no gradient.
-        if math.isnan(value) or not self.bins.rows or metric.floor == -math.inf:
+        if math.isnan(value) or not self.bins.rows or metric.function is break_even_threshold:
             return UNDEFINED
         threshold = scoring.threshold(arguments.get("threshold"))
         if threshold not in self._noises:

@@ -209,6 +209,16 @@ def mean_losses(
 
 
 @kernel
+def weigh_lower_bins(weights: Array, offsets: Array, out: Array) -> None:
+    """For each bin, and so not in a column for each segment, the weight of the bins below it."""
+    for s in range(len(offsets) - 1):
+        total = 0.0
+        for i in range(offsets[s], offsets[s + 1]):
+            out[i] = total
+            total += weights[i]
+
+
+@kernel
 def sum_gaps(spans: Array, gaps: Array, offsets: Array, sums: Array, out: Array) -> None:
     """The lowest and highest sum over the intervals of each one's absolute gap.
 

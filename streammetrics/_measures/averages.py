@@ -14,7 +14,7 @@ from .confusion import Counts, ratio
 from .metric import Arguments, CountMetric
 
 # scikit-learn averages these with an undefined term as 0. All others skip such a class.
-_ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "fbeta", "iou")
+_ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "dice", "fbeta", "iou")
 _COUNT_MARGIN, _MEAN_MARGIN = 1e-9, 1e-13  # These exceed the relative error of rounding.
 
 
@@ -117,7 +117,7 @@ def count_estimate(name: str, arguments: Arguments, counts: CountLimits) -> Esti
     if counts.worst is counts.best:
         return Estimate(value, value, value)
     lower, upper = limits(function, counts)
-    margin = _COUNT_MARGIN * np.maximum(upper, 1) * is_in_doubt(counts)
+    margin = _COUNT_MARGIN * np.maximum(np.maximum(upper, -lower), 1) * is_in_doubt(counts)
     return Estimate(value, *with_margin(lower, upper, margin, metric.floor, metric.cap))
 
 

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import cast
+from typing import Literal, cast, get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
 from .._inputs.options import whole_number
-from .._sketch.bins import EPSILON, ROUNDING, Bins, is_out_of_range
+from .._sketch.bins import EPSILON, HIGH, LOW, ROUNDING, Bins, is_out_of_range, running_total
 from .bounds import Limits, Numbers, with_margin
 from .confusion import ratio
 
+Strategy = Literal["uniform", "quantile"]
+
 _MAX_CLIPPED_LOSS = -math.log(EPSILON)
+_SLIP = 1e-12  # Weighted sums are rounded, so a rank this close to a quantile counts as on it.
 
 # The losses of a negative and of a positive at these scores, given whether they are logits.
 Loss = Callable[[Array, bool], tuple[Array, Array]]
+
+# Values and bounds of several metrics start from the same means, which take a pass over the bins.
+_KNOWN_LOSSES = WeakKeyDictionary[Bins, dict[tuple[Loss, bool], tuple[Limits, Numbers]]]()
 
 
 def log_losses(probabilities: Array) -> Array:
@@ -70,11 +77,14 @@ def _without_strays(means: Limits, stray_share: Numbers, max_term: float) -> Lim
 
 def _mean_losses(state: Bins, from_logits: bool, loss: Loss) -> tuple[Limits, Numbers]:
     """With each class at the better end of its bins and at the worse, and the stray share."""
-    weights, stray_share = _in_range(state, from_logits)
-    columns = loss(state.table.ranges, from_logits), weights
-    # An infinite logit is a probability of 0 or 1, and is clipped as one.
-    means = state.scan(_kernels.mean_losses, _MAX_CLIPPED_LOSS, outputs=2, columns=columns)
-    return (means[0], means[1]), stray_share
+    known = _KNOWN_LOSSES.setdefault(state, {})
+    if (loss, from_logits) not in known:
+        weights, stray_share = _in_range(state, from_logits)
+        columns = loss(state.table.ranges, from_logits), weights
+        # An infinite logit is a probability of 0 or 1, and is clipped as one.
+        means = state.scan(_kernels.mean_losses, _MAX_CLIPPED_LOSS, outputs=2, columns=columns)
+        known[loss, from_logits] = (means[0], means[1]), stray_share
+    return known[loss, from_logits]
 
 
 def log_loss(state: Bins, from_logits: bool) -> Array:
@@ -90,6 +100,32 @@ def log_loss_bounds(state: Bins, from_logits: bool) -> Limits:
     return with_margin(lower * (1 - margin), upper * (1 + margin), margin, cap=math.inf)
 
 
+def _rare_share(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
+    """The share of the rarer class, and the stray share."""
+    weights, stray_share = _in_range(state, from_logits)
+    negatives, positives = map(state.sum, weights.T)
+    return ratio(np.minimum(negatives, positives), negatives + positives), stray_share
+
+
+def _entropy(rate: Array) -> Array:
+    """The log loss of always predicting the true rate of positives. NaN for one class."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return cast(Array, -rate * np.log(rate) - (1 - rate) * np.log1p(-rate))
+
+
+def normalized_entropy(state: Bins, from_logits: bool) -> Array:
+    return log_loss(state, from_logits) / _entropy(_rare_share(state, from_logits)[0])
+
+
+def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
+    lower, upper = log_loss_bounds(state, from_logits)
+    rate, stray_share = _rare_share(state, from_logits)
+    margin = 1 + 4 * state.rounding
+    highest = np.minimum(rate * margin / np.maximum(1 - stray_share, EPSILON), 0.5)
+    lowest = np.maximum(rate / margin - stray_share, 1e-250) + 0 * _entropy(rate)  # or NaN
+    return lower / _entropy(highest), upper / _entropy(lowest)
+
+
 def brier_score(state: Bins, from_logits: bool) -> Array:
     (lower, upper), _ = _mean_losses(state, from_logits, _squared_error)
     return cast(Array, (lower + upper) / 2)
@@ -100,46 +136,108 @@ def brier_score_bounds(state: Bins, from_logits: bool) -> Limits:
     return with_margin(*_without_strays(means, stray_share, 1), state.rounding)
 
 
-def _intervals(probabilities: Array, bins: int) -> Array:
-    """Which of `bins` equal intervals each probability is in. They are closed on the right."""
+def _rates(state: Bins, from_logits: bool) -> tuple[Limits, Array, Numbers]:
+    """Both ends of the mean probability, the rate of positives or NaN, and the stray share."""
+    weights, stray_share = _in_range(state, from_logits)
+    both, positives = weights[:, 0] + weights[:, 1], state.sum(weights[:, 1])
+    ends = _probabilities(state.table.ranges, from_logits).T
+    total = np.where(positives > 0, state.sum(both), np.nan)[()]
+    lower, upper = (state.sum(both * end) / total for end in ends)
+    return (lower, upper), positives / total, stray_share
+
+
+def calibration_ratio(state: Bins, from_logits: bool) -> Array:
+    (lower, upper), observed, _ = _rates(state, from_logits)
+    return cast(Array, (lower + upper) / 2 / observed)
+
+
+def calibration_ratio_bounds(state: Bins, from_logits: bool) -> Limits:
+    (lower, upper), observed, stray_share = _rates(state, from_logits)
+    margin = 1 + 2 * state.rounding
+    lowest = np.maximum(lower / margin - stray_share, 0) / observed
+    return lowest, upper / np.maximum(observed / margin - stray_share, 1e-250)
+
+
+def _ranks(state: Bins, from_logits: bool, weights: Array, stray_share: Numbers) -> Array:
+    """For each bin, the lowest and highest share of the other rows below one of its own."""
+    sizes, (low, high) = np.diff(state.offsets), state.table.ranges.T
+    if state.overlaps:
+        below = np.array([_weight_below(high, weights, low), _weight_below(low, weights, high)])
+    else:
+        below = np.empty((2, len(weights)))
+        _kernels.weigh_lower_bins(weights, state.offsets, below[LOW])
+        below[HIGH] = below[LOW] + weights * (low < high)
+    rows = state.rows - state.out_of_range * (not from_logits)
+    others = state.sum(weights) * (1 - 1 / np.maximum(rows, 2))
+    ranks = ratio(below, state.each(others).repeat(sizes))
+    if np.count_nonzero(stray_share):
+        strays = state.each(2 * stray_share).repeat(sizes)
+        ranks = np.array([ranks[LOW] - strays, ranks[HIGH] / np.maximum(1 - strays, EPSILON)])
+    return np.asarray(np.nan_to_num(ranks) * (1 - _SLIP))
+
+
+def _weight_below(scores: Array, weights: Array, cuts: Array) -> Array:
+    order = scores.argsort()
+    return running_total(weights[order])[scores[order].searchsorted(cuts)]
+
+
+def _intervals(shares: Array, bins: int) -> Array:
+    """Which of `bins` equal intervals each share is in. They are closed on the right."""
     edges = np.arange(1, whole_number(bins, "bins", 1, 1_000_000)) * (1 / bins)
-    return edges.searchsorted(probabilities)
+    return edges.searchsorted(shares)
 
 
-def _predictions(state: Bins, from_logits: bool) -> tuple[Array, Array, Array]:
-    """Each bin's middle probability, the weight of its positives, and all its weight."""
+def _is_quantile(strategy: Strategy) -> bool:
+    if strategy not in get_args(Strategy):
+        raise ValueError(f'strategy must be "uniform" or "quantile", not {strategy!r}')
+    return strategy == "quantile"
+
+
+def _binned(
+    state: Bins, from_logits: bool, bins: int, strategy: Strategy
+) -> tuple[Array, Array, Array, Array]:
+    """Each bin's likeliest interval, and its observed, predicted and whole weight."""
     negatives, positives = _in_range(state, from_logits)[0].T
     low, high = _probabilities(state.table.ranges, from_logits).T
-    return (low + high) / 2, positives, negatives + positives
+    probabilities, weights = (low + high) / 2, negatives + positives
+    places = (
+        _ranks(state, from_logits, weights, 0).mean(axis=0)
+        if _is_quantile(strategy)
+        else probabilities
+    )
+    return _intervals(places, bins), positives, weights * probabilities, weights
 
 
 def _summed_gaps(state: Bins, spans: Array, gaps: Array, bins: int) -> Array:
     return state.scan(_kernels.sum_gaps, np.zeros((bins, 2)), outputs=2, columns=(spans, gaps))
 
 
-def calibration_curve(state: Bins, from_logits: bool, bins: int = 10) -> tuple[Array, Array]:
-    probabilities, positives, weights = _predictions(state.likeliest(), from_logits)
-    intervals = _intervals(probabilities, bins)
-    observed, predicted, totals = (
-        np.bincount(intervals, terms) for terms in (positives, weights * probabilities, weights)
-    )
+def calibration_curve(
+    state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
+) -> tuple[Array, Array]:
+    intervals, *terms = _binned(state.likeliest(), from_logits, bins, strategy)
+    observed, predicted, totals = (np.bincount(intervals, column) for column in terms)
     used = totals > 0
     return observed[used] / totals[used], predicted[used] / totals[used]
 
 
-def calibration_error(state: Bins, from_logits: bool, bins: int = 10) -> Array:
+def calibration_error(
+    state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
+) -> Array:
     state = state.likeliest()
-    probabilities, positives, weights = _predictions(state, from_logits)
-    intervals, gaps = _intervals(probabilities, bins), positives - weights * probabilities
-    total_gap = _summed_gaps(state, np.array([intervals] * 2), np.array([gaps] * 2), bins)[0]
-    return ratio(total_gap, state.sum(weights))
+    intervals, observed, predicted, weights = _binned(state, from_logits, bins, strategy)
+    spans, gaps = np.array([intervals] * 2), np.array([observed - predicted] * 2)
+    return ratio(_summed_gaps(state, spans, gaps, bins)[0], state.sum(weights))
 
 
-def calibration_error_bounds(state: Bins, from_logits: bool, bins: int = 10) -> Limits:
+def calibration_error_bounds(
+    state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
+) -> Limits:
     weights, stray_share = _in_range(state, from_logits)
     n, p = weights.T
     low, high = ends = _probabilities(state.table.ranges.T.copy(), from_logits)
-    spans, total = _intervals(ends, bins), state.sum(n + p)
+    places = _ranks(state, from_logits, n + p, stray_share) if _is_quantile(strategy) else ends
+    spans, total = _intervals(places, bins), state.sum(n + p)
     # The range of observed minus predicted weight. A bin that spans several intervals may give
     # any of its rows to each.
     is_inside = spans[0] == spans[1]

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 from . import calibration, confusion, curves, intervals
-from .metric import Arguments, CountMetric, Metric, ScoreMetric
+from .metric import Arguments, ArgumentValue, CountMetric, Metric, ScoreMetric
 
 # Editors and type checkers cannot read names from the catalog, so a test holds these types to it.
 CountMetricName = Literal[
     "tp", "fp", "tn", "fn", "accuracy", "error_rate", "precision", "recall", "tpr", "fpr", "fnr",
-    "specificity", "npv", "flag_rate", "f1", "fbeta", "iou", "balanced_accuracy", "youden", "mcc",
-    "kappa", "cost",
+    "specificity", "npv", "flag_rate", "f1", "dice", "fbeta", "iou", "balanced_accuracy", "youden",
+    "mcc", "kappa", "cost", "total_cost",
 ]  # fmt: skip
 ScoreMetricName = Literal[
     "roc_auc", "average_precision", "break_even_point", "break_even_threshold", "ks", "log_loss",
-    "brier_score", "calibration_error",
+    "normalized_entropy", "brier_score", "calibration_error", "calibration_ratio",
 ]  # fmt: skip
 MetricName = Literal[CountMetricName, ScoreMetricName]
 Average = Literal["macro", "micro", "weighted"]
@@ -27,6 +27,8 @@ class CountArguments(TypedDict, total=False):
     beta: float
     fp_cost: float
     fn_cost: float
+    tp_cost: float
+    tn_cost: float
 
 
 class MetricArguments(CountArguments, total=False):
@@ -35,6 +37,7 @@ class MetricArguments(CountArguments, total=False):
     threshold: float | None
     max_fpr: float | None
     bins: int
+    strategy: calibration.Strategy
 
 
 _ALL, _POSITIVES, _NEGATIVES = ("tp", "fp", "tn", "fn"), ("tp", "fn"), ("fp", "tn")
@@ -55,13 +58,22 @@ METRICS: Mapping[str, Metric] = {
     "npv": CountMetric("Negative predictive value", confusion.npv, trials=("tn", "fn")),
     "flag_rate": CountMetric("Flag rate", confusion.flag_rate, direction=0, trials=_ALL),
     "f1": CountMetric("F1", confusion.f1),
+    "dice": CountMetric("Dice coefficient", confusion.f1),
     "fbeta": CountMetric("F-beta", confusion.fbeta),
     "iou": CountMetric("Intersection over union", confusion.iou),
     "balanced_accuracy": CountMetric("Balanced accuracy", confusion.balanced_accuracy),
     "youden": CountMetric("Youden's J", confusion.youden, floor=-1),
     "mcc": CountMetric("Matthews correlation", confusion.mcc, floor=-1),
     "kappa": CountMetric("Cohen's kappa", confusion.kappa, floor=-1),
-    "cost": CountMetric("Cost a row", confusion.cost, direction=-1, cap=math.inf),
+    "cost": CountMetric("Cost a row", confusion.cost, direction=-1, floor=-math.inf, cap=math.inf),
+    "total_cost": CountMetric(
+        "Total cost",
+        confusion.total_cost,
+        direction=-1,
+        floor=-math.inf,
+        cap=math.inf,
+        per_row="cost",
+    ),
     "roc_auc": ScoreMetric(
         "ROC AUC", curves.roc_auc, curves.roc_auc_bounds, interval_function=intervals.delong
     ),
@@ -88,6 +100,14 @@ METRICS: Mapping[str, Metric] = {
         cap=math.inf,
         needs_probabilities=True,
     ),
+    "normalized_entropy": ScoreMetric(
+        "Normalised entropy",
+        calibration.normalized_entropy,
+        calibration.normalized_entropy_bounds,
+        direction=-1,
+        cap=math.inf,
+        needs_probabilities=True,
+    ),
     "brier_score": ScoreMetric(
         "Brier score",
         calibration.brier_score,
@@ -100,6 +120,15 @@ METRICS: Mapping[str, Metric] = {
         calibration.calibration_error,
         calibration.calibration_error_bounds,
         direction=-1,
+        needs_probabilities=True,
+    ),
+    "calibration_ratio": ScoreMetric(
+        "Calibration ratio",
+        calibration.calibration_ratio,
+        calibration.calibration_ratio_bounds,
+        direction=0,
+        ideal=1,
+        cap=math.inf,
         needs_probabilities=True,
     ),
 }
@@ -142,7 +171,7 @@ def look_up(name: str, metrics: Mapping[str, Metric] = METRICS) -> Metric:
 
 def arguments_by_metric(
     names: Sequence[str],
-    arguments: Mapping[str, float | None],
+    arguments: Mapping[str, ArgumentValue],
     metrics: Mapping[str, Metric] = METRICS,
 ) -> dict[str, Arguments]:
     """Give each metric those of the arguments that it takes. None stands for the default."""

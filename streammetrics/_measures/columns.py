@@ -18,6 +18,7 @@ from . import catalog, confusion, results
 from .bounds import Estimate, Numbers
 from .catalog import MAX_ERROR, METRICS
 from .confusion import Counts
+from .metric import ArgumentValue
 from .scoring import Need, Scoring, are_probabilities
 
 Key = TypeVar("Key")
@@ -60,7 +61,7 @@ def table(
     scoring: Scoring,
     metrics: Literal["all"] | Sequence[str] | None = None,
     omitted: int | Array = 0,
-    **arguments: float | None,
+    **arguments: ArgumentValue,
 ) -> dict[str, Array]:
     """The keys of `compute()`, with "all" those of `compute_all()`, or just the keys named.
 
@@ -93,7 +94,9 @@ def table(
     return {key: found[key] for key in keys if key in found}
 
 
-def values(chunks: Iterable[Bins], scoring: Scoring, name: str, **arguments: float | None) -> Array:
+def values(
+    chunks: Iterable[Bins], scoring: Scoring, name: str, **arguments: ArgumentValue
+) -> Array:
     """One metric. It is refused if it does not suit the scores of all the states together."""
     own, metric = catalog.arguments_by_metric([name], arguments)[name], METRICS[name]
     found, states = gathered(chunks, scoring, lambda bins: {0: metric.value(bins, scoring, own)})
@@ -102,7 +105,7 @@ def values(chunks: Iterable[Bins], scoring: Scoring, name: str, **arguments: flo
 
 
 def estimates(
-    chunks: Iterable[Bins], scoring: Scoring, names: Sequence[str], **arguments: float | None
+    chunks: Iterable[Bins], scoring: Scoring, names: Sequence[str], **arguments: ArgumentValue
 ) -> dict[str, Estimate]:
     """As `values`, for several metrics and with their bounds."""
     given = catalog.arguments_by_metric(names, arguments)

@@ -152,10 +152,20 @@ def kappa(c: Counts) -> Array:
     return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
-def cost(c: Counts, fp_cost: float, fn_cost: float) -> Array:
+def total_cost(
+    c: Counts, fp_cost: float, fn_cost: float, tp_cost: float = 0, tn_cost: float = 0
+) -> Array:
     if not (0 <= fp_cost < math.inf and 0 <= fn_cost < math.inf):
         raise ValueError(f"costs must be finite and 0 or more, not {fp_cost!r} and {fn_cost!r}")
-    return ratio(fp_cost * c.fp + fn_cost * c.fn, c.total)
+    if not (math.isfinite(tp_cost) and math.isfinite(tn_cost)):
+        raise ValueError(f"tp_cost and tn_cost must be finite, not {tp_cost!r} and {tn_cost!r}")
+    return cast(Array, (fp_cost * c.fp + fn_cost * c.fn) + (tp_cost * c.tp + tn_cost * c.tn))
+
+
+def cost(
+    c: Counts, fp_cost: float, fn_cost: float, tp_cost: float = 0, tn_cost: float = 0
+) -> Array:
+    return ratio(total_cost(c, fp_cost, fn_cost, tp_cost, tn_cost), c.total)
 
 
 def counts_at(bins: Bins, threshold: float) -> Counts:

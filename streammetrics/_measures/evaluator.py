@@ -8,7 +8,7 @@ from .._sketch.bins import Bins
 from . import catalog, intervals, operating, results
 from .bounds import Bounds
 from .intervals import Interval
-from .metric import Arguments, CountMetric, Metric
+from .metric import Arguments, ArgumentValue, CountMetric, Metric
 from .scoring import Need, Scoring, are_probabilities
 
 
@@ -39,15 +39,15 @@ class Evaluator(NamedTuple):
         is_offered = self.scoring.offers(metric.need({}), self.are_probabilities)
         return bool(is_offered) and not metric.needs_arguments
 
-    def value(self, name: str, **arguments: float | None) -> float:
+    def value(self, name: str, **arguments: ArgumentValue) -> float:
         metric, given = self.checked(name, arguments)
         return float(metric.value(self.bins, self.scoring, given))
 
-    def bounds(self, name: str, **arguments: float | None) -> Bounds:
+    def bounds(self, name: str, **arguments: ArgumentValue) -> Bounds:
         metric, given = self.checked(name, arguments)
         return Bounds(*map(float, metric.bounds(self.bins, self.scoring, given)))
 
-    def interval(self, name: str, level: float, seed: int, **arguments: float | None) -> Interval:
+    def interval(self, name: str, level: float, seed: int, **arguments: ArgumentValue) -> Interval:
         metric, given = self.checked(name, arguments)
         intervals.normal_quantile(level)  # to refuse a bad level whatever the state
         if math.isnan(metric.value(self.bins, self.scoring, given)) or not self.bins.rows:
@@ -75,7 +75,7 @@ class Evaluator(NamedTuple):
             for key, value in found.items()
         }
 
-    def checked(self, name: str, arguments: dict[str, float | None]) -> tuple[Metric, Arguments]:
+    def checked(self, name: str, arguments: dict[str, ArgumentValue]) -> tuple[Metric, Arguments]:
         given = catalog.arguments_by_metric((name,), arguments, self.metrics)[name]
         metric = self.metrics[name]
         self.bins_for(name, metric.need(given))

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from .._inputs.arrays import Array
 from .._kernels.threads import cached
 from .._sketch.bins import Bins
 from . import confusion, intervals
-from .bounds import Estimate, Limits, with_margin
+from .bounds import Estimate, Limits, Numbers, with_margin
 from .intervals import Interval
 from .scoring import Need, Scoring
 
-Arguments = Mapping[str, float]
+ArgumentValue = float | str | None  # as a caller gives it; None stands for the default
+Arguments = Mapping[str, Any]  # each has the type that the metric's function declares
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Metric(ABC):
     direction: Literal[-1, 0, 1] = 1  # 1 if higher is better, -1 if lower is, 0 if neither
     floor: float = 0
     cap: float = 1
+    ideal: float | None = None  # the best value of a ratio that is bad on both sides of it
+    per_row: str | None = None  # for a total, its mean: only that compares samples of two sizes
 
     @cached
     def arguments(self) -> Mapping[str, bool]:
@@ -43,6 +46,13 @@ class Metric(ABC):
     @cached
     def needs_arguments(self) -> bool:
         return any(self.arguments.values())
+
+    def badness(self, values: Numbers) -> Array:
+        """The values on a scale where higher is worse. A ratio's half is as bad as its double."""
+        if self.ideal is None:
+            return np.multiply(-self.direction, values)
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.abs(np.log(np.divide(values, self.ideal))))
 
     def estimate(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Estimate:
         """The value with its bounds, which are that very value where a sketch is exact."""
@@ -119,7 +129,8 @@ class CountMetric(Metric):
             lower, upper = confusion.limits_at(self.of_counts(arguments), bins, threshold)
         else:
             lower = upper = self.value(bins, scoring, arguments)
-        margin = bins.rounding * np.maximum(upper, 1) * (is_in_doubt | bins.weighted)
+        size = np.maximum(np.maximum(upper, -lower), 1)
+        margin = bins.rounding * size * (is_in_doubt | bins.weighted)
         return with_margin(lower, upper, margin, self.floor, self.cap)
 
 

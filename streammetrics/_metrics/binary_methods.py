@@ -6,6 +6,7 @@ from typing import Unpack
 from .._inputs.arrays import Array
 from .._measures import calibration, confusion, curves, intervals, operating
 from .._measures.bounds import Bounds
+from .._measures.calibration import Strategy
 from .._measures.catalog import CountArguments, CountMetricName, MetricArguments, MetricName
 from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
@@ -271,6 +272,21 @@ class BinaryMethods(ABC):
         """
         return self._evaluator().value("f1", threshold=threshold)
 
+    def dice(self, threshold: float | None = None) -> float:
+        """The Dice coefficient, which is what segmentation calls F1.
+
+        Args:
+            threshold: The lowest score that is predicted positive, if not the default.
+
+        Returns:
+            2 TP / (2 TP + FP + FN), or NaN if both masks are empty.
+
+        Examples:
+            >>> sm.evaluate([1, 1, 0, 0], [0.9, 0.6, 0.7, 0.2]).dice()
+            0.8
+        """
+        return self._evaluator().value("dice", threshold=threshold)
+
     def fbeta(self, beta: float, threshold: float | None = None) -> float:
         """A weighted harmonic mean of precision and recall.
 
@@ -361,6 +377,62 @@ class BinaryMethods(ABC):
             0.5
         """
         return self._evaluator().value("kappa", threshold=threshold)
+
+    def cost(
+        self,
+        *,
+        fp_cost: float,
+        fn_cost: float,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
+        threshold: float | None = None,
+    ) -> float:
+        """The mean cost of a row, given what each outcome costs.
+
+        Args:
+            fp_cost: The cost of a false positive.
+            fn_cost: The cost of a false negative.
+            tp_cost: The cost of a true positive, such as that of a review. A gain is negative.
+            tn_cost: The cost of a true negative. A gain is negative.
+            threshold: The lowest score that is predicted positive, if not the default.
+
+        Returns:
+            The total cost over the weight of all rows, or NaN without rows.
+
+        Examples:
+            >>> sm.evaluate([1, 1, 0, 0], [0.9, 0.4, 0.7, 0.2]).cost(fp_cost=1, fn_cost=5)
+            1.5
+        """
+        costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost, "tn_cost": tn_cost}
+        return self._evaluator().value("cost", threshold=threshold, **costs)
+
+    def total_cost(
+        self,
+        *,
+        fp_cost: float,
+        fn_cost: float,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
+        threshold: float | None = None,
+    ) -> float:
+        """The cost of all rows together, given what each outcome costs.
+
+        Args:
+            fp_cost: The cost of a false positive.
+            fn_cost: The cost of a false negative.
+            tp_cost: The cost of a true positive, such as that of a review. A gain is negative.
+            tn_cost: The cost of a true negative. A gain is negative.
+            threshold: The lowest score that is predicted positive, if not the default.
+
+        Returns:
+            The sum of each count times its cost.
+
+        Examples:
+            >>> sm.evaluate([1, 1, 0, 0], [0.9, 0.4, 0.7, 0.2]).total_cost(fp_cost=1, fn_cost=5)
+            6.0
+        """
+        costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost, "tn_cost": tn_cost}
+        return self._evaluator().value("total_cost", threshold=threshold, **costs)
 
     def roc_curve(self) -> tuple[Array, Array, Array]:
         """The ROC curve, as scikit-learn's with `drop_intermediate=False`.
@@ -466,6 +538,18 @@ class BinaryMethods(ABC):
         """
         return self._evaluator().value("log_loss")
 
+    def normalized_entropy(self) -> float:
+        """Log loss over that of always predicting the rate of positives in these rows.
+
+        Returns:
+            A value below 1 if the model beats that constant, or NaN without both classes.
+
+        Examples:
+            >>> round(sm.evaluate([1, 0, 1, 0], [0.9, 0.7, 0.6, 0.2]).normalized_entropy(), 3)
+            0.737
+        """
+        return self._evaluator().value("normalized_entropy")
+
     def brier_score(self) -> float:
         """The mean squared gap between probability and label, without the rows out of range.
 
@@ -478,11 +562,26 @@ class BinaryMethods(ABC):
         """
         return self._evaluator().value("brier_score")
 
-    def calibration_error(self, bins: int = 10) -> float:
+    def calibration_ratio(self) -> float:
+        """Predicted positives over observed ones, without the rows out of range.
+
+        Returns:
+            The sum of the probabilities over the number of positives, or NaN without any. It is 1
+            for a model that is right on average, and 2 for one that predicts double.
+
+        Examples:
+            >>> sm.evaluate([1, 0, 0, 0], [0.75, 0.5, 0.5, 0.25]).calibration_ratio()
+            2.0
+        """
+        return self._evaluator().value("calibration_ratio")
+
+    def calibration_error(self, bins: int = 10, strategy: Strategy = "uniform") -> float:
         """The mean gap between predicted and observed rates, without the rows out of range.
 
         Args:
-            bins: The number of equal intervals of probability. Each is closed on the right.
+            bins: The number of intervals of probability. Each is closed on the right.
+            strategy: "uniform" makes them equally wide. "quantile" gives them equally many rows,
+                which suits rare positives.
 
         Returns:
             The intervals' gaps, averaged with their rows as weights, or NaN without rows.
@@ -491,13 +590,17 @@ class BinaryMethods(ABC):
             >>> sm.evaluate([0, 1, 1, 1], [0.25, 0.25, 0.75, 0.75]).calibration_error()
             0.25
         """
-        return self._evaluator().value("calibration_error", bins=bins)
+        return self._evaluator().value("calibration_error", bins=bins, strategy=strategy)
 
-    def calibration_curve(self, bins: int = 10) -> tuple[Array, Array]:
+    def calibration_curve(
+        self, bins: int = 10, strategy: Strategy = "uniform"
+    ) -> tuple[Array, Array]:
         """The reliability curve, as scikit-learn's, without the rows out of range.
 
         Args:
-            bins: The number of equal intervals of probability. Each is closed on the right.
+            bins: The number of intervals of probability. Each is closed on the right.
+            strategy: "uniform" makes them equally wide. "quantile" gives them equally many rows,
+                which suits rare positives.
 
         Returns:
             The observed and the predicted rate in each interval that has rows.
@@ -508,7 +611,7 @@ class BinaryMethods(ABC):
         """
         evaluator = self._evaluator()
         state = evaluator.bins_for("calibration_curve", "probabilities")
-        return calibration.calibration_curve(state, evaluator.scoring.from_logits, bins)
+        return calibration.calibration_curve(state, evaluator.scoring.from_logits, bins, strategy)
 
     def best_threshold(self, name: CountMetricName, **arguments: Unpack[CountArguments]) -> float:
         """The highest threshold at which a count metric is at its best.

@@ -296,6 +296,7 @@ class PerClassMetrics(Accumulator[AnyState]):
     npv: CountMethod = _method("npv", example=[1.0, 0.5])
     flag_rate: CountMethod = _method("flag_rate", example=[0.67, 0.33])
     f1: CountMethod = _method("f1", example=[0.67, 0.67])
+    dice: CountMethod = _method("dice", example=[0.67, 0.67])
     iou: CountMethod = _method("iou", example=[0.5, 0.5])
     balanced_accuracy: CountMethod = _method("balanced_accuracy", example=[0.75, 0.75])
     youden: CountMethod = _method("youden", example=[0.5, 0.5])
@@ -306,6 +307,8 @@ class PerClassMetrics(Accumulator[AnyState]):
     break_even_threshold: ScoreMethod = _method("break_even_threshold", example=[0.9, 0.4])
     ks: ScoreMethod = _method("ks", example=[1.0, 0.5])
     log_loss: ScoreMethod = _method("log_loss", example=[0.38, 0.65])
+    normalized_entropy: ScoreMethod = _method("normalized_entropy", example=[0.59, 1.01])
+    calibration_ratio: ScoreMethod = _method("calibration_ratio", example=[1.6, 0.75])
     brier_score: ScoreMethod = _method("brier_score", example=[0.13, 0.23])
 
     @overload

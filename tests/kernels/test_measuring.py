@@ -77,3 +77,9 @@ def test_gaps_cancel_within_an_interval_but_not_across_segments():
     gaps = np.array([[-3.0, -1, 2, -5], [-3, 1, 2, -5]])
     assert_gives([[3, 0, 5], [7, 0, 5]], measuring.sum_gaps, sums, columns=(spans, gaps))
     assert not sums.any()
+
+
+def test_the_weight_below_a_bin_starts_anew_in_each_segment():
+    out = np.empty(4)
+    measuring.weigh_lower_bins(np.array([1e30, 2, 3, 4]), np.array([0, 2, 2, 4]), out)
+    assert out.tolist() == [0, 1e30, 0, 3]
