@@ -94,6 +94,19 @@ class Classes:
             raise KeyError(f"{brief(label)} is not among {self._listed()}")
         return column
 
+    def chosen(self, labels: Sequence[Label] | Array) -> Array:
+        """The columns of the classes that a metric's `labels` lists."""
+        listed = as_array(labels, "labels")
+        if listed.ndim != 1 or not listed.size:
+            raise InputError(Option("labels"), f" must list some classes, not {brief(labels)}")
+        columns: dict[int, None] = {}
+        for label in listed.tolist():
+            if (column := self._find(plain(label))) < 0 or column in columns:
+                fault = " twice" if column >= 0 else f", which is not among {self._listed()}"
+                raise InputError(Option("labels"), f" lists {brief(label)}{fault}")
+            columns[column] = None
+        return np.array(list(columns))
+
     def columns(self, values: Categories, batch: Batch, name: str) -> Array:
         """The column of each kept row's label, or -1 where it is missing. Others are refused."""
         codes = batch.aligned(values.codes, name)

@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, get_args
+from copy import copy
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
@@ -43,6 +44,19 @@ class ClassEvaluator(ABC):
     def __init__(self, scoring: Scoring, numbers: Array, ignored: int = -1) -> None:
         self.scoring, self.numbers = scoring, numbers
         self.is_averaged = numbers != ignored
+        self.chosen: Array | None = None  # the classes that the caller listed, in that order
+
+    def over(self, chosen: Array) -> Self:
+        """The same for some classes only. This snapshot must have every class."""
+        narrowed = copy(self)
+        narrowed.chosen = chosen
+        narrowed.is_averaged = self.is_averaged & np.isin(self.numbers, chosen)
+        return narrowed
+
+    @property
+    def shown(self) -> Array | slice:
+        """The entries that results for each class have."""
+        return slice(None) if self.chosen is None else self.chosen
 
     @abstractmethod
     def offers(self, need: Need) -> bool:
@@ -80,7 +94,7 @@ class ClassEvaluator(ABC):
         if self._is_overall(name, average):
             return self._overall(name, given)[0]
         if average is None:
-            return self._each([name], given)[name].value
+            return self._each([name], given)[name].value[self.shown]
         if _is_count(name):
             mean, counts = self._count_average(name, average, given)
             return mean.statistic(counts.likeliest)
@@ -92,7 +106,7 @@ class ClassEvaluator(ABC):
             return self._overall(name, given)[1]
         if average is None:
             _, lower, upper = self._each([name], given)[name]
-            return list(map(Bounds, lower.tolist(), upper.tolist()))
+            return list(map(Bounds, lower[self.shown].tolist(), upper[self.shown].tolist()))
         return self._averaged(name, average, given)[1]
 
     def interval(
@@ -102,7 +116,8 @@ class ClassEvaluator(ABC):
         if self._is_overall(name, average):
             return self._overall_interval(name, given, level, seed)
         if average is None:
-            return self._each_interval(name, given, level, seed)[1]
+            each = self._each_interval(name, given, level, seed)[1]
+            return each if self.chosen is None else [each[at] for at in self.chosen]
         return self._averaged_interval(name, average, given, level, seed)
 
     def results(self, everything: bool) -> Results:
@@ -134,7 +149,7 @@ class ClassEvaluator(ABC):
             table[name] = value
             if _is_count(name) and (lower < upper).any():
                 table[name + MAX_ERROR] = max_error(value, (lower, upper))
-        return table
+        return {key: column[self.shown] for key, column in table.items()}
 
     def _is_overall(self, name: str, average: Averaging | None) -> bool:
         if average not in (*get_args(Averaging), None):
@@ -180,7 +195,9 @@ class ClassEvaluator(ABC):
     ) -> tuple[CountAverage, CountLimits]:
         arguments = _checked(name, given)
         counts = self.counts(arguments.get("threshold"))
-        included = self.is_averaged & self._is_present(counts.likeliest)
+        # As in scikit-learn, a class that was asked for counts even if no row has shown it.
+        is_present = self._is_present if self.chosen is None else lambda c: c.total > 0
+        included = self.is_averaged & is_present(counts.likeliest)
         kind = "macro" if average == "auto" else average
         return CountAverage(name, arguments, kind, included), counts
 
@@ -196,7 +213,7 @@ class ClassEvaluator(ABC):
         if average != "weighted":
             return np.ones(1) if average == "micro" else self.is_averaged
         support = (b.each(b.sum(b.table.weights[:, 1])) for b in self.sketches(name).bins())
-        return np.concatenate([np.empty(0), *support])
+        return np.concatenate([np.empty(0), *support]) * self.is_averaged
 
     def _averaged_interval(
         self, name: str, average: Averaging, given: Given, level: float, seed: int

@@ -76,6 +76,8 @@ class MulticlassEvaluator(ClassEvaluator):
         return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights)
 
     def _overall(self, name: str, given: Given) -> tuple[float, Bounds]:
+        if self.chosen is not None:
+            raise ValueError(f"{name} is of whole rows; for some classes, pass an average too")
         if name == "calibration_error":
             raise ValueError(
                 "calibration_error has several definitions for one class a row; "

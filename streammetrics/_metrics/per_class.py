@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Protocol, Unpack, overload
+from typing import Any, Literal, NotRequired, Protocol, TypedDict, Unpack, overload
 
 from .._core.accumulator import Accumulator, Metrics, Results
 from .._core.state import AnyState
@@ -12,38 +12,61 @@ from .._inputs.categories import Label
 from .._inputs.classes import Classes
 from .._measures import intervals
 from .._measures.bounds import Bounds
+from .._measures.calibration import Strategy
 from .._measures.catalog import METRICS, CountArguments, MetricName
 from .._measures.intervals import Interval
-from .._measures.metric import CountMetric
 from .._tables import Table
 from .binary import BinaryMetrics
 from .class_evaluator import Averaging, ClassEvaluator
 
 ClassMetricName = Literal[MetricName, "top_k_accuracy", "subset_accuracy", "hamming_loss"]
 Threshold = float | Sequence[float] | Array | None
+Labels = Sequence[Label] | Array | None
 
 
 class ClassArguments(CountArguments, total=False):
     """What any metric of several classes takes."""
 
+    labels: Labels
     threshold: Threshold
     max_fpr: float | None
     bins: int
+    strategy: Strategy
     k: int
+
+
+class CostArguments(TypedDict):
+    fp_cost: float
+    fn_cost: float
+    tp_cost: NotRequired[float]
+    tn_cost: NotRequired[float]
+    threshold: NotRequired[Threshold]
+    labels: NotRequired[Labels]
 
 
 class CountMethod(Protocol):
     @overload
-    def __call__(self, average: Averaging = "auto", *, threshold: Threshold = None) -> float: ...
+    def __call__(
+        self, average: Averaging = "auto", *, threshold: Threshold = None, labels: Labels = None
+    ) -> float: ...
     @overload
-    def __call__(self, average: None, *, threshold: Threshold = None) -> Array: ...
+    def __call__(
+        self, average: None, *, threshold: Threshold = None, labels: Labels = None
+    ) -> Array: ...
+
+
+class CostMethod(Protocol):
+    @overload
+    def __call__(self, average: Averaging = "auto", **costs: Unpack[CostArguments]) -> float: ...
+    @overload
+    def __call__(self, average: None, **costs: Unpack[CostArguments]) -> Array: ...
 
 
 class ScoreMethod(Protocol):
     @overload
-    def __call__(self, average: Averaging = "auto") -> float: ...
+    def __call__(self, average: Averaging = "auto", *, labels: Labels = None) -> float: ...
     @overload
-    def __call__(self, average: None) -> Array: ...
+    def __call__(self, average: None, *, labels: Labels = None) -> Array: ...
 
 
 _DOCSTRING = """{title} of each class against the rest, or an average of those.
@@ -51,38 +74,65 @@ _DOCSTRING = """{title} of each class against the rest, or an average of those.
 Args:
     average: "macro", "micro", "weighted" by support, or None for each class. The default is
         "macro", unless the metric has a multiclass form, as accuracy and log loss do.{more}
+    labels: The classes to cover, if not all.
 
 Returns:
     A float or, with `average=None`, an array in class order. An undefined value is NaN.
 
 Examples:
     >>> y, scores = [[1, 1], [0, 1], [0, 0]], [[0.9, 0.8], [0.6, 0.3], [0.1, 0.4]]
-    >>> sm.evaluate(y, scores, labels=2).{name}(average=None).round(2).tolist()
+    >>> sm.evaluate(y, scores, labels=2).{name}(average=None{given}).round(2).tolist()
     {example}
 """
 _THRESHOLD = "\n    threshold: For multilabel only, another threshold, or one for each label."
+_COSTS = """
+    fp_cost: The cost of a false positive.
+    fn_cost: The cost of a false negative.
+    tp_cost: The cost of a true positive. A gain is negative.
+    tn_cost: The cost of a true negative. A gain is negative."""
 
 
 def _method(name: str, example: list[float]) -> Any:
-    """The method for a catalog metric that has no argument of its own."""
+    """The method for a catalog metric that has no argument of its own, or takes costs."""
+
+    def of_scores(
+        self: "PerClassMetrics[Any]", average: Averaging | None = "auto", *, labels: Labels = None
+    ) -> float | Array:
+        return self._value(name, average, labels)
 
     def of_counts(
         self: "PerClassMetrics[Any]",
         average: Averaging | None = "auto",
         *,
         threshold: Threshold = None,
+        labels: Labels = None,
     ) -> float | Array:
-        return self._value(name, average, threshold=threshold)
+        return self._value(name, average, labels, threshold=threshold)
 
-    def of_scores(
-        self: "PerClassMetrics[Any]", average: Averaging | None = "auto"
+    def of_costs(
+        self: "PerClassMetrics[Any]",
+        average: Averaging | None = "auto",
+        *,
+        fp_cost: float,
+        fn_cost: float,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
+        threshold: Threshold = None,
+        labels: Labels = None,
     ) -> float | Array:
-        return self._value(name, average)
+        costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost, "tn_cost": tn_cost}
+        return self._value(name, average, labels, threshold=threshold, **costs)
 
     metric = METRICS[name]
-    method, more = (of_counts, _THRESHOLD) if isinstance(metric, CountMetric) else (of_scores, "")
+    method, more, given = {
+        None: (of_scores, "", ""),
+        "threshold": (of_counts, _THRESHOLD, ""),
+        "fp_cost": (of_costs, _COSTS + _THRESHOLD, ", fp_cost=1, fn_cost=3"),
+    }[next(iter(metric.arguments), None)]
     method.__name__, method.__qualname__ = name, f"PerClassMetrics.{name}"
-    method.__doc__ = _DOCSTRING.format(title=metric.title, more=more, name=name, example=example)
+    method.__doc__ = _DOCSTRING.format(
+        title=metric.title, more=more, name=name, given=given, example=example
+    )
     return method
 
 
@@ -171,7 +221,7 @@ class PerClassMetrics(Accumulator[AnyState]):
             metrics: Their names, or "all". By default they are precision, recall, F1, IoU, ROC AUC
                 and average precision, less those that cannot be had.
             skip_empty: Whether to leave out the classes of which nothing was counted.
-            **arguments: The arguments of the named metrics, such as `beta`.
+            **arguments: The arguments of the named metrics, such as `beta`, and `labels`.
 
         Returns:
             Columns with a row for each class: "class", "support", and then the metrics.
@@ -181,8 +231,9 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> m.class_table(["recall"])
             {'class': ['a', 'b'], 'support': array([1., 2.]), 'recall': array([1. , 0.5])}
         """
-        evaluator = self._evaluator(every_class=not skip_empty)
-        labels = list(map(self._classes.labels.__getitem__, evaluator.numbers.tolist()))
+        evaluator = self._evaluator_of(arguments.pop("labels", None), not skip_empty)
+        numbers = evaluator.numbers[evaluator.shown].tolist()
+        labels = list(map(self._classes.labels.__getitem__, numbers))
         return Table({"class": labels, **evaluator.table(metrics, arguments)})
 
     @property
@@ -217,7 +268,7 @@ class PerClassMetrics(Accumulator[AnyState]):
         Args:
             name: The metric, such as "roc_auc" or "f1".
             average: As for the metric's own method.
-            **arguments: Its other arguments, such as `threshold` or `max_fpr`.
+            **arguments: Its other arguments, such as `threshold`, `max_fpr` or `labels`.
 
         Returns:
             The lowest and highest value that it can have, or a list of those for `average=None`.
@@ -226,7 +277,8 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], [[0.8, 0.2], [0.6, 0.4]], classes=2).bounds("roc_auc")
             Bounds(lower=1.0, upper=1.0)
         """
-        return self._evaluator(average is None).bounds(name, average, arguments)
+        evaluator = self._evaluator_of(arguments.pop("labels", None), average is None)
+        return evaluator.bounds(name, average, arguments)
 
     @overload
     def confidence_interval(
@@ -281,7 +333,7 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> round(m.f1(), 2), np.round(m.confidence_interval("f1"), 2).tolist()
             (0.78, [0.72, 0.83])
         """
-        evaluator = self._evaluator(average is None)
+        evaluator = self._evaluator_of(arguments.pop("labels", None), average is None)
         intervals.require_counts(evaluator.is_weighted(), frequency_weights)
         return evaluator.interval(name, average, arguments, level, seed)
 
@@ -302,6 +354,8 @@ class PerClassMetrics(Accumulator[AnyState]):
     youden: CountMethod = _method("youden", example=[0.5, 0.5])
     mcc: CountMethod = _method("mcc", example=[0.5, 0.5])
     kappa: CountMethod = _method("kappa", example=[0.4, 0.4])
+    cost: CostMethod = _method("cost", example=[0.33, 1.0])
+    total_cost: CostMethod = _method("total_cost", example=[1.0, 3.0])
     average_precision: ScoreMethod = _method("average_precision", example=[1.0, 0.83])
     break_even_point: ScoreMethod = _method("break_even_point", example=[1.0, 0.5])
     break_even_threshold: ScoreMethod = _method("break_even_threshold", example=[0.9, 0.4])
@@ -313,12 +367,24 @@ class PerClassMetrics(Accumulator[AnyState]):
 
     @overload
     def fbeta(
-        self, beta: float, average: Averaging = "auto", *, threshold: Threshold = None
+        self,
+        beta: float,
+        average: Averaging = "auto",
+        *,
+        threshold: Threshold = None,
+        labels: Labels = None,
     ) -> float: ...
     @overload
-    def fbeta(self, beta: float, average: None, *, threshold: Threshold = None) -> Array: ...
     def fbeta(
-        self, beta: float, average: Averaging | None = "auto", *, threshold: Threshold = None
+        self, beta: float, average: None, *, threshold: Threshold = None, labels: Labels = None
+    ) -> Array: ...
+    def fbeta(
+        self,
+        beta: float,
+        average: Averaging | None = "auto",
+        *,
+        threshold: Threshold = None,
+        labels: Labels = None,
     ) -> float | Array:
         """The weighted harmonic mean of precision and recall, for each class or on average.
 
@@ -326,6 +392,7 @@ class PerClassMetrics(Accumulator[AnyState]):
             beta: How many times as much recall matters as precision.
             average: "macro" by default, "micro", "weighted" by support, or None for each class.
             threshold: For multilabel only, another threshold, or one for each label.
+            labels: The classes to cover, if not all.
 
         Returns:
             A float or, with `average=None`, an array in class order.
@@ -334,20 +401,29 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> sm.evaluate([0, 1, 1], y_pred=[0, 0, 1], classes=2).fbeta(2, None).round(2).tolist()
             [0.83, 0.56]
         """
-        return self._value("fbeta", average, beta=beta, threshold=threshold)
+        return self._value("fbeta", average, labels, beta=beta, threshold=threshold)
 
     @overload
-    def roc_auc(self, average: Averaging = "auto", *, max_fpr: float | None = None) -> float: ...
-    @overload
-    def roc_auc(self, average: None, *, max_fpr: float | None = None) -> Array: ...
     def roc_auc(
-        self, average: Averaging | None = "auto", *, max_fpr: float | None = None
+        self, average: Averaging = "auto", *, max_fpr: float | None = None, labels: Labels = None
+    ) -> float: ...
+    @overload
+    def roc_auc(
+        self, average: None, *, max_fpr: float | None = None, labels: Labels = None
+    ) -> Array: ...
+    def roc_auc(
+        self,
+        average: Averaging | None = "auto",
+        *,
+        max_fpr: float | None = None,
+        labels: Labels = None,
     ) -> float | Array:
         """ROC AUC of each class against the rest, or an average over the classes that have one.
 
         Args:
             average: "macro" by default, "micro", "weighted" by support, or None for each class.
             max_fpr: The false positive rate up to which a partial AUC is taken.
+            labels: The classes to cover, if not all.
 
         Returns:
             A float or, with `average=None`, an array in class order.
@@ -356,21 +432,45 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1]], classes=3).roc_auc(None)
             array([ 1.,  1., nan])
         """
-        return self._value("roc_auc", average, max_fpr=max_fpr)
+        return self._value("roc_auc", average, labels, max_fpr=max_fpr)
 
     @overload
-    def calibration_error(self, average: Averaging = "auto", *, bins: int = 10) -> float: ...
-    @overload
-    def calibration_error(self, average: None, *, bins: int = 10) -> Array: ...
     def calibration_error(
-        self, average: Averaging | None = "auto", *, bins: int = 10
+        self,
+        average: Averaging = "auto",
+        *,
+        bins: int = 10,
+        strategy: Strategy = "uniform",
+        labels: Labels = None,
+    ) -> float: ...
+    @overload
+    def calibration_error(
+        self,
+        average: None,
+        *,
+        bins: int = 10,
+        strategy: Strategy = "uniform",
+        labels: Labels = None,
+    ) -> Array: ...
+    def calibration_error(
+        self,
+        average: Averaging | None = "auto",
+        *,
+        bins: int = 10,
+        strategy: Strategy = "uniform",
+        labels: Labels = None,
     ) -> float | Array:
-        """The mean gap between predicted and observed rates, for each class or on average.
+        """The mean gap between predicted and observed rates.
+
+        With one class a row, the default is the error of the top class: the gap between the
+        highest probability and how often that class is right.
 
         Args:
-            average: "macro", "micro", "weighted" by support, or None for each class. Multiclass
-                has no default, because the name often means the error of the top class alone.
-            bins: The number of equal intervals of probability.
+            average: "macro", "micro", "weighted" by support, or None for each class against the
+                rest. With several labels a row, the default is "macro".
+            bins: The number of intervals of probability.
+            strategy: "uniform" makes them equally wide, and "quantile" equally full.
+            labels: The classes to cover, if not all.
 
         Returns:
             A float or, with `average=None`, an array in class order.
@@ -379,7 +479,14 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], [[0.75, 0.25]] * 2, classes=2).calibration_error("macro")
             0.25
         """
-        return self._value("calibration_error", average, bins=bins)
+        return self._value("calibration_error", average, labels, bins=bins, strategy=strategy)
 
-    def _value(self, name: str, average: Averaging | None, **arguments: Any) -> float | Array:
-        return self._evaluator(average is None).value(name, average, arguments)
+    def _value(
+        self, name: str, average: Averaging | None, labels: Labels = None, **arguments: Any
+    ) -> float | Array:
+        return self._evaluator_of(labels, average is None).value(name, average, arguments)
+
+    def _evaluator_of(self, labels: Labels, every_class: bool) -> ClassEvaluator:
+        if labels is None:
+            return self._evaluator(every_class)
+        return self._evaluator(every_class=True).over(self._classes.chosen(labels))
