@@ -9,7 +9,7 @@ overlap are therefore simply ascending.
 import numpy as np
 
 from .compiler import Array, helper, kernel
-from .keys import EDGE, Limits, ends_around, height, is_heavy, node_ends, ordinal, score_at
+from .keys import EDGE, Limits, ends_around, height, is_heavy, ordinal, score_at
 
 
 @kernel
@@ -105,6 +105,32 @@ def find_spanning(ranges: Array, edges: Array, spans_edge: Array) -> int:
     return count
 
 
+@helper
+def _level_of(lows: Array, edges: Array, level: int, max_bins: int, gaps: Array) -> int:
+    """The least level from this one up that leaves at most `max_bins` cells. Marks each EDGE."""
+    size = len(lows)
+    inner, ceiling = gaps[1:size], 65 if size > max_bins else level
+    while level < ceiling:
+        middle, cells = np.uint8((level + ceiling) >> 1), np.uint32(1)
+        for i in range(len(inner)):
+            cells = np.uint32(cells + (inner[i] > middle))
+        if cells > max_bins:
+            level = np.int64(middle) + 1  # type: ignore[assignment]
+        else:
+            ceiling = np.int64(middle)  # type: ignore[assignment]
+    for edge in edges:
+        below, above = 0, size
+        while below < above:
+            probe = (below + above) >> 1
+            if lows[probe] < edge:
+                below = probe + 1
+            else:
+                above = probe
+        gaps[below] = EDGE
+    gaps[0] = gaps[size] = EDGE
+    return level
+
+
 @kernel
 def measure(ends: Array, edges: Array, max_bins: int, spans: Array, gaps: Array) -> int:
     """Return the least level at which a table fits in `max_bins`. `ends` is its flat `ranges`.
@@ -120,27 +146,16 @@ def measure(ends: Array, edges: Array, max_bins: int, spans: Array, gaps: Array)
     inner, later_spans, later_ends = gaps[1:], spans[1:], ends[2:]
     for i in range(size - 1):
         inner[i] = max(height(ends[2 * i], later_ends[2 * i]), spans[i], later_spans[i])
-    ceiling = 65 if size > max_bins else level
-    while level < ceiling:
-        middle = np.uint8((level + ceiling) >> 1)
-        cells = 1
-        for i in range(size - 1):
-            cells += inner[i] > middle
-        if cells > max_bins:
-            level = np.int64(middle) + 1  # type: ignore[assignment]
-        else:
-            ceiling = np.int64(middle)  # type: ignore[assignment]
-    for edge in edges:
-        below, above = 0, size
-        while below < above:
-            probe = (below + above) >> 1
-            if ends[2 * probe] < edge:
-                below = probe + 1
-            else:
-                above = probe
-        gaps[below] = EDGE
-    gaps[0] = gaps[size] = EDGE
-    return level
+    return _level_of(ends[::2], edges, level, max_bins, gaps)
+
+
+@kernel
+def measure_rows(scores: Array, edges: Array, max_bins: int, gaps: Array) -> int:
+    """As `measure`, for ascending rows."""
+    inner, later = gaps[1:], scores[1:]
+    for i in range(len(later)):
+        inner[i] = height(np.float64(scores[i]), np.float64(later[i]))  # type: ignore[arg-type]
+    return _level_of(scores, edges, np.int64(0), max_bins, gaps)  # type: ignore[arg-type]
 
 
 @kernel
@@ -192,7 +207,7 @@ def collapse_rows(
     scores: Array,
     flags: Array,
     row_weights: Array | None,
-    edges: Array,
+    gaps: Array,
     level: int,
     limits: Limits,
     ranges: Array,
@@ -202,30 +217,26 @@ def collapse_rows(
 
     The result fills the end of the output arrays; its start is returned.
     """
-    stop, start_out, above = len(scores), len(ranges), 0.0
-    reach, edges_below = level, len(edges)
+    stop, start_out, above, ceiling = len(scores), len(ranges), 0.0, level
     while stop > 0:
-        high = np.float64(scores[stop - 1])
-        while edges_below and edges[edges_below - 1] > high:
-            edges_below -= 1
-        floor = min(score_at(node_ends(high, reach)[0]), high) if reach else high
-        floor = max(floor, edges[edges_below - 1]) if edges_below else floor
-        start, negative, positive = stop, 0.0, 0.0
-        while start > 0 and scores[np.uint64(start - 1)] >= floor:
+        start, negative, positive, reach = stop, 0.0, 0.0, 0
+        while True:
             start -= 1
-            weight = 1.0 if row_weights is None else row_weights[np.uint64(start)]
-            of_positives = weight * flags[np.uint64(start)]
-            negative += weight - of_positives
-            positive += of_positives
-        low = np.float64(scores[start])
-        if low < high and is_heavy(negative, positive, above, limits):
-            reach = height(low, high) - 1  # try again with the upper half
+            at = np.uint64(start)
+            weight = 1.0 if row_weights is None else row_weights[at]
+            negative += weight - weight * flags[at]
+            positive += weight * flags[at]
+            if gaps[at] > ceiling:
+                break
+            reach = max(reach, gaps[at])
+        if (reach > 0) & is_heavy(negative, positive, above, limits):
+            ceiling = reach - 1  # try again with the upper half
             continue
         start_out -= 1
-        ranges[start_out, 0], ranges[start_out, 1] = low + 0.0, high + 0.0
-        weights[start_out, 0], weights[start_out, 1] = negative, positive
-        above, stop = above + negative + positive, start
-        reach = min(level, height(scores[max(stop - 1, 0)], low) - 1)
+        out = np.uint64(start_out)
+        ranges[out, 0], ranges[out, 1] = scores[at] + 0.0, scores[np.uint64(stop - 1)] + 0.0
+        weights[out, 0], weights[out, 1] = negative, positive
+        above, stop, ceiling = above + negative + positive, start, min(level, gaps[at] - 1)
     return start_out
 
 

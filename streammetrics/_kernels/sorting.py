@@ -28,8 +28,16 @@ def make_keys(
     bits, runs[0] = scores.view(keys.dtype), 0
     for slot in range(len(starts) - 1):
         front, back = starts[slot] - starts[0], starts[slot + 1] - starts[0] - 1
-        runs[2 * slot + 2] = back + 1
-        for row in range(np.uint64(starts[slot]), np.uint64(starts[slot + 1])):
+        runs[2 * slot + 1], runs[2 * slot + 2] = front, back + 1
+        first, stop, has_below = np.uint64(starts[slot]), np.uint64(starts[slot + 1]), False
+        if weights is None and back - front > 4 * _LANES:
+            # Most scores are probabilities, whose keys keep their places in a loop that vectorises.
+            for row in range(first, stop):
+                has_below |= scores[row] < 0
+                keys[row - np.uint64(starts[0])] = (np.uint64(bits[row]) << _ONE) | flags[row]
+            if not has_below:
+                continue
+        for row in range(first, stop):
             is_below = scores[row] < 0
             key = (np.uint64(bits[row]) << _ONE) ^ (_SCORE_BITS * np.uint64(is_below))
             at = np.uint64(front if is_below else back)
@@ -85,6 +93,24 @@ def sort_short_runs(
     return count
 
 
+@helper
+def _score_of(keys: Array, row: np.uint64, run: int) -> float:
+    bits = (np.uint64(keys[row]) ^ (np.uint64(0) if run & 1 else _SCORE_BITS)) & _SCORE_BITS
+    if keys.itemsize == 4:
+        size = np.float64(np.uint32(np.uint32(bits) >> 1).view(np.float32))
+    else:
+        size = np.uint64(bits >> _ONE).view(np.float64)
+    return size if run & 1 else -size
+
+
+@kernel
+def read_keys(runs: Array, keys: Array, scores: Array, flags: Array) -> None:
+    """Turn keys back into rows."""
+    for run in range(len(runs) - 1):
+        for row in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+            scores[row], flags[row] = _score_of(keys, row, run), keys[row] & _ONE
+
+
 @kernel
 def tally_runs(
     runs: Array,
@@ -97,17 +123,11 @@ def tally_runs(
     """Make the bins of sorted runs. `offsets` gets the borders between those of the slots."""
     size = offsets[0] = 0
     for run in range(len(runs) - 1):
-        sign, inverted = (1.0, np.uint64(0)) if run & 1 else (-1.0, _SCORE_BITS)
         previous = _ONE
         for row in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
-            bits = (np.uint64(keys[row]) ^ inverted) & _SCORE_BITS
-            at = np.uint64(size)
-            if keys.itemsize == 4:
-                score = np.float64(np.uint32(np.uint32(bits) >> 1).view(np.float32))
-            else:
-                score = np.uint64(bits >> _ONE).view(np.float64)
+            at, bits = np.uint64(size), np.uint64(keys[row]) & _SCORE_BITS
             # The next bin is begun in any case, and kept only if the score is new.
-            ranges[at, 0] = ranges[at, 1] = sign * score
+            ranges[at, 0] = ranges[at, 1] = _score_of(keys, row, run)
             weights[at, 0] = weights[at, 1] = 0.0
             size += bits != previous
             previous = bits

@@ -16,7 +16,7 @@ from .._inputs.stored import MAX_STORED_WEIGHT, Saved, require, stored_count, st
 from .bins import ROUNDING, Bins
 from .index import MAX_ROWS, Index
 from .packing import pack, unpack
-from .table import EMPTY, Rows, Shape, Table
+from .table import EMPTY, Rows, Shape, Table, if_sorted, sort_rows
 
 if TYPE_CHECKING:
     from .._kernels.keys import Limits
@@ -302,15 +302,16 @@ class Sketch:
         return True
 
     def _defer(self, rows: Rows, may_be_sorted: bool) -> None:
-        table = None
-        if may_be_sorted and self._level and len(rows[0]) >= _MIN_SORTED_ROWS:
+        is_worth_a_look = may_be_sorted and self._level and len(rows[0]) >= _MIN_SORTED_ROWS
+        if is_worth_a_look and self.max_bins and (ascending := if_sorted(rows)):
             limits = self._limits(self._table.totals(), self._looseness)
-            table = Table.of_sorted_rows(rows, self.edges, self._level, limits)
-        if table is None:
+            table, _ = Table.of_ascending_rows(
+                ascending, self.edges, self.max_bins, self._level, limits
+            )
+            self._waiting_bins = self._waiting_bins.union(table)
+        else:
             self._waiting += (rows,)
             self._waiting_rows += len(rows[0])
-        else:
-            self._waiting_bins = self._waiting_bins.union(table)
         is_full = self._waiting_rows + self._waiting_bins.size >= max(self._table.size, 1024)
         if is_full or len(self._waiting) >= _MAX_WAITING_PIECES:
             self._settle()
@@ -360,10 +361,23 @@ class Sketch:
         step = max(2 * _MIN_PASS, self._table.size) if self.max_bins else len(scores)
         for start in range(0, len(scores), step):
             part = slice(start, start + step)
-            new = Table.of_rows(
-                scores[part], flags[part], None if weights is None else weights[part]
-            )
-            self._fit(self._table.union(new))
+            rows = scores[part], flags[part], None if weights is None else weights[part]
+            if self.max_bins and not self._table.size and len(rows[0]) > 2 * self.max_bins:
+                self._fit_first(rows, self.max_bins)
+            else:
+                self._fit(self._table.union(Table.of_rows(*rows)))
+
+    def _fit_first(self, rows: Rows, max_bins: int) -> None:
+        """As `_fit` for the first rows, which are too many to make a bin for each."""
+        _, flags, weights = rows = if_sorted(rows) or sort_rows(rows)
+        if weights is None:
+            totals = len(flags) - (positives := float(np.count_nonzero(flags))), positives
+        else:
+            totals = tuple(np.bincount(flags, weights, 2).tolist())
+        limits = self._limits(totals, 1.0)
+        self._table, self._level = Table.of_ascending_rows(rows, self.edges, max_bins, 0, limits)
+        if self._table.size > self._budget(self._table):
+            self._fit(self._table)
 
     def _settled(self) -> "Sketch":
         """The same rows, all in the table. This sketch takes that over too, in one step."""

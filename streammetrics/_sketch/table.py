@@ -49,19 +49,8 @@ class Table(NamedTuple):
         cls, starts: Array, scores: Array, flags: Array, weights: Array | None
     ) -> tuple["Table", Array]:
         """As `of_rows` for the rows between each two `starts`, with the offsets of their bins."""
-        length, runs = starts[-1] - starts[0], np.empty(2 * len(starts) - 1, np.int64)
-        keys = np.empty(length, f"u{scores.itemsize}")
-        key_weights = None if weights is None else np.empty(length)
-        _kernels.make_keys(starts, scores, flags, weights, keys, key_weights, runs)
-        spare = np.empty(_SHORT_RUN, keys.dtype), np.empty(_SHORT_RUN), np.empty(_SHORT_RUN, int)
-        long_runs = np.empty((len(runs), 2), np.int64)
-        count = _kernels.sort_short_runs(runs, keys, key_weights, *spare, long_runs)
-        for start, stop in long_runs[:count].tolist():
-            run = keys[start:stop]
-            if key_weights is not None:
-                key_weights[start:stop] = key_weights[start:stop][run.argsort()]
-            run.sort()
-        out, offsets = cls.blank(length), np.empty_like(starts)
+        runs, keys, key_weights = _sorted_keys(starts, scores, flags, weights)
+        out, offsets = cls.blank(len(keys)), np.empty_like(starts)
         _kernels.tally_runs(runs, keys, key_weights, *out, offsets)
         return out.part(0, offsets[-1]), offsets
 
@@ -69,19 +58,15 @@ class Table(NamedTuple):
         return Table(self.ranges[start:stop], self.weights[start:stop])
 
     @classmethod
-    def of_sorted_rows(
-        cls, rows: Rows, edges: Array, level: int, limits: "Limits"
-    ) -> "Table | None":
-        """Bins at a level, without a bin for each score first; None unless the rows are sorted."""
-        scores, flags, weights = rows
-        if scores[0] > scores[-1]:
-            scores, flags = scores[::-1].copy(), flags[::-1].copy()
-            weights = None if weights is None else weights[::-1].copy()
-        if (scores[1:] < scores[:-1]).any():
-            return None
-        out = cls.blank(len(scores))
-        start = _kernels.collapse_rows(scores, flags, weights, edges, level, limits, *out)
-        return out.part(start, len(scores)).trimmed()
+    def of_ascending_rows(
+        cls, rows: Rows, edges: Array, max_bins: int, min_level: int, limits: "Limits"
+    ) -> tuple["Table", int]:
+        """Fitted bins and their level, without a bin for each score first."""
+        size = len(rows[0])
+        gaps, out = np.empty(size + 1, np.uint8), cls.blank(size)
+        level = max(_kernels.measure_rows(rows[0], edges, max_bins, gaps), min_level)
+        start = _kernels.collapse_rows(*rows, gaps, level, limits, *out)
+        return out.part(start, size).trimmed(), level
 
     def where(self, mask: Array) -> "Table":
         return Table(self.ranges[mask], self.weights[mask])
@@ -129,3 +114,44 @@ class Table(NamedTuple):
 
 
 EMPTY = Table.blank(0)
+
+
+def if_sorted(rows: Rows) -> Rows | None:
+    """The rows in ascending order, if they came in that or its reverse."""
+    scores, flags, weights = rows
+    if scores[0] > scores[-1]:
+        scores, flags, weights = (None if a is None else a[::-1] for a in rows)  # type: ignore[assignment]
+    if (scores[1:] < scores[:-1]).any():
+        return None
+    contiguous = np.ascontiguousarray
+    return contiguous(scores), contiguous(flags), None if weights is None else contiguous(weights)
+
+
+def sort_rows(rows: Rows) -> Rows:
+    scores, flags = np.empty_like(rows[0]), np.empty_like(rows[1])
+    runs, keys, weights = _sorted_keys(np.array([0, len(scores)]), *rows)
+    _kernels.read_keys(runs, keys, scores, flags)
+    return scores, flags, weights
+
+
+def _sorted_keys(
+    starts: Array, scores: Array, flags: Array, weights: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """The borders of the runs, and their keys and weights in order; see `_kernels.sorting`."""
+    length, runs = starts[-1] - starts[0], np.empty(2 * len(starts) - 1, np.int64)
+    keys = np.empty(length, f"u{scores.itemsize}")
+    key_weights = None if weights is None else np.empty(length)
+    _kernels.make_keys(starts, scores, flags, weights, keys, key_weights, runs)
+    if len(starts) == 2:  # NumPy sorts one slot sooner than a kernel could list its runs
+        long_runs = [(0, runs[1]), (runs[1], length)]
+    else:
+        spare = np.empty(_SHORT_RUN, keys.dtype), np.empty(_SHORT_RUN), np.empty(_SHORT_RUN, int)
+        listed = np.empty((len(runs), 2), np.int64)
+        count = _kernels.sort_short_runs(runs, keys, key_weights, *spare, listed)
+        long_runs = listed[:count].tolist()
+    for start, stop in long_runs:
+        run = keys[start:stop]
+        if key_weights is not None:
+            key_weights[start:stop] = key_weights[start:stop][run.argsort()]
+        run.sort()
+    return runs, keys, key_weights

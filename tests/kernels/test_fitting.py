@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import rows
 
 from streammetrics import _kernels
-from streammetrics._sketch.table import Table
+from streammetrics._sketch.table import Table, if_sorted, sort_rows
 
 EDGES, NO_LIMITS = np.array([-1.0, 0.3000005, 0.5]), (math.inf,) * 4
 budgets = st.sampled_from([4, 16, 64])
@@ -65,7 +65,9 @@ def test_a_union_of_coarse_and_fine_bins_collapses_as_the_rows_do(data, max_bins
 def test_sorted_rows_collapse_as_their_table_does(data, max_bins, limits, is_descending):
     table, order = exact(*data), data[1].argsort()[:: -1 if is_descending else 1]
     y, scores, shape = data[0][order], data[1][order], table.shape(EDGES, max_bins)
-    found = Table.of_sorted_rows((scores, y.astype(np.uint8), None), EDGES, shape.level, limits)
+    ascending = if_sorted((scores, y.astype(np.uint8), None))
+    found, level = Table.of_ascending_rows(ascending, EDGES, max_bins, 0, limits)
+    assert level == shape.level
     assert_holds(found, y, scores)
     assert_equal(plain(found, max_bins), plain(table, max_bins))
     for fitted in found, table.collapsed(shape, limits):
@@ -76,7 +78,20 @@ def test_sorted_rows_collapse_as_their_table_does(data, max_bins, limits, is_des
 
 def test_unsorted_rows_are_declined():
     given = np.array([0.1, 0.3, 0.2, 0.4]), np.zeros(4, np.uint8), None
-    assert Table.of_sorted_rows(given, EDGES, 50, NO_LIMITS) is None
+    assert if_sorted(given) is None
+
+
+@given(rows(), st.sampled_from([np.float32, np.float64]))
+def test_sorting_keeps_each_row_whole(data, dtype):
+    y, weights = data[0].astype(np.uint8), np.arange(len(data[0])) + 1.0
+    with np.errstate(over="ignore"):
+        scores = data[1].astype(dtype)
+    for unsorted in (scores, y, weights), (scores, y, None), (abs(scores), y, None):
+        found = sort_rows(unsorted)
+        assert (found[0][1:] >= found[0][:-1]).all()
+        columns = 2 if unsorted[2] is None else 3
+        whole = [sorted(zip(*each[:columns], strict=True)) for each in (found, unsorted)]
+        assert whole[0] == whole[1]
 
 
 @given(rows(), budgets)
