@@ -5,6 +5,7 @@ import numbers
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ Label = int | float | str
 
 FEW_ROWS = 64  # Below this, a dict beats a kernel call.
 _FEW_FOR_POLARS = 2048  # Below this, it beats a Polars query.
+_LETTER, _FLAG = np.dtype(np.uint32), np.dtype(np.uint8)
 _FEW_TO_COMPARE = 256  # Below this, it beats two comparisons in Polars.
 
 
@@ -103,15 +105,23 @@ def flag_text(values: ArrayLike, positive: Label | None, negative: Label | None)
     """Where a column of text is positive, if it holds no third label and comparing is quickest."""
     if type(positive) is not str or type(negative) is not str:
         return None
-    if type(values) is np.ndarray and values.dtype.kind == "U":
-        flags: Array = values == positive
-        return flags if np.count_nonzero(flags | (values == negative)) == values.size else None
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "U":
+        pair = _letters(values.itemsize // 4, positive, negative) if values.dtype.isnative else None
+        letters, flags = np.frombuffer(values.ravel(), _LETTER), np.empty(len(values), _FLAG)
+        return flags if pair is not None and _kernels.flag_words(letters, pair, flags) else None
     is_long = library_of(values) == "polars" and len(values) > _FEW_TO_COMPARE
     if is_long and getattr(values, "dtype", None) == sys.modules["polars"].String:
         is_positive = values == positive
         if is_positive.sum() + (values == negative).sum() == len(values):
             return np.asarray(is_positive.to_numpy())
     return None
+
+
+@lru_cache(maxsize=64)
+def _letters(width: int, *words: str) -> Array | None:
+    """The words as an array of text that wide holds them, if it can."""
+    array = np.array(words, f"U{width}")
+    return array.view(_LETTER) if width and tuple(array.tolist()) == words else None
 
 
 def encode(array: Array, name: str) -> Categories:

@@ -91,6 +91,20 @@ def append_weighted_rows(
     return not faults and _append(labels, scores, (positive, negative), flags, copies, cursor)
 
 
+@short_kernel
+def flag_words(letters: Array, pair: Array, flags: Array) -> bool:
+    """Flag the rows that spell the first word of a pair; say whether all spell one of the two."""
+    width, faults = np.uint64(len(pair) >> 1), np.uint8(0)
+    for row in range(np.uint64(len(flags))):
+        positive = negative = np.uint32(0)
+        for i in range(width):
+            positive |= letters[row * width + i] ^ pair[i]
+            negative |= letters[row * width + i] ^ pair[width + i]
+        flags[row] = positive == 0
+        faults |= np.uint8((positive != 0) & (negative != 0))
+    return bool(faults == 0)
+
+
 @kernel
 def all_within(values: Array, lower: float, upper: float) -> bool:
     """Whether no value is NaN or beyond the two limits."""

@@ -373,7 +373,7 @@ class Sketch:
         if weights is None:
             totals = len(flags) - (positives := float(np.count_nonzero(flags))), positives
         else:
-            totals = tuple(np.bincount(flags, weights, 2).tolist())
+            totals = float((weights * (1 - flags)).sum()), float((weights * flags).sum())
         limits = self._limits(totals, 1.0)
         self._table, self._level = Table.of_ascending_rows(rows, self.edges, max_bins, 0, limits)
         if self._table.size > self._budget(self._table):

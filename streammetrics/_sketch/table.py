@@ -151,7 +151,9 @@ def _sorted_keys(
         long_runs = listed[:count].tolist()
     for start, stop in long_runs:
         run = keys[start:stop]
-        if key_weights is not None:
-            key_weights[start:stop] = key_weights[start:stop][run.argsort()]
-        run.sort()
+        if key_weights is None:
+            run.sort()
+        else:
+            order = run.argsort()
+            run[:], key_weights[start:stop] = run.take(order), key_weights[start:stop].take(order)
     return runs, keys, key_weights

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streammetrics import _kernels
 
@@ -64,3 +66,11 @@ def test_limits_include_their_ends():
     assert _kernels.count_outside(values, 0.0, 1.0) == 2
     assert _kernels.all_within(values[:3], 0.0, 1.0)
     assert not any(_kernels.all_within(values[at : at + 1], 0.0, 1.0) for at in (3, 4, 5))
+
+
+@given(st.lists(st.sampled_from(["ham", "spam", "spa", "spamé", ""]), min_size=1))
+def test_words_are_flagged_as_by_comparing(words):
+    array, flags = np.array(words, "U5"), np.empty(len(words), np.uint8)
+    pair = np.array(["spam", "ham"], "U5").view(np.uint32)
+    assert _kernels.flag_words(array.view(np.uint32), pair, flags) == ({*words} <= {"spam", "ham"})
+    assert flags.tolist() == [word == "spam" for word in words]
