@@ -115,9 +115,13 @@ def test_any_history_gives_what_plain_sketches_give(steps, seed):
                     flags = (truth[:, None] == np.arange(size)).view(np.uint8)
                 else:
                     flags[rng.random(flags.shape) < rng.choice([0, 0.9], size)] = SKIP
+                columns = [weights] * size
+                if weights is not None and rng.random() < 0.5:
+                    weights = weights[:, None] * rng.integers(1, 4, (rows, size))
+                    columns = weights.T
                 stack = stack.add_columns(scores, truth, weights)
                 sketches = [
-                    fed(sketch, scores[:, i], flags[:, i], weights, flags[:, i] != SKIP)
+                    fed(sketch, scores[:, i], flags[:, i], columns[i], flags[:, i] != SKIP)
                     for i, sketch in enumerate(grown)
                 ]
             elif step in ("merge", "move"):

@@ -143,7 +143,8 @@ def _decode(body: memoryview, earlier: memoryview, depth: int = 0) -> Saved:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace a file in one step, so that a crash leaves the old one or the new one."""
     target = os.path.realpath(path)
-    scratch = os.path.join(os.path.dirname(target), f".streammetrics-{os.urandom(8).hex()}.tmp")
+    folder, name = os.path.split(target)
+    scratch = os.path.join(folder, f".{name[:50]}.{os.urandom(8).hex()}.tmp")  # within 255 bytes
     if os.path.exists(target) and not os.path.isfile(target):
         raise ValueError(f"cannot write to {os.fspath(path)!r}: it is not a regular file")
     try:

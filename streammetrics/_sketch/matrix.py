@@ -18,7 +18,7 @@ class Matrix:
 
     scores: Array
     truth: Array  # the positive slot of each row, or flags in the shape of the scores
-    weights: Array | None = None
+    weights: Array | None = None  # of each row, or in the shape of the scores
     length: int = 0
     _claims: dict[None, object] = field(default_factory=dict)
 
@@ -41,10 +41,12 @@ class Matrix:
             own_weights = None if own_weights is None else _moved(own_weights, start, room)
         _write(scores, own_scores, start)
         _write(truth, own_truth, start)
-        if own_weights is None and weights is not None:
-            own_weights = np.ones(own_scores.shape[1])
+        if weights is not None and (own_weights is None or own_weights.ndim < weights.ndim):
+            earlier = 1 if own_weights is None else own_weights[:start]
+            own_weights = np.empty(own_scores.shape[-weights.ndim :])
+            own_weights[..., :start] = earlier
         if own_weights is not None:
-            own_weights[start:stop] = 1 if weights is None else weights
+            own_weights[..., start:stop] = 1 if weights is None else weights.T
         return Matrix(own_scores, own_truth, own_weights, stop)
 
     def rows(self, slots: slice) -> Rows:
@@ -52,7 +54,7 @@ class Matrix:
         scores = self.scores[slots, : self.length]
         weights = self.weights
         if weights is not None:
-            weights = np.tile(weights[: self.length], len(scores))
+            weights = np.broadcast_to(weights, self.scores.shape)[slots, : self.length].flatten()
         if self.truth.ndim == 1:
             numbers = np.arange(slots.start, slots.stop, dtype=np.int32)
             flags = (self.truth[: self.length] == numbers[:, None]).view(np.uint8)

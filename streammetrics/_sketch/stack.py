@@ -137,7 +137,8 @@ class SketchStack:
     def add_columns(self, scores: Array, truth: Array, weights: Array | None) -> "SketchStack":
         """Count column i of a matrix in slot i.
 
-        `truth` is the int32 positive column of each row, or a uint8 matrix of flags.
+        `truth` is the int32 positive column of each row, or a uint8 matrix of flags. There is a
+        weight for each row or for each cell, and only a cell flagged SKIP may have one of 0.
         """
         stack, start, size = self, 0, max(scores.shape[1], len(self))
         while start < len(scores):
