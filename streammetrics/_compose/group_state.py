@@ -1,6 +1,6 @@
 """The state of a `Grouped`: its keys, and a stack with a slot for each."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, filterfalse, repeat
 from typing import Any, Self
@@ -99,6 +99,12 @@ class Groups(State):
         places[slots] = np.arange(len(slots))
         stack = self.blank.stack().merge([(self.slots, places)], len(slots))
         return replace(self, keys=selected(self.keys, slots), slots=stack)
+
+    def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
+        """The same rows under coarser keys."""
+        keys, (slots,) = united([[*map(coarser, self.keys)]])
+        stack = self.blank.stack().merge([(self.slots, slots)], len(keys))
+        return replace(self, keys=keys, slots=stack)
 
     def forget(self, keys: Collection[Key]) -> Self:
         """The same rows, with those of some keys no longer told apart."""

@@ -142,16 +142,25 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
     def compute_all(self) -> Results:
         return self.total().compute_all()
 
-    def table(self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any) -> Table:
+    def table(
+        self,
+        metrics: Metrics = None,
+        *,
+        by_period: bool = False,
+        as_arrays: bool = False,
+        **arguments: Any,
+    ) -> Table:
         """The results of every group, in the order of the keys.
 
         Args:
             metrics: Names of results; by default those of `compute`, or "all" for `compute_all`.
+            by_period: For groups of windows, whether each kept pane has a row. Otherwise a group's
+                row covers its current window.
             as_arrays: Whether results come as NumPy arrays, which are smaller than lists.
             **arguments: The arguments of the named metrics, such as `threshold`.
 
         Returns:
-            Columns: "group" or the key columns, and then the results.
+            The `key_columns`, "start" and "end" if it is by period, and then the results.
 
         Examples:
             >>> m = sm.Grouped(sm.BinaryMetrics())
@@ -159,11 +168,10 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             >>> m.table(["count", "recall"])
             {'group': ['DE', 'FR'], 'count': [2, 1], 'recall': [0.5, 1.0]}
         """
-        state, names = self.state, self.learned.names
-        order = sorted_places(state.keys)
-        keys: Columns = {"group": (found := list(selected(state.keys, order)))}
-        if names is not None:
-            keys = {name: [key[place] for key in found] for place, name in enumerate(names)}
+        if by_period:
+            return self._cell_table(metrics, as_arrays, arguments)
+        state = self.state
+        keys = self._key_columns(selected(state.keys, order := sorted_places(state.keys)))
         results = self._template.tabulate(state.slots, metrics, **arguments)
         for name, c in results.items():
             results[name] = c[order] if isinstance(c, np.ndarray) else [c[slot] for slot in order]

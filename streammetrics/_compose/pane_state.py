@@ -1,6 +1,6 @@
 """The state of a `Window`: its panes, and an archive of the rows that are too old for one."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -211,21 +211,28 @@ class PanesOfGroups(Panes):
         return [key for key, newest in self.counted_keys.items() if newest > pane]
 
     def every_key(self) -> list[Key]:
-        return [*self.counted_keys, *_keys(self.archive)]
+        return [*self.counted_keys, *_groups(self.archive).keys]
+
+    def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
+        """The same rows under coarser keys."""
+        panes = {at: Pane(_groups(pane).rolled_up(coarser)) for at, pane in self.panes.items()}
+        newest_of = {key: at for at, pane in panes.items() for key in _groups(pane).keys}
+        archive = Pane(_groups(self.archive).rolled_up(coarser))
+        return replace(self, panes=panes, archive=archive, counted_keys=newest_of)
 
     def _tidied(
         self, panes: dict[int, Pane], rows: dict[int, int], archive: Pane, horizon: int, **rest: Any
     ) -> Self:
         newest_of = self.counted_keys
         for step, pane in panes.items():
-            if step not in self.panes or _keys(pane) is not _keys(self.panes[step]):
+            keys = _groups(pane).keys
+            if step not in self.panes or keys is not _groups(self.panes[step]).keys:
                 newest_of = newest_of.copy() if newest_of is self.counted_keys else newest_of
-                newest_of.update((k, step) for k in _keys(pane) if newest_of.get(k, NO_PANE) < step)
+                newest_of.update((k, step) for k in keys if newest_of.get(k, NO_PANE) < step)
         if min(panes, default=horizon) <= horizon:
             newest_of = {key: step for key, step in newest_of.items() if step > horizon}
         tidied = super()._tidied(panes, rows, archive, horizon, **rest)
-        groups = tidied.archive.state
-        assert isinstance(groups, Groups)
+        groups = _groups(tidied.archive)
         has_changed = newest_of is not self.counted_keys or tidied.archive is not self.archive
         if has_changed and (idle := idle_keys(groups.keys, newest_of, self.max_groups)):
             tidied = replace(tidied, archive=Pane(groups.forget(idle)).compact())
@@ -265,9 +272,9 @@ class GroupsOfPanes(Groups):
         return self.forget(idle) if idle else self
 
 
-def _keys(pane: Pane) -> Collection[Key]:
+def _groups(pane: Pane) -> Groups:
     assert isinstance(pane.state, Groups)
-    return pane.state.keys
+    return pane.state
 
 
 def _summed(rows: dict[int, int], more: dict[int, int]) -> dict[int, int]:

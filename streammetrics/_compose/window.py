@@ -281,16 +281,24 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def compute_all(self) -> Results:
         return self.current().compute_all()
 
-    def table(self, metrics: Metrics = None, *, as_arrays: bool = False, **arguments: Any) -> Table:
+    def table(
+        self,
+        metrics: Metrics = None,
+        *,
+        by_group: bool = False,
+        as_arrays: bool = False,
+        **arguments: Any,
+    ) -> Table:
         """The results of every kept pane, oldest first.
 
         Args:
             metrics: Names of results; by default those of `compute`, or "all" for `compute_all`.
+            by_group: For a window of groups, whether each group has its own rows.
             as_arrays: Whether results come as NumPy arrays, which are smaller than lists.
             **arguments: The arguments of the named metrics, such as `threshold`.
 
         Returns:
-            Columns: "start", "end", and then the results.
+            The `key_columns` if it is by group, "start", "end", and then the results.
 
         Examples:
             >>> m = sm.Window(sm.BinaryMetrics(), size=2)
@@ -298,11 +306,10 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> m.table(["recall"])
             {'start': [0, 2], 'end': [2, 4], 'recall': [0.5, 1.0]}
         """
+        if by_group:
+            return self._cell_table(metrics, as_arrays, arguments)
         state = self.state
-        spans: Columns = {
-            "start": [self.pane_start(step) for step in state.panes],
-            "end": [self.pane_start(step + 1) for step in state.panes],
-        }
+        spans = self._period_columns(list(state.panes))
         stack = state.blank.stack([pane.state for pane in state.panes.values()])
         return self._table(spans, self._template.tabulate(stack, metrics, **arguments), as_arrays)
 

@@ -1,23 +1,29 @@
 """What `Grouped` and `Window` share: a template, the arguments of `update`, and `max_groups`."""
 
 from abc import abstractmethod
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import filterfalse
-from typing import Any, Generic, TypeVar
+from operator import itemgetter
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Columns
+from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.buffer import Buffer, Contents
 from .._core.state import AnyState, Learned, Options
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
+from .._inputs.keys import Key
 from .._inputs.periods import Steps
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table
 from ..exceptions import InputError, Option
+from .cells import cells
+from .group_state import KeyNames
 
 Part = TypeVar("Part", bound=Accumulator[Any])
 
@@ -88,6 +94,57 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
     def total(self) -> Part:
         """A new accumulator with every row."""
 
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """What tables call the key columns. Plain keys are "group", unless they have a `key_name`.
+
+        Examples:
+            >>> sm.Window(sm.Grouped(sm.BinaryMetrics(), key_name="shop"), size="1d").key_columns
+            ('shop',)
+        """
+        if not self._max_groups:
+            return ()
+        self._flush()
+        return cast(KeyNames, self.learned).names or (
+            self._layer("grouped").options.key_name or "group",
+        )
+
+    def by(self, *key_names: str) -> Self:
+        """Roll groups up to fewer key columns, within or around a window too.
+
+        Args:
+            *key_names: The columns to keep, in the order wanted.
+
+        Returns:
+            A new accumulator in the same nesting. Its keys are plain values for one column, and
+            tuples for several.
+
+        Examples:
+            >>> m = sm.Grouped(sm.BinaryMetrics())
+            >>> m.update([1] * 3, [0.9, 0.2, 0.8], groups={"shop": [1, 1, 2], "app": [7, 8, 8]})
+            >>> m.by("shop").table(["recall"])
+            {'shop': [1, 2], 'recall': [0.5, 1.0]}
+        """
+        source = self.copy()
+        state, learned, columns = source.state, source.learned, source.key_columns
+        if not isinstance(learned, KeyNames):
+            raise InputError("by() rolls up groups, and this window has none")
+        if not key_names or not all(isinstance(name, str) for name in key_names):
+            raise InputError('name each column to keep, as in by("shop", "app"); or use total()')
+        for name in key_names if learned.is_known else ():
+            if name not in columns or key_names.count(name) > 1:
+                raise InputError(f"by() takes each of {list(columns)} once at most, not {name!r}")
+        if learned.is_known and learned.names is None:
+            return source
+        if self.kind == "grouped":
+            self.require_mergeable()
+        is_plain = len(key_names) == 1
+        empty = self._with_key_name(key_names[0] if is_plain else None)
+        if not learned.is_known:
+            return empty
+        state = cast(Any, state).rolled_up(itemgetter(*map(columns.index, key_names)))
+        return empty.with_state(state, replace(learned, names=None if is_plain else key_names))
+
     def require_mergeable(self) -> None:
         self._template.require_mergeable()
 
@@ -106,6 +163,34 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
                 "several keys pass groups={'a': ..., 'b': ...}, and for longer spans use between()"
             )
         return template.empty()
+
+    def _layer(self, kind: str) -> Any:
+        return next((layer for layer in self.layers() if layer.kind == kind), None)
+
+    def _with_key_name(self, key_name: str | None) -> Self:
+        template: Any = self._template
+        if self.kind == "grouped":
+            return self._built(vars(self.options) | {"key_name": key_name})
+        return self._built(vars(self.options) | {"template": template._with_key_name(key_name)})
+
+    def _key_columns(self, keys: Sequence[Key]) -> Columns:
+        names = self.key_columns
+        if cast(KeyNames, self.learned).names is None:
+            return {names[0]: list(keys)}
+        return {name: [key[place] for key in keys] for place, name in enumerate(names)}
+
+    def _period_columns(self, panes: Sequence[int]) -> Columns:
+        start = cache(self._layer("window").pane_start)
+        return {"start": [*map(start, panes)], "end": [start(pane + 1) for pane in panes]}
+
+    def _cell_table(self, metrics: Metrics, as_arrays: bool, arguments: dict[str, Any]) -> Table:
+        """A row for each group in each pane."""
+        if not isinstance(inner := self._template, Wrapper):
+            raise InputError("a table by group and period needs both a Grouped and a Window")
+        keys, panes, stack = cells(cast(Any, self.state))
+        results = self._period_columns(panes.tolist())
+        results |= inner._template.tabulate(stack, metrics, **arguments)
+        return self._table(self._key_columns(keys), results, as_arrays)
 
     def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> Table:
         keys = {f"{name}_key" if name in results else name: c for name, c in keys.items()}

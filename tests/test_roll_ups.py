@@ -1,0 +1,85 @@
+"""Roll-ups, and the tables of groups and periods, against pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import streammetrics as sm
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "shop": rng.choice(["FR", "DE", "IT"], 900),
+        "app": rng.integers(2, size=900),
+        "tier": rng.integers(3, size=900),
+        "day": rng.integers(4, size=900),
+        "p": rng.random(900),
+    }
+)
+FRAME["y"] = rng.random(900) < FRAME.p
+COLUMNS = ["shop", "app", "tier"]
+
+NESTINGS = {
+    "groups": lambda leaf, **options: sm.Grouped(leaf, **options),
+    "window of groups": lambda leaf, keep="9d", **options: sm.Window(
+        sm.Grouped(leaf, **options), size="1d", keep=keep
+    ),
+    "groups of windows": lambda leaf, keep="9d", **options: sm.Grouped(
+        sm.Window(leaf, size="1d", keep=keep), **options
+    ),
+}
+
+
+def filled(m, groups):
+    has_window = len(m.layers()) == 3
+    m.update(FRAME.y, FRAME.p, groups=groups, timestamp=FRAME.day * 86400 if has_window else None)
+    return m
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+@pytest.mark.parametrize("max_bins", [None, 16])
+def test_a_roll_up_equals_counting_by_those_columns(nesting, max_bins):
+    leaf = sm.BinaryMetrics(max_bins=max_bins)
+    make, options = NESTINGS[nesting], {} if nesting == "groups" else {"keep": "2d"}
+    fine = filled(make(leaf, **options), FRAME[COLUMNS])
+    pair = filled(make(leaf, **options), FRAME[["tier", "shop"]])
+    single = filled(make(leaf, key_name="shop", **options), FRAME.shop)
+    for found, wanted in (fine.by("tier", "shop"), pair), (fine.by("shop"), single):
+        assert found.key_columns == wanted.key_columns
+        assert found.total() == wanted.total()
+        assert found.table(["count", "roc_auc"]) == wanted.table(["count", "roc_auc"])
+        assert sm.from_bytes(found.to_bytes()) == found
+    assert single.by("shop") == single
+    assert filled(fine.by("shop"), FRAME.shop).count == 2 * fine.count == 2 * len(FRAME)
+    assert make(leaf).by("shop").key_columns == ("shop",)
+
+
+def test_a_roll_up_of_another_kind():
+    m = sm.Grouped(sm.MulticlassMetrics(3))
+    m.update([0, 1, 2], y_pred=[0, 1, 1], groups={"shop": [None, 1, 1], "app": [1, 2, 3]})
+    assert m.by("shop").table(["accuracy"]) == {"shop": [1, None], "accuracy": [0.5, 1]}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [((), "total"), ((COLUMNS,), "name each"), (("Shop",), "'shop'"), (("app", "app"), "once")],
+)
+def test_roll_ups_that_are_refused(names, message):
+    with pytest.raises(sm.InputError, match=message):
+        filled(sm.Grouped(sm.BinaryMetrics()), FRAME[COLUMNS]).by(*names)
+
+
+@pytest.mark.parametrize(
+    ("nesting", "flag"), [("window of groups", "by_group"), ("groups of windows", "by_period")]
+)
+def test_slice_by_period_is_one_table(nesting, flag):
+    m = NESTINGS[nesting](sm.BinaryMetrics())
+    assert m.table(["count"], **{flag: True}) == {"group": [], "start": [], "end": [], "count": []}
+    table = filled(m, FRAME[["shop", "app"]]).table(["roc_auc"], **{flag: True}).to_pandas()
+    wanted = {key: roc_auc_score(g.y, g.p) for key, g in FRAME.groupby(["shop", "app", "day"])}
+    assert list(table) == ["shop", "app", "start", "end", "roc_auc"]
+    assert list(zip(table.shop, table.app, table.start.dt.day - 1, strict=True)) == list(wanted)
+    assert table.roc_auc.tolist() == pytest.approx(list(wanted.values()))
+    with pytest.raises(sm.InputError, match="needs both"):
+        sm.Window(sm.BinaryMetrics(), size="1d").table(by_group=True)
