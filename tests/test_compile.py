@@ -57,6 +57,14 @@ def test_updates_are_neither_traced_nor_compiled_again(traced, kind, form):
     assert_untraced(traced())
 
 
+def test_a_call_is_not_traced(traced):
+    m = sm.BinaryMetrics()
+    step = torch.compile(lambda y, scores: m(y, scores * 1).count, backend="eager")
+    assert [step(torch.ones(4), torch.rand(4)) for _ in range(5)] == [4] * 5
+    assert m.count == 20
+    assert_untraced(traced())
+
+
 def test_lists_events_and_reads_are_not_traced(traced):
     m = sm.BinaryMetrics()
 

@@ -50,6 +50,12 @@ def test_events_equal_a_batch(kind):
     assert m == full(kind, 60)
 
 
+def test_a_call_counts_a_batch_and_returns_it_alone(kind):
+    m = full(kind)
+    assert m(**arguments(kind, 40, seed=1)) == full(kind, 40, seed=1)
+    assert m == full(kind) + full(kind, 40, seed=1)
+
+
 def test_results_are_plain_numbers_and_reading_changes_nothing(kind):
     for m in make(kind), full(kind):
         before = m.to_bytes()

@@ -40,6 +40,13 @@ def test_update_never_reads_a_value_from_the_device(max_bins):
             m.compute()
 
 
+def test_a_call_waits_for_the_device_only_when_its_result_is_read(transfers):
+    m = sm.BinaryMetrics()
+    step = m(torch.tensor([0, 1]), torch.tensor([0.2, 0.9]))
+    assert not transfers
+    assert (step.roc_auc(), len(transfers)) == (1, 1)
+
+
 def test_the_buffer_is_bounded_and_moves_in_bulk(transfers, monkeypatch):
     m = sm.BinaryMetrics()
     for _ in range(2 * devices.MAX_BATCHES + 1):

@@ -118,6 +118,27 @@ class Accumulator(Stateful, Generic[AnyState]):
         else:
             self.add(self.check(*columns, **keywords))
 
+    def __call__(self, *columns: Any, **keywords: Any) -> Self:
+        """Count a batch as `update` does, and return the results of that batch alone.
+
+        Args:
+            *columns: As for `update`.
+            **keywords: As for `update`.
+
+        Returns:
+            A new accumulator with only these rows. Rows on a GPU stay there until it is read.
+
+        Examples:
+            >>> m = sm.evaluate([0, 1], [0.2, 0.9])
+            >>> m([0, 1], [0.8, 0.3]).roc_auc(), m.roc_auc()
+            (0.0, 0.75)
+        """
+        keep_untraced(type(self))
+        step = self.empty()
+        step.update(*columns, **keywords)
+        self.update(*columns, **keywords)
+        return step
+
     def add(self, batch: Batch) -> None:
         """Count rows that `check` returned, which is the second half of `update`.
 

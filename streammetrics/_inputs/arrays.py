@@ -3,6 +3,7 @@
 import numbers
 import struct
 import sys
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ ArrayLike: TypeAlias = Any
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 _ARROW_NUMBERS = frozenset(f"{kind}Array" for kind in ("Double", "Float", "Int64", "Int32", "Int8"))
+_ARROW_LISTS = ("ListType", "LargeListType", "FixedSizeListType")
 
 
 def is_tensor(values: object) -> bool:
@@ -56,9 +58,15 @@ def as_array(values: ArrayLike, name: str) -> Array:
         missing = np.nan if values.dtype.kind == "f" else None
         return np.where(values.mask, missing, values.data)  # type: ignore[arg-type]
     if (library := library_of(values)) in ("pandas", "polars", "pyarrow"):
+        if library == "pyarrow" and (matrix := _arrow_matrix(values)) is not None:
+            return matrix
         is_direct = library != "pyarrow" and hasattr(values, "to_numpy")
         array = np.asarray(values.to_numpy() if is_direct else values)
         return _unnested(array, name) if array.dtype == object and array.ndim == 1 else array
+    if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
+        # DLPack has no way to hand NumPy bfloat16 or an array on several devices, but JAX has.
+        with suppress(BufferError, RuntimeError, TypeError, ValueError):
+            return np.from_dlpack(values, device="cpu")
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -75,6 +83,18 @@ def as_array(values: ArrayLike, name: str) -> Array:
 
 def holds_tensor(values: object) -> bool:
     return any(map(holds_tensor, values)) if isinstance(values, list | tuple) else is_tensor(values)
+
+
+def _arrow_matrix(column: ArrayLike) -> Array | None:
+    """An Arrow column of full, equally long lists of floats, without an object for each row."""
+    is_lists = type(getattr(column, "type", None)).__name__ in _ARROW_LISTS
+    if not is_lists or not len(column) or column.null_count:
+        return None
+    import pyarrow.compute as pc
+
+    widths, cells = np.asarray(pc.list_value_length(column)), np.asarray(pc.list_flatten(column))
+    is_matrix = cells.dtype.kind == "f" and (widths == widths[0]).all()
+    return cells.reshape(len(column), widths[0]) if is_matrix else None
 
 
 def _unnested(column: Array, name: str) -> Array:

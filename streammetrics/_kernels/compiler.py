@@ -76,6 +76,21 @@ def _prefetch(_typing_context: Any, array: Any, position: Any) -> Any:
     return numba.void(array, position), generate
 
 
+def _array_at(_typing_context: Any, address: Any, size: Any, like: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        view = context.make_array(like)(context, builder)
+        data = builder.inttoptr(arguments[0], view.data.type)
+        step = context.make_array(like)(context, builder, arguments[2]).itemsize
+        context.populate_array(
+            view, data=data, shape=[arguments[1]], strides=[step], itemsize=step, meminfo=None
+        )
+        return view._getvalue()
+
+    return like(numba.intp, numba.intp, like), generate
+
+
+# Views memory that the caller keeps alive, as `numba.carray` would if kernels had a runtime.
+array_at: Callable[[int, int, Array], Array] = cast(Any, intrinsic)(_array_at)
 # Asks for an element that will soon be read. A position past the end is harmless.
 prefetch: Callable[[Array, Any], None] = cast(Any, intrinsic)(_prefetch)
 leading_zeros: Callable[[int], int] = cast(Any, intrinsic)(_count_leading_zeros)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, short_kernel
+from .compiler import Array, array_at, helper, kernel, short_kernel
 
 
 @helper
@@ -64,6 +64,25 @@ def append_rows(
 
     `cursor` holds the rows so far, the most there may be in all, and the most in one batch.
     """
+    return _append(labels, scores, (positive, negative), flags, copies, cursor)
+
+
+@short_kernel
+def append_rows_at(
+    labels_at: int,
+    scores_at: int,
+    rows: int,
+    like_labels: Array,
+    positive: int,
+    negative: int,
+    flags: Array,
+    copies: Array,
+    cursor: Array,
+) -> bool:
+    """The same for rows at two addresses, with the types of `like_labels` and `copies`."""
+    if labels_at == 0 or scores_at == 0:
+        return False
+    labels, scores = array_at(labels_at, rows, like_labels), array_at(scores_at, rows, copies)
     return _append(labels, scores, (positive, negative), flags, copies, cursor)
 
 

@@ -24,6 +24,7 @@ from .._inputs.arrays import (
     ArrayLike,
     as_floats,
     is_arrow_numbers,
+    is_tensor,
     packed_floats,
     row_shape,
 )
@@ -56,7 +57,10 @@ Columns = tuple[Array, Array, Array | None, Pair]  # labels, scores and weights
 class Inbox:
     """Rows of small batches. Those from `start` to `filled` wait, and none is written twice."""
 
-    __slots__ = ("cursor", "dtype", "flags", "label_dtype", "runs", "scores", "start", "weights")
+    __slots__ = (
+        "_tensor_form", "cursor", "dtype", "flags", "label_dtype", "runs", "scores", "start",
+        "tensor", "weights",
+    )  # fmt: skip
 
     def __init__(self, room: int, dtype: np.dtype[Any], is_weighted: bool) -> None:
         self.scores, self.flags = np.empty(room, dtype), np.empty(room, np.uint8)
@@ -65,6 +69,7 @@ class Inbox:
         self.dtype, self.start = dtype, 0
         self.label_dtype: np.dtype[Any] | None = None  # of batches that may come without the lock
         self.runs: list[tuple[int, Key, int]] = []  # each batch's first row, key and pane
+        self.tensor: type | None = None  # PyTorch's class, once `append_tensors` may be called
 
     @property
     def filled(self) -> int:
@@ -81,6 +86,36 @@ class Inbox:
         if weights is None or self.weights is None:
             return _kernels.append_rows(*given)
         return _kernels.append_weighted_rows(*given, weights, MAX_WEIGHT, self.weights)
+
+    def expect_tensors(self) -> None:
+        """Learn what PyTorch calls the types of the rows that came so far."""
+        torch, like = sys.modules["torch"], np.empty(0, self.label_dtype)
+        names = like.dtype.name, self.dtype.name
+        self._tensor_form = like, *(getattr(torch, name, None) for name in names)
+        self.tensor = torch.Tensor
+
+    def append_tensors(self, labels: Any, scores: Any, pair: Sequence[int]) -> bool:
+        """Read two columns at their addresses, since viewing them as arrays takes twice as long."""
+        like, label_dtype, dtype = self._tensor_form
+        try:
+            return (
+                labels.dtype is label_dtype
+                and scores.dtype is dtype
+                and labels.is_cpu
+                and scores.is_cpu
+                and labels.is_contiguous()
+                and scores.is_contiguous()
+                # One row may be a negated view, such as `conj().imag`, and yet be contiguous.
+                and 1 < (rows := labels.numel()) == scores.numel()
+                and (labels.ndim == 1 or labels.shape[0] == rows)
+                and (scores.ndim == 1 or scores.shape[0] == rows)
+                and _kernels.append_rows_at(
+                    labels.data_ptr(), scores.data_ptr(), rows, like, pair[0], pair[1],
+                    self.flags, self.scores, self.cursor,
+                )
+            )  # fmt: skip
+        except RuntimeError:  # It has no plain storage, being sparse, nested or within `vmap`.
+            return False
 
 
 _NO_INBOX = Inbox(0, FLOAT64, False)
@@ -115,13 +150,18 @@ class BinaryBuffer(Buffer):
             )
         ):
             return True
-        if type(y_score) in _SCORE_TYPES:
+        if type(y_score) is inbox.tensor is type(y_true) and weight is None and pair:
+            if inbox.append_tensors(y_true, y_score, pair):
+                return True
+        elif type(y_score) in _SCORE_TYPES:
             return self._take_event(y_true, y_score, weight, None, 0.0)
         if is_marking_due() or (columns := self._converted(y_true, y_score, weight)) is None:
             return False
         labels, scores, weights, pair = columns
         needs_no_lock = labels.dtype is inbox.label_dtype and inbox.suits(scores, weights)
         is_taken = needs_no_lock and inbox.append(labels, scores, weights, pair)
+        if is_taken and inbox.tensor is None and weights is None and is_tensor(y_score):
+            inbox.expect_tensors()
         return is_taken or self._take_batch(labels, scores, weights, pair)
 
     def commit(self, change: Change) -> Contents:

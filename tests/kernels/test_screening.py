@@ -50,6 +50,16 @@ def test_rows_are_appended_whole_or_not_at_all():
     assert (flags[:6].tolist(), copies[:6].tolist()) == (labels.tolist(), scores.tolist())
 
 
+@pytest.mark.parametrize("dtype", LABEL_TYPES)
+def test_rows_are_read_at_their_addresses(dtype):
+    labels, scores, flags = rows(dtype)
+    copies, cursor = np.zeros(77), np.array([0, 77, 77])
+    rest = 77, np.empty(0, dtype), 1, 0, flags, copies, cursor
+    assert not _kernels.append_rows_at(0, scores.ctypes.data, *rest)
+    assert _kernels.append_rows_at(labels.ctypes.data, scores.ctypes.data, *rest)
+    assert (flags.tolist(), copies.tolist()) == (labels.tolist(), scores.tolist())
+
+
 @pytest.mark.parametrize("last", [[0.0], [-1.0], [np.nan], [11.0], [], [1.0, 1.0], [10.0]])
 def test_weights_are_checked_as_they_are_appended(last):
     labels, scores, flags = rows(np.int64, 3)
