@@ -47,7 +47,7 @@ def test_a_roll_up_equals_counting_by_those_columns(nesting, max_bins):
     single = filled(make(leaf, key_name="shop", **options), FRAME.shop)
     for found, wanted in (fine.by("tier", "shop"), pair), (fine.by("shop"), single):
         assert found.key_columns == wanted.key_columns
-        assert found.total() == wanted.total()
+        assert found.total().compute() == wanted.total().compute()
         assert found.table(["count", "roc_auc"]) == wanted.table(["count", "roc_auc"])
         assert sm.from_bytes(found.to_bytes()) == found
     assert single.by("shop") == single
