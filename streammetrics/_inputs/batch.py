@@ -1,6 +1,7 @@
 """Checked rows on their way to a state, and the checks that all kinds of row share."""
 
 import enum
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -99,8 +100,25 @@ class Batch:
 
     def aligned(self, array: Array, name: str) -> Array:
         """An array with a value for each row passed, cut down to the rows kept."""
+        if array.shape != self.shape and are_alike(array.shape, self.shape):
+            array = array.reshape(self.shape)
         flat = one_per_row(array, self.shape, name)
         return flat if self.kept is None else flat[self.kept]
+
+    def spread(self, array: Array, name: str) -> Array:
+        """As `aligned`, or from one value for each image or sequence of a (B, ...) batch.
+
+        Those always go along the first axis, even if another is as long, unlike in NumPy.
+        """
+        if len(row_shape(self.shape)) > 1 and not are_alike(array.shape, self.shape):
+            if row_shape(array.shape) != row_shape(self.shape[:1]):
+                raise InputError(
+                    Argument(name),
+                    f" has shape {array.shape} but the rows have shape {self.shape}; pass one "
+                    f"value for each row, or one for each of the {self.shape[0]} on the first axis",
+                )
+            array = array.repeat(math.prod(self.shape[1:])).reshape(self.shape)
+        return self.aligned(array, name)
 
     def row(self, row: int) -> Row:
         """Where a kept row was among those passed, for messages."""
@@ -201,6 +219,12 @@ def _in_code_order(column: Array, codes: Array, starts: Array) -> Array:
     return out
 
 
+def are_alike(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether two shapes differ only in axes of size 1: trailing ones, or that of one channel."""
+    shorter, longer = sorted((row_shape(first), row_shape(second)), key=len)
+    return shorter == longer or (longer[1:2] == (1,) and shorter == longer[:1] + longer[2:])
+
+
 def start_batch(
     shape: tuple[int, ...], size: int, ignored: Array | None, weight: ArrayLike | None
 ) -> Batch:
@@ -208,7 +232,7 @@ def start_batch(
     batch = Batch(shape, size)
     weights = None
     if weight is not None:
-        weights = batch.aligned(as_floats(weight, "sample_weight"), "sample_weight")
+        weights = batch.spread(as_floats(weight, "sample_weight"), "sample_weight")
         if ignored is None and are_weights(weights):
             batch.columns["weight"] = weights
             return batch

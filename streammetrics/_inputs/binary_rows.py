@@ -8,8 +8,8 @@ import numpy as np
 from .. import _kernels
 from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option, Part, Row
-from .arrays import Array, ArrayLike, as_array, as_floats, brief, row_shape
-from .batch import ABSENT, UNSET, Batch, NanPolicy, mark_missing, start_batch
+from .arrays import Array, ArrayLike, as_array, as_floats, brief
+from .batch import ABSENT, UNSET, Batch, NanPolicy, are_alike, mark_missing, start_batch
 from .categories import Categories, Label, as_categories
 
 # Predicted labels are kept as these scores, which lie on either side of every threshold.
@@ -127,9 +127,8 @@ class BinaryRule(NamedTuple):
         """Add a column for each score, and say whether any came as a column for each class."""
         has_two_columns = False
         for name, scores in given.items():
-            is_wider = scores.ndim > min(len(batch.shape), 1) and scores.shape[-1] == 2
-            if is_wider and row_shape(scores.shape[:-1]) == row_shape(batch.shape):
-                low, high = (batch.aligned(scores[..., side], name) for side in (0, 1))
+            if scores.shape != batch.shape and (axis := _axis_of_two(batch.shape, scores, name)):
+                low, high = (batch.aligned(side, name) for side in np.moveaxis(scores, axis, 0))
                 batch.columns[name], has_two_columns = self._one_score(batch, name, low, high), True
             else:
                 batch.columns[name] = batch.aligned(scores, name)
@@ -209,6 +208,25 @@ class BinaryRule(NamedTuple):
         _, firsts, counts = np.unique(labels.codes[some], return_index=True, return_counts=True)
         found = (labels.name_at(row) for row in some[firsts[np.lexsort((firsts, -counts))]])
         return next(filter(self.may_be_negative, found), None)
+
+
+def _axis_of_two(rows: tuple[int, ...], scores: Array, name: str) -> int | None:
+    """The axis with a score for each class, if there is one: the channels, or the last."""
+    shape = scores.shape
+    if len(shape) <= min(len(rows), 1):
+        return None
+    fitting = [
+        axis
+        for axis in {min(1, len(shape) - 1), len(shape) - 1}
+        if shape[axis] == 2 and are_alike(shape[:axis] + shape[axis + 1 :], rows)
+    ]
+    if len(fitting) > 1:
+        raise InputError(
+            Argument(name),
+            f" has shape {shape}, so axis 1 or the last may hold the two classes; pass the score "
+            "of the positive class alone or, for logits, its logit minus the other",
+        )
+    return fitting[0] - len(shape) if fitting else None
 
 
 def prediction_given(y_score: ArrayLike, y_pred: ArrayLike) -> tuple[str, ArrayLike]:

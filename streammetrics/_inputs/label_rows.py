@@ -1,18 +1,22 @@
 """What a valid multilabel row is."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..exceptions import Argument, InputError
+from ..exceptions import Argument, InputError, Row
 from .arrays import Array, ArrayLike, as_floats, row_shape
 from .batch import ABSENT, Batch, mark_missing, start_batch
 from .binary_rows import EXTREME_SCORES, BinaryRule
 from .categories import Categories, Label, as_categories
 from .classes import Classes, as_rows, axis_advice, column_names, in_order_of
+from .sparse import SparseRows, is_sparse
 
 SKIP = 2  # In a matrix of flags, this cell counts for neither side.
+
+_DENSE_CELLS = 1 << 20  # So many cells of a sparse batch are made dense at once.
 
 
 class LabelRule(NamedTuple):
@@ -29,13 +33,57 @@ class LabelRule(NamedTuple):
 
         `given` is the argument `name`, and `known` the negative label of earlier rows. Predicted
         labels become extreme scores, and add the column "y_pred". The labels or `given` may be
-        ABSENT, since a join gets them apart.
+        ABSENT, since a join gets them apart. A weight for each cell adds the matrix
+        "cell_weights". Read the batch through `dense_parts`, as a large one may stay sparse.
         """
+        if weight is not None:
+            weight = as_floats(self.labels.in_column_order(weight, "sample_weight"), "sample_weight")
+        truth = SparseRows.of(y_true, "y_true").as_labels() if is_sparse(y_true) else None
+        other = SparseRows.of(given, name) if is_sparse(given) else None
+        other = other.as_labels() if other and name == "y_pred" else other
+        if truth and other and truth.shape == other.shape != np.shape(weight):
+            if math.prod(truth.shape) > _DENSE_CELLS:
+                return self._sparse_batch(known, truth, name, other, weight)
+        y_true, given = truth.dense() if truth else y_true, other.dense() if other else given
+        return self._dense_batch(known, y_true, name, given, weight)
+
+    def _sparse_batch(
+        self, known: Label | None, truth: SparseRows, name: str, given: SparseRows, weight: Array | None
+    ) -> Batch:
+        """Check a block at a time. The batch holds each "row", and how to make some "dense"."""
+
+        def dense(rows: Array) -> Batch:
+            try:
+                return self._dense_batch(known, truth.dense(rows), name, given.dense(rows), None)
+            except InputError as error:
+                parts = (
+                    Row((int(rows[part.position[0]]), *part.position[1:])) if isinstance(part, Row) else part
+                    for part in error.args
+                )
+                raise InputError(*parts) from None
+
+        batch = start_batch(truth.shape[:1], truth.shape[0], None, weight)
+        rows = np.arange(batch.size) if batch.kept is None else batch.kept
+        lowest, omitted = np.full(batch.size, SKIP, np.uint8), np.zeros(batch.size, bool)
+        for block in _blocks(batch.size, truth.shape[1]):
+            part = dense(rows[block])
+            kept = slice(None) if part.kept is None else part.kept
+            lowest[block][kept] = part["flag"].min(axis=1)
+            omitted[block][kept] = part.columns.get("omitted", False)
+            batch.negative = batch.negative if part.negative is None else part.negative
+        # A row's lowest flag is all that the check of the negative label needs.
+        batch.columns |= {"row": rows, "dense": dense, "flag": lowest, "omitted": omitted}
+        return _only(batch, lowest != SKIP)
+
+    def _dense_batch(
+        self, known: Label | None, y_true: ArrayLike, name: str, given: ArrayLike, weight: Array | None
+    ) -> Batch:
         arrays = self._converted(y_true, name, given)
         shape = self._shared_shape(arrays)
         axis = self._axis_of_labels(next(iter(arrays)), shape)
         rows = shape[:axis] + shape[axis + 1 :]
-        batch = start_batch(rows, math.prod(rows), None, weight)
+        is_for_cells = y_true is not ABSENT and np.shape(weight) == shape and len(self.labels) > 1
+        batch = start_batch(rows, math.prod(rows), None, None if is_for_cells else weight)
 
         def as_matrix(cells: Array) -> Array:
             matrix = as_rows(cells.reshape(shape), axis)
@@ -48,7 +96,8 @@ class LabelRule(NamedTuple):
             is_missing = np.asarray(as_matrix(arrays[name].matching(None)).any(axis=1))
             mark_missing(batch, {name: is_missing}, self.cells.nan_policy)
             return batch
-        cells = self._checked_cells(known, arrays, _cell_weights(batch, shape, axis))
+        cell_weights = weight if is_for_cells else _kept_cells(batch, shape, axis)
+        cells = self._checked_cells(known, arrays, cell_weights)
         batch.negative = cells.negative
         batch.columns["flag"] = as_matrix(_every_cell(cells, "flag", SKIP))
         if name == "y_pred":
@@ -58,11 +107,11 @@ class LabelRule(NamedTuple):
             batch.columns["scores"] = as_matrix(arrays[name].codes)
         if "omitted" in cells.columns:
             batch.columns["omitted"] = as_matrix(_every_cell(cells, "omitted", 0)).any(axis=1)
-        if cells.kept is not None:  # A row whose cells are all ignored leaves no trace.
-            used = np.flatnonzero((batch["flag"] != SKIP).any(axis=1))
-            batch.columns, batch.size = batch.take(used).columns, len(used)
-            batch.kept = used if batch.kept is None else batch.kept[used]
-        return batch
+        if is_for_cells:
+            weights = batch.columns["cell_weights"] = as_matrix(_every_cell(cells, "weight", 0))
+            counted = np.maximum(np.count_nonzero(weights, axis=1), 1)
+            batch.columns["weight"] = weights.sum(axis=1, dtype=np.float64) / counted
+        return batch if cells.kept is None else _only(batch, (batch["flag"] != SKIP).any(axis=1))
 
     def _converted(self, y_true: ArrayLike, name: str, given: ArrayLike) -> dict[str, Categories]:
         """The arguments that are present. Data frames are lined up by their column names."""
@@ -122,7 +171,32 @@ class LabelRule(NamedTuple):
         return self.cells.batch(known, arrays["y_true"], weights, y_score=scores)
 
 
-def _cell_weights(batch: Batch, shape: tuple[int, ...], axis: int) -> Array | None:
+def dense_parts(batch: Batch, width: int) -> Iterator[Batch]:
+    """The rows of a batch in one part or, if they were left sparse, in many."""
+    if "dense" not in batch.columns:
+        yield batch
+        return
+    for block in _blocks(batch.size, width):
+        part = batch.columns["dense"](batch["row"][block])
+        if batch.weights is not None:
+            part.columns["weight"] = batch.weights[block]
+        yield part
+
+
+def _blocks(rows: int, width: int) -> Iterator[slice]:
+    step = _DENSE_CELLS // width
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def _only(batch: Batch, has_cells: Array) -> Batch:
+    """A row whose cells are all ignored leaves no trace."""
+    used = np.flatnonzero(has_cells)
+    batch.columns, batch.size = batch.take(used).columns, len(used)
+    batch.kept = used if batch.kept is None else batch.kept[used]
+    return batch
+
+
+def _kept_cells(batch: Batch, shape: tuple[int, ...], axis: int) -> Array | None:
     """Weights that leave the cells of dropped rows unchecked, if there are such rows."""
     if batch.kept is None:
         return None
