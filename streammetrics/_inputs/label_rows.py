@@ -37,18 +37,25 @@ class LabelRule(NamedTuple):
         "cell_weights". Read the batch through `dense_parts`, as a large one may stay sparse.
         """
         if weight is not None:
-            weight = as_floats(self.labels.in_column_order(weight, "sample_weight"), "sample_weight")
+            weight = as_floats(
+                self.labels.in_column_order(weight, "sample_weight"), "sample_weight"
+            )
         truth = SparseRows.of(y_true, "y_true").as_labels() if is_sparse(y_true) else None
         other = SparseRows.of(given, name) if is_sparse(given) else None
         other = other.as_labels() if other and name == "y_pred" else other
-        if truth and other and truth.shape == other.shape != np.shape(weight):
-            if math.prod(truth.shape) > _DENSE_CELLS:
-                return self._sparse_batch(known, truth, name, other, weight)
+        is_large = truth and math.prod(truth.shape) > _DENSE_CELLS
+        if truth and other and is_large and truth.shape == other.shape != np.shape(weight):
+            return self._sparse_batch(known, truth, name, other, weight)
         y_true, given = truth.dense() if truth else y_true, other.dense() if other else given
         return self._dense_batch(known, y_true, name, given, weight)
 
     def _sparse_batch(
-        self, known: Label | None, truth: SparseRows, name: str, given: SparseRows, weight: Array | None
+        self,
+        known: Label | None,
+        truth: SparseRows,
+        name: str,
+        given: SparseRows,
+        weight: Array | None,
     ) -> Batch:
         """Check a block at a time. The batch holds each "row", and how to make some "dense"."""
 
@@ -57,7 +64,9 @@ class LabelRule(NamedTuple):
                 return self._dense_batch(known, truth.dense(rows), name, given.dense(rows), None)
             except InputError as error:
                 parts = (
-                    Row((int(rows[part.position[0]]), *part.position[1:])) if isinstance(part, Row) else part
+                    Row((int(rows[part.position[0]]), *part.position[1:]))
+                    if isinstance(part, Row)
+                    else part
                     for part in error.args
                 )
                 raise InputError(*parts) from None
@@ -76,7 +85,12 @@ class LabelRule(NamedTuple):
         return _only(batch, lowest != SKIP)
 
     def _dense_batch(
-        self, known: Label | None, y_true: ArrayLike, name: str, given: ArrayLike, weight: Array | None
+        self,
+        known: Label | None,
+        y_true: ArrayLike,
+        name: str,
+        given: ArrayLike,
+        weight: Array | None,
     ) -> Batch:
         arrays = self._converted(y_true, name, given)
         shape = self._shared_shape(arrays)

@@ -84,13 +84,21 @@ def normalize(scores: Array, totals: Array) -> None:
 
 
 @kernel
-def find_wrong_rows(scores: Array, flags: Array, cuts: Array, is_wrong: Array) -> None:
-    """Mark the rows with a cell on the wrong side of its column's cut. Flags above 1 never are."""
+def count_outcomes(scores: Array, flags: Array, cuts: Array, keys: Array) -> None:
+    """Each row's FP, FN and TP, as the digits of a key in base `width + 1`.
+
+    A cell is flagged if it reaches its column's cut. Flags above 1 count for nothing.
+    """
+    base = scores.shape[1] + 1
     for row in range(len(scores)):
-        values, truth, wrong = scores[row], flags[row], False
+        values, truth = scores[row], flags[row]
+        fp = fn = tp = np.int32(0)
         for column in range(len(values)):
-            wrong |= truth[column] == np.uint8(values[column] < cuts[column])
-        is_wrong[row] = wrong
+            is_flagged = values[column] >= cuts[column]
+            fp = np.int32(fp + ((truth[column] == 0) & is_flagged))
+            fn = np.int32(fn + ((truth[column] == 1) & ~is_flagged))
+            tp = np.int32(tp + ((truth[column] == 1) & is_flagged))
+        keys[row] = (fp * base + fn) * base + tp
 
 
 @kernel

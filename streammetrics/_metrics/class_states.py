@@ -11,6 +11,7 @@ from .. import _kernels
 from .._core.state import State
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
+from .._inputs.label_rows import dense_parts
 from .._inputs.stored import Saved, require, stored_count, stored_flag, stored_weight
 from .._measures.calibration import log_losses
 from .._sketch.stack import SketchStack, matrix_batch_rows
@@ -18,6 +19,7 @@ from .._sketch.tallies import MAX_TERM, ExactSum, Tally
 from .binary_state import BinaryState
 
 _NO_TALLY, _NO_SUM = Tally(), ExactSum()
+_PAIR_SCORES = 1 << 21  # those that get a slot number at once
 _TALLIES = ("omitted", "predicted_rows", "right", "wrong", "unjudged")
 
 
@@ -30,6 +32,8 @@ class MulticlassState(State):
     keeps_scores: bool
     sketches: SketchStack  # with a slot for each class, once there are scores
     top: BinaryState  # the top probability of the rows with kept scores, positive if it was right
+    # For one-against-one AUC: slot j * width + k has the scores for class j of the rows of class k.
+    pairs: SketchStack | None = None
     cells: Tally = _NO_TALLY  # by true class * width + predicted class
     ranks: Tally = _NO_TALLY  # by the number of classes that outrank the true one
     loss: ExactSum = _NO_SUM
@@ -68,14 +72,18 @@ class MulticlassState(State):
             sketches = self.sketches.add_columns(rows["scores"], rows["truth"], rows.weights)
             is_right = (rows["truth"] == rows["predicted"]).view(np.uint8)
             state = replace(state, sketches=sketches, top=self.top.add(top_scores(rows, is_right)))
+        if self.pairs is not None:
+            state = replace(state, pairs=_with_pairs(self.pairs, rows))
         return replace(state, loss=self.loss.plus(ExactSum.of(_losses(rows), weights)))
 
     def merge(self, others: Sequence[Self]) -> Self:
         parts = [self, *others]
+        stacks = [part.pairs for part in parts if part.pairs is not None]
         return replace(
             self,
             sketches=_merged([part.sketches for part in parts]),
             top=self.top.merge([other.top for other in others]),
+            pairs=_merged(stacks) if stacks else None,
             cells=self.cells.plus([other.cells for other in others], self.width**2),
             ranks=self.ranks.plus([other.ranks for other in others], self.width + 1),
             loss=reduce(ExactSum.plus, [part.loss for part in parts]),
@@ -86,7 +94,8 @@ class MulticlassState(State):
         )
 
     def compact(self) -> Self:
-        return replace(self, sketches=self.sketches.compact(), top=self.top.compact())
+        pairs = self.pairs and self.pairs.compact()
+        return replace(self, sketches=self.sketches.compact(), top=self.top.compact(), pairs=pairs)
 
     def dump(self) -> Saved:
         return {
@@ -99,7 +108,7 @@ class MulticlassState(State):
             "loss": self.loss,
             "top": self.top.dump() if self.top.size else None,
             "sketches": self.sketches.dump(),
-        }
+        } | ({} if self.pairs is None else {"pairs": self.pairs.dump()})
 
     def load(self, saved: Saved) -> Self:
         rows, predicted_rows = stored_count(saved["rows"]), stored_count(saved["predicted_rows"])
@@ -111,10 +120,14 @@ class MulticlassState(State):
         sketches = self.sketches.load(saved["sketches"], self.width if scored else 0)
         top = self.top if saved["top"] is None else self.top.load(saved["top"])
         require((sketches.rows == scored).all() and top.size <= scored, "rows and bins differ")
+        if (pairs := self.pairs) is not None:
+            pairs = pairs.load(saved["pairs"], self.width**2 if scored else 0)
+            require(pairs.rows.sum() == scored * self.width, "rows and bins differ")
         return replace(
             self,
             sketches=sketches,
             top=top,
+            pairs=pairs,
             cells=cells,
             ranks=Tally.load(saved["ranks"], self.width + 1),
             loss=ExactSum.load(saved["loss"]),
@@ -138,6 +151,7 @@ class MultilabelState(State):
     right: float = 0.0
     wrong: float = 0.0
     unjudged: float = 0.0  # the weight of rows that were carried over from another threshold
+    outcomes: Tally = _NO_TALLY  # of the judged rows, by their FP, FN and TP in base width + 1
 
     @property
     def negative_rows(self) -> int:
@@ -145,7 +159,8 @@ class MultilabelState(State):
 
     @property
     def batch_rows(self) -> int:
-        return matrix_batch_rows(self.width)
+        # Each batch copies the outcomes in use.
+        return max(matrix_batch_rows(self.width), len(self.outcomes.keys) // self.width)
 
     @property
     def weight(self) -> float:
@@ -156,26 +171,16 @@ class MultilabelState(State):
         state = replace(
             self, size=self.size + rows.size, omitted=self.omitted + batch.size - rows.size
         )
-        if not rows.size:
-            return state
-        scores, flags, is_wrong = rows["scores"], rows["flag"], np.empty(rows.size, bool)
-        with np.errstate(over="ignore"):  # Predicted labels need a cut even with no default.
-            cuts = np.full(self.width, np.nan_to_num(self.threshold), scores.dtype)
-        _kernels.find_wrong_rows(scores, flags, cuts, is_wrong)
-        weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
-        return replace(
-            state,
-            sketches=self.sketches.add_columns(scores, flags, rows.weights),
-            predicted_rows=self.predicted_rows + rows.size * ("y_pred" in rows.columns),
-            right=self.right + float((weights * ~is_wrong).sum()),
-            wrong=self.wrong + float((weights * is_wrong).sum()),
-        )
+        for part in dense_parts(rows, self.width) if rows.size else ():
+            state = state._with_dense(part)
+        return state
 
     def merge(self, others: Sequence[Self]) -> Self:
         parts = [self, *(other._judged_at(self.threshold) for other in others)]
         return replace(
             self,
             sketches=_merged([part.sketches for part in parts]),
+            outcomes=self.outcomes.plus([part.outcomes for part in parts[1:]], self._key_count),
             **{name: sum(vars(part)[name] for part in parts) for name in ("size", *_TALLIES)},
         )
 
@@ -183,7 +188,7 @@ class MultilabelState(State):
         return replace(self, sketches=self.sketches.compact())
 
     def dump(self) -> Saved:
-        tallies = {name: vars(self)[name] for name in _TALLIES}
+        tallies = {name: vars(self)[name] for name in (*_TALLIES, "outcomes")}
         return {"rows": self.size, **tallies, "sketches": self.sketches.dump()}
 
     def load(self, saved: Saved) -> Self:
@@ -200,13 +205,38 @@ class MultilabelState(State):
             right=stored_weight(saved["right"]),
             wrong=stored_weight(saved["wrong"]),
             unjudged=stored_weight(saved["unjudged"]),
+            outcomes=Tally.load(saved["outcomes"], self._key_count)
+            if "outcomes" in saved
+            else _NO_TALLY,
+        )
+
+    @property
+    def _key_count(self) -> int:
+        return (self.width + 1) ** 3
+
+    def _with_dense(self, rows: Batch) -> Self:
+        scores, flags, keys = rows["scores"], rows["flag"], np.empty(rows.size, np.int64)
+        with np.errstate(over="ignore"):  # Predicted labels need a cut even with no default.
+            cuts = np.full(self.width, np.nan_to_num(self.threshold), scores.dtype)
+        _kernels.count_outcomes(scores, flags, cuts, keys)
+        weights = None if rows.weights is None else rows.weights.astype(np.float64)
+        outcomes = Tally.of(keys, weights, self._key_count)
+        is_right = outcomes.keys <= self.width
+        cell_weights = rows.columns.get("cell_weights", rows.weights)
+        return replace(
+            self,
+            sketches=self.sketches.add_columns(scores, flags, cell_weights),
+            predicted_rows=self.predicted_rows + rows.size * ("y_pred" in rows.columns),
+            right=self.right + float(outcomes.weights[is_right].sum()),
+            wrong=self.wrong + float(outcomes.weights[~is_right].sum()),
+            outcomes=self.outcomes.plus([outcomes], self._key_count),
         )
 
     def _judged_at(self, threshold: float | tuple[float, ...]) -> Self:
         """The sketches do not say which cells shared a row, so no row can be judged again."""
         if np.array_equal(threshold, self.threshold, equal_nan=True):
             return self
-        return replace(self, right=0.0, wrong=0.0, unjudged=self.weight)
+        return replace(self, right=0.0, wrong=0.0, unjudged=self.weight, outcomes=_NO_TALLY)
 
 
 def top_scores(rows: Batch, flags: Array) -> Batch:
@@ -215,6 +245,18 @@ def top_scores(rows: Batch, flags: Array) -> Batch:
     _kernels.pick(rows["scores"], rows["predicted"], scores)
     top.columns |= {"y_score": scores, "flag": flags}
     return top
+
+
+def _with_pairs(pairs: SketchStack, rows: Batch) -> SketchStack:
+    width = rows["scores"].shape[1]
+    columns, step = np.arange(width, dtype=np.int32), _PAIR_SCORES // width
+    for start in range(0, rows.size, step):
+        part = rows.take(slice(start, start + step))
+        truth = part["truth"].astype(np.int32)[:, np.newaxis]
+        slots, flags = (columns * width + truth).ravel(), (columns == truth).ravel().view(np.uint8)
+        weights = None if part.weights is None else part.weights.repeat(width)
+        pairs = pairs.add(slots, width**2, part["scores"].ravel(), flags, weights)
+    return pairs
 
 
 def _losses(rows: Batch) -> Array:

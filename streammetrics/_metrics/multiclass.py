@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.state import Options
 from .._inputs import devices, options
-from .._inputs.arrays import ArrayLike
+from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET, Batch, NanPolicy, checked_policy
 from .._inputs.binary_rows import prediction_given
 from .._inputs.categories import Label, as_label
@@ -22,8 +22,10 @@ from .._inputs.classes import (
     checked_axis,
     checked_names,
 )
+from .._measures.calibration import Strategy, calibration_curve
 from .._measures.classes import ClassConfusionMatrix
 from .._sketch.bins import ROUNDING
+from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
@@ -35,6 +37,7 @@ from .negative_label import NegativeLabel
 from .per_class import PerClassMetrics
 
 _SHARED_BINS, _MIN_AUTO_BINS, _MAX_AUTO_CLASSES = 1 << 20, 1024, 2000
+_MAX_PAIRED_CLASSES = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +53,7 @@ class MulticlassOptions(Options):
     ignore_label: Label | None = None
     from_logits: bool = False
     nan_policy: NanPolicy = "raise"
+    one_vs_one: bool = False
 
     def defaults(self) -> dict[str, Any]:
         width = self.classes if isinstance(self.classes, int) else len(self.classes)
@@ -60,8 +64,9 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
     """Every metric of a classifier that gives each row one of several classes.
 
     The prediction is the class with the first highest score. Accuracy, error rate, balanced
-    accuracy, MCC, kappa, log loss and the Brier score are those of whole rows, as in scikit-learn.
-    Other metrics set each class against the rest, and are macro averages by default.
+    accuracy, MCC, kappa, log loss, normalised entropy and the Brier score are those of whole rows,
+    and the calibration error is that of the top class. Other metrics set each class against the
+    rest, and are macro averages by default.
 
     Args:
         classes: Their number, or their labels in the order of the score columns.
@@ -74,6 +79,8 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         from_logits: Whether to apply softmax to the scores.
         nan_policy: "raise" refuses a batch with a NaN score or a missing label; "omit" leaves
             such rows out and counts them in `omitted`.
+        one_vs_one: Whether to keep the scores of each pair of classes too, which
+            `roc_auc(multi_class="ovo")` needs. It is for up to 50 classes.
 
     Examples:
         >>> m = sm.MulticlassMetrics(["cat", "dog", "eel"])
@@ -94,6 +101,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         ignore_label: Label | None = None,
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
+        one_vs_one: bool = False,
     ) -> None:
         self._classes = Classes(names := checked_names(classes, "classes", 2, MAX_CLASSES))
         width = len(self._classes)
@@ -105,6 +113,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             None if ignore_label is None else as_label(ignore_label, "ignore_label"),
             options.flag(from_logits, "from_logits"),
             checked_policy(nan_policy),
+            options.flag(one_vs_one, "one_vs_one"),
         )
         self._rule = ClassRule(
             self._classes,
@@ -119,7 +128,12 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         self._one_class = BinaryMetrics(thresholds=(), max_bins=chosen.max_bins or None)
         sketches = SketchStack(self._one_class.options.empty_sketch())
         state = MulticlassState(
-            width, chosen.top_k, self._rule.keeps_scores, sketches, self._one_class.state
+            width,
+            chosen.top_k,
+            self._rule.keeps_scores,
+            sketches,
+            self._one_class.state,
+            _no_pairs(chosen.max_bins, width) if one_vs_one else None,
         )
         super().__init__(chosen, state)
 
@@ -163,6 +177,24 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         state = self.state
         return ClassConfusionMatrix(self._classes.labels, state.cells, state.weighted)
 
+    def calibration_curve(
+        self, bins: int = 10, strategy: Strategy = "uniform"
+    ) -> tuple[Array, Array]:
+        """The reliability curve of the top class. For another class, ask `m[label]`.
+
+        Args:
+            bins: The number of intervals of probability. Each is closed on the right.
+            strategy: "uniform" makes them equally wide, and "quantile" equally full.
+
+        Returns:
+            The accuracy and the mean top probability in each interval that has rows.
+
+        Examples:
+            >>> sm.evaluate([0, 1], [[0.75, 0.25]] * 2, classes=2).calibration_curve()
+            (array([0.5]), array([0.75]))
+        """
+        return calibration_curve(self._evaluator().top("calibration_curve"), False, bins, strategy)
+
     def top_k_accuracy(self, k: int) -> float:
         """The share of rows whose class is among the k highest scores.
 
@@ -188,6 +220,20 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             return call
         y_true, y_score = call.columns
         return call._replace(columns=(y_true, self._rule.reduced(y_true, y_score)))
+
+
+def _no_pairs(max_bins: int | None, width: int) -> SketchStack:
+    option = Option("one_vs_one", True)
+    if width > _MAX_PAIRED_CLASSES:
+        raise InputError(
+            option,
+            f" keeps scores for each pair of classes, and so takes up to {_MAX_PAIRED_CLASSES} "
+            f"classes, not {width}; leave it out, and set each class against the rest",
+        )
+    if max_bins == 0:
+        raise InputError(option, " needs scores, which ", Option("max_bins", 0), " does not keep")
+    share = max_bins and min(max_bins, max(2 * _SHARED_BINS // width**2, _MIN_AUTO_BINS))
+    return SketchStack(Sketch(share, options.bin_edges((), False)))
 
 
 def _bin_budget(max_bins: int | Literal["auto"] | None, width: int) -> int | None:

@@ -17,6 +17,7 @@ from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
 from .._measures.intervals import Interval
 from .._measures.scoring import Need, Scoring
+from .._sketch.bins import Bins
 from .._sketch.stack import SketchStack
 from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
@@ -58,6 +59,11 @@ class MulticlassEvaluator(ClassEvaluator):
             )
         self._require_scores(name)
         return self._state.sketches.merge([], len(self.numbers))
+
+    def top(self, name: str) -> Bins:
+        """The top probabilities, which are positive where that class was right."""
+        self.sketches(name)
+        return self._state.top.sketch.bins()
 
     def is_weighted(self) -> bool:
         return self._state.weighted

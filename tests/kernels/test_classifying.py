@@ -53,13 +53,14 @@ def test_the_steps_of_softmax_let_infinite_logits_share_a_row(scores):
     assert out == pytest.approx(softmax(scores.astype(float).clip(-1e300, 1e300), axis=1))
 
 
-def test_a_row_is_wrong_if_any_counted_cell_is(scores):
-    rng = np.random.default_rng(2)
-    cuts, is_wrong = rng.choice(VALUES, scores.shape[1]).astype(scores.dtype), np.empty(200, bool)
-    is_flipped, is_skipped = rng.random((2, *scores.shape)) < [[[1 / scores.shape[1]]], [[0.3]]]
-    flags = np.where(is_skipped, 2, (scores >= cuts) ^ is_flipped).astype(np.uint8)
-    classifying.find_wrong_rows(scores, flags, cuts, is_wrong)
-    assert (is_wrong == (is_flipped & ~is_skipped).any(axis=1)).all()
+def test_a_rows_key_holds_its_outcomes(scores):
+    rng, keys = np.random.default_rng(2), np.empty(200, np.int64)
+    cuts = rng.choice(VALUES, scores.shape[1]).astype(scores.dtype)
+    flags, said = rng.integers(0, 3, scores.shape, np.uint8), scores >= cuts
+    classifying.count_outcomes(scores, flags, cuts, keys)
+    cells = (flags == 0) & said, (flags == 1) & ~said, (flags == 1) & said
+    found = np.unravel_index(keys, [scores.shape[1] + 1] * 3)
+    np.testing.assert_array_equal(found, np.sum(cells, axis=2))
 
 
 @pytest.mark.parametrize("sizes", [(0, 0), (0, 5), (5, 0), (3, 20), (20, 20)], ids=str)
