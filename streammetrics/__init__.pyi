@@ -6,6 +6,7 @@ from ._analysis.estimates import Estimate as Estimate
 from ._analysis.estimates import EstimateCheck as EstimateCheck
 from ._analysis.estimates import check_estimate as check_estimate
 from ._analysis.estimates import estimate as estimate
+from ._client import Client as Client
 from ._compose.grouped import Grouped as Grouped
 from ._compose.label_join import LabelJoin as LabelJoin
 from ._compose.unlabelled import score_distribution as score_distribution

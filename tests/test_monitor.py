@@ -14,7 +14,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from support import binary, eventually, fetch, samples
 
 import streammetrics as sm
-from streammetrics._files.events import EventCounter
+from streammetrics._files.events import EventReader
+from streammetrics.cli.live import LiveOptions
 from streammetrics.integrations.prometheus import Collector
 
 
@@ -43,9 +44,12 @@ def events(count, **more):
 def counted(batches, max_wait=None, **options):
     """Count batches of events in this process, and return the model and the lines skipped."""
     settings = shared_settings(**options)
-    model = settings.live(None, None, None, max_wait, None, None)
-    counter = EventCounter(model, settings.schema)
-    faults = [counter.count(lines(*batch).encode().splitlines()) for batch in batches]
+    model = LiveOptions(max_wait=max_wait).model(settings)
+    reader = EventReader(model, settings.schema)
+    faults = [
+        reader.read(lines(*batch).encode().splitlines()).count(model, settings.schema.explain)
+        for batch in batches
+    ]
     return model, [fault for found in faults for fault in found.values()]
 
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 import streammetrics as sm
 from streammetrics._files import selections, sql
 from streammetrics._files.dates import TimeReader
-from streammetrics._files.events import EventCounter
+from streammetrics._files.events import EventReader
 from streammetrics._inputs import times
+from streammetrics.cli.live import LiveOptions
 
 
 def json_lines(records):
@@ -31,10 +32,11 @@ def as_csv(records):
 def monitored(records, max_wait=None, **options):
     """What the monitor counts, and what it says of the other lines."""
     settings = shared_settings(**options)
-    model = settings.live("1h", "1s", None, max_wait, None, None)
+    model = LiveOptions(window="1h", step="1s", max_wait=max_wait).model(settings)
     if settings.time:
         model = settings.by_period("1ms")
-    faults = EventCounter(model, settings.schema).count(json_lines(records).encode().splitlines())
+    batch = EventReader(model, settings.schema).read(json_lines(records).encode().splitlines())
+    faults = batch.count(model, settings.schema.explain)
     return (model.current() if max_wait else model), list(faults.values())
 
 

@@ -1,9 +1,12 @@
 """A state file that is saved again and again, at a cost that grows with what changed."""
 
 import os
+from contextlib import suppress
+from typing import Any
 
+from .._inputs.stored import Saved, require
 from . import storage
-from .stateful import Stateful
+from .stateful import Stateful, from_bytes
 
 _SLACK = 1 << 20  # the bytes of outdated frames that are never worth a rewrite
 
@@ -19,9 +22,13 @@ class Checkpoint:
         self._path = path
         self._written: tuple[os.stat_result, storage.Places] | None = None
 
-    def save(self, model: Stateful) -> int:
-        """Bring the file up to date, and return the number of bytes that this took."""
+    def save(self, model: Stateful, note: Saved | None = None) -> int:
+        """Bring the file up to date, and return the number of bytes that this took.
+
+        The note is the writer's own. It changes in one step with the rows, and `load` ignores it.
+        """
         tree = {**model.describe(), "saved": model.dump_changes()}
+        tree |= {"note": note} if note else {}
         if self._written and os.path.exists(self._path):
             last, places = self._written
             data, places = storage.frame(tree, last.st_size, places)
@@ -38,5 +45,24 @@ class Checkpoint:
                     return len(data)
         data, places = storage.frame(tree, 0, {})
         storage.write_atomically(self._path, data)
+        sync_folder(self._path)
         self._written = os.stat(self._path), places
         return len(data)
+
+
+def load_with_note(path: str | os.PathLike[str]) -> tuple[Any, Saved]:
+    """As `load`, with the note of the same save."""
+    model = from_bytes(data := storage.read_file(path))
+    note = storage.unpack(data)[1].get("note", {})
+    require(isinstance(note, dict), "its note is invalid")
+    return model, note
+
+
+def sync_folder(path: str | os.PathLike[str]) -> None:
+    """Make the name of a new file outlast a power cut."""
+    with suppress(OSError):  # Windows and some network file systems cannot do this.
+        folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,54 +1,56 @@
-"""Count lines of JSON into an accumulator or a join, skipping the bad ones."""
+"""Read lines of JSON by the rules of a file's rows. A bad line costs only itself."""
 
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
-from .._core.accumulator import Accumulator
-from .._core.state import Learned
 from .._inputs import times
-from .._inputs.arrays import ArrayLike, brief
-from .._metrics.negative_label import NegativeLabel
-from ..exceptions import InputError
+from .._inputs.arrays import Array, ArrayLike, brief
+from .._inputs.categories import Label
 from . import cells
 from .cells import Cell, Column
+from .event_batch import Call, EventBatch, Faults, Model, negative_label, taken
 from .names import FieldNames
 from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
 
-Faults = dict[int, str]  # What is wrong with each bad row.
-Values = dict[Column, list[ArrayLike]]
-
+_SCORES = ("y_score", "y_score_a", "y_score_b", "y_pred")
+_PLAIN_IDS = re.compile(r"[\w:/-]*", re.ASCII)  # No rule for ids changes these.
 _decode = json.JSONDecoder().raw_decode
 
 
-class EventCounter:
-    """Reads each line as a row of a file would be read, but a bad one costs only itself."""
+class EventReader:
+    """Turns lines into the calls that count them. It reads the model, and never changes it."""
 
-    def __init__(self, model: Accumulator[Any] | LabelJoin[Any], schema: Schema) -> None:
-        self._model, self._schema = model, schema
+    def __init__(self, model: Model, schema: Schema) -> None:
+        self._schema, self._is_join = schema, isinstance(model, LabelJoin)
+        self._omits = vars(model.layers()[-1].options)["nan_policy"] == "omit"
         self._columns = [*schema.columns.needed(), *filter(None, [schema.id])]
         self._names = FieldNames(column.name for column in self._columns)
         self._labels = schema.columns.columns_of("y_true")  # There is one, or none.
-        self._scores = [column for column in self._columns if column.role == "number"]
-        _follow_on(model.learned, schema)
+        self._scores = [column for name in _SCORES for column in schema.columns.columns_of(name)]
+        self._weights = schema.columns.columns_of("sample_weight")
+        _follow_on(model, schema)
         self._rules: dict[str, Callable[[Cell], object]] = {
-            "label": lambda cell: None if cell != cell else schema.label(cell),
+            "label": self._label,
             "number": self._number,
             "key": cells.key,
-            "time": schema.time,
+            "time": self._time,
             "id": cells.identity,
         }
 
-    def count(self, lines: Sequence[bytes]) -> Faults:
-        """Count some lines, and return what is wrong with the others, by their positions."""
+    def read(self, lines: Sequence[bytes]) -> EventBatch:
+        """The lines that arrive now."""
         positions, records, unparsed = _parsed(lines)
         faults: Faults = {}
         layouts = set(map(tuple, records))
@@ -56,33 +58,35 @@ class EventCounter:
             column: self._read(column, self._cells(column.name, records, layouts), faults)
             for column in self._columns
         }
-        rows, now = range(len(records)), times.now()
-        lacking = {
-            column: {row for row, value in enumerate(values[column]) if value is None}
-            for column in (*self._scores, *self._labels, *filter(None, [self._schema.id]))
-        }
-        model = self._model
-        if isinstance(model, LabelJoin):
-            # A line may lack its label or all its scores, but not both.
-            labels_alone = set.intersection(*map(lacking.__getitem__, self._scores))
-            unlabelled = lacking.pop(self._labels[0])
-            labels_alone -= unlabelled
-            lacking |= {score: lacking[score] - labels_alone for score in self._scores}
-        for column, found in lacking.items():
-            for row in found:
+        wanted = self._wanted(values, len(records), faults)
+        arguments, calls = self._schema.columns.arguments(values), []
+        if self._schema.id:
+            arguments["ids"] = values[self._schema.id]
+        for method, is_wanted in wanted.items():
+            is_wanted[list(faults)] = False
+            if len(rows := np.flatnonzero(is_wanted)):
+                given = taken(_arguments_of(method, arguments), rows)
+                calls.append(Call(method, positions[rows], given))
+        size = len(records) + len(unparsed)
+        unparsed |= {int(positions[row]): fault for row, fault in faults.items()}
+        return EventBatch(times.now(), size, calls, unparsed)
+
+    def _wanted(self, values: dict[Column, Any], size: int, faults: Faults) -> dict[str, Array]:
+        """The rows for each method of the model. Those that lack a cell become faults."""
+        needed = [*self._scores, *self._weights, *self._labels, *filter(None, [self._schema.id])]
+        lacks = {column: _is_missing(values[column]) for column in needed}
+        wanted = {"update": np.ones(size, bool)}
+        if self._is_join:  # A line may lack its label or all its scores, but not both.
+            has_label = ~lacks.pop(self._labels[0])
+            predicts = ~np.all([has_label, *(lacks[score] for score in self._scores)], axis=0)
+            lacks |= {column: lacks[column] & predicts for column in self._scores + self._weights}
+            wanted = {"add_predictions": predicts, "add_labels": has_label}
+        elif self._omits:
+            lacks = {column: lacks[column] for column in self._weights}
+        for column, is_missing in lacks.items():
+            for row in np.flatnonzero(is_missing).tolist():
                 faults.setdefault(row, f"it lacks {column.name!r}")
-
-        def add(count: Callable[..., None], without: set[int]) -> None:
-            kept = [row for row in rows if row not in faults and row not in without]
-            self._add(count, values, kept, now, faults)
-
-        if isinstance(model, LabelJoin):
-            with model.together():
-                add(_predictions_of(model), labels_alone)
-                add(_labels_of(model), unlabelled)
-        else:
-            add(model.update, set())
-        return dict(sorted((unparsed | {positions[row]: faults[row] for row in faults}).items()))
+        return wanted
 
     def _cells(
         self, name: str, records: list[dict[str, Cell]], layouts: set[tuple[str, ...]]
@@ -92,20 +96,35 @@ class EventCounter:
             found = [record.get(other, cell) for record, cell in zip(records, found, strict=True)]
         return found
 
-    def _read(self, column: Column, found: list[Any], faults: Faults) -> list[ArrayLike]:
-        """A column's values, with None for one that is missing or bad."""
-        kinds = set(map(type, found))
-        if column.role == "number" and kinds == {float} and not math.isnan(sum(found)):
-            return found
+    def _read(self, column: Column, found: list[Any], faults: Faults) -> ArrayLike:
+        """A column's values: an array of numbers or times, or else a list."""
         if column.role == "time":
             self._schema.time.learn(found)
-        read = self._rules[column.role]
-        if kinds == {str} or kinds == {int}:
-            try:  # Most columns have few distinct cells, and no bad one.
-                return list(map({cell: read(cell) for cell in dict.fromkeys(found)}.get, found))
-            except ValueError:
-                pass
-        values: list[ArrayLike] = []
+        values = None
+        with suppress(ValueError, OverflowError):
+            values = self._read_at_once(column, found)
+        if values is None:
+            values = self._read_each(column, found, faults)
+        if column.role == "time":
+            return np.array([moment or 0 for moment in values], np.int64)
+        return np.array(values, np.float64) if column.role == "number" else values
+
+    def _read_at_once(self, column: Column, found: list[Any]) -> ArrayLike | None:
+        """A short cut for the usual columns, which have cells of one kind and no bad one."""
+        kinds = set(map(type, found))
+        if column.role == "number" and kinds <= {float, int, NoneType}:
+            return np.array(found, np.float64)
+        if column.role == "id" and kinds == {int}:
+            return list(map(str, found))
+        if column.role == "id" and kinds == {str} and _PLAIN_IDS.fullmatch("".join(found)):
+            return found if all(found) else None
+        if kinds - {NoneType} in ({str}, {int}, {bool}, set()):
+            read = self._rules[column.role]
+            return list(map({cell: read(cell) for cell in dict.fromkeys(found)}.get, found))
+        return None
+
+    def _read_each(self, column: Column, found: list[Any], faults: Faults) -> list[object]:
+        read, values = self._rules[column.role], []
         for row, cell in enumerate(found):
             try:
                 if type(cell) is list or type(cell) is dict:
@@ -116,43 +135,45 @@ class EventCounter:
                 values.append(None)
         return values
 
+    def _label(self, cell: Cell) -> Label | None:
+        if cell in (math.inf, -math.inf):
+            raise ValueError(f"{cell}, which is not a label")
+        return None if cell != cell else self._schema.label(cell)
+
     def _number(self, cell: Cell) -> float | None:
         if type(cell) is int and abs(cell) > sys.float_info.max:
             raise ValueError(f"{brief(cell)}, which is too large a number")
-        if cell is not None and type(cell) is not float:
-            cell = cells.number(str(cell), self._schema.decimal)
-        return None if cell != cell else cell
+        if cell is None or type(cell) is float:
+            return cell
+        return cells.number(str(cell), self._schema.decimal)
 
-    def _add(
-        self, count: Callable[..., None], values: Values, rows: list[int], now: int, faults: Faults
-    ) -> None:
-        """A refused batch changes nothing, so its parts are tried again without the bad row."""
-        parts = [rows]
-        while parts:
-            if not (rows := parts.pop()):
-                continue
-            table: dict[Column, ArrayLike] = {
-                column: found if len(rows) == len(found) else [found[row] for row in rows]
-                for column, found in values.items()
-            }
-            arguments = self._schema.columns.arguments(table)
-            moments = np.array(arguments.get("timestamp", now), np.int64)
-            arguments["timestamp"] = moments.view("datetime64[us]")
-            try:
-                count(*([table[self._schema.id]] if self._schema.id else []), **arguments)
-            except ValueError as error:
-                at = error.row if isinstance(error, InputError) else None
-                if at is not None or len(rows) == 1:
-                    at = at or 0
-                    faults[rows[at]] = self._schema.explain(error, lambda row: "")
-                before, after = ([], rows) if at is None else (rows[:at], rows[at + 1 :])
-                # Halving keeps a run of bad rows from costing the square of its length.
-                parts += after[len(after) // 2 :], after[: len(after) // 2], before
+    def _time(self, cell: Cell) -> int:
+        if abs(moment := self._schema.time(cell)) >= 2**63:
+            raise ValueError(f"{brief(cell)}, which is too large a time")
+        return moment
 
 
-def _follow_on(learned: Learned, schema: Schema) -> None:
+def _is_missing(values: ArrayLike) -> Array:
+    if isinstance(values, np.ndarray):
+        return np.asarray(np.isnan(values))
+    if None in values:
+        return np.array([value is None for value in values])
+    return np.zeros(len(values), bool)
+
+
+def _arguments_of(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `update`, under the names that one half of a join has for them."""
+    if method == "add_labels":
+        return {name: v for name, v in arguments.items() if name in ("ids", "y_true", "timestamp")}
+    if method == "add_predictions":
+        names = {"y_score_a": "y_score", "y_pred": "y_score"}
+        return {names.get(name, name): v for name, v in arguments.items() if name != "y_true"}
+    return arguments
+
+
+def _follow_on(model: Model, schema: Schema) -> None:
     """Read new rows as the saved ones were read, or refuse if none of them could be counted."""
-    if isinstance(learned, KeyNames):
+    if isinstance(learned := model.learned, KeyNames):
         names = tuple(column.name for column in schema.columns.columns_of("groups"))
         if learned.is_known and learned.names != (names if len(names) > 1 else None):
             saved = " and ".join(learned.names or ["one column"])
@@ -160,12 +181,11 @@ def _follow_on(learned: Learned, schema: Schema) -> None:
                 f"cannot resume: the saved rows are grouped by {saved}; "
                 "restore --by, or name another --state file"
             )
-        learned = learned.inner
-    if isinstance(learned, NegativeLabel) and isinstance(learned.label, str):
-        schema.label.declare(learned.label)
+    if isinstance(negative := negative_label(model), str):
+        schema.label.declare(negative)
 
 
-def _parsed(lines: Sequence[bytes]) -> tuple[list[int], list[dict[str, Cell]], Faults]:
+def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[dict[str, Cell]], Faults]:
     """The positions of the lines that are JSON objects, those objects, and the others' faults."""
     positions, records, faults = [], [], {}
     for position, line in enumerate(lines):
@@ -182,19 +202,4 @@ def _parsed(lines: Sequence[bytes]) -> tuple[list[int], list[dict[str, Cell]], F
             faults[position] = f"it is not JSON ({error.msg})"
         except (ValueError, RecursionError) as error:
             faults[position] = str(error)
-    return positions, records, faults
-
-
-def _predictions_of(join: LabelJoin[Any]) -> Callable[..., None]:
-    def add(ids: ArrayLike, y_true: ArrayLike, **arguments: ArrayLike) -> None:
-        first = arguments.pop("y_score" if "y_score" in arguments else "y_score_a")
-        join.add_predictions(ids, first, **arguments)
-
-    return add
-
-
-def _labels_of(join: LabelJoin[Any]) -> Callable[..., None]:
-    def add(ids: ArrayLike, y_true: ArrayLike, timestamp: ArrayLike, **_: ArrayLike) -> None:
-        join.add_labels(ids, y_true, timestamp=timestamp)
-
-    return add
+    return np.array(positions, np.int32), records, faults

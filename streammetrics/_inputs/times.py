@@ -4,6 +4,9 @@ import datetime as dt
 import math
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ LATEST = 1_000_000 * DAY  # for saved states, which may come from a machine with
 LONGEST = 300_000 * DAY
 
 SINGLE_TIMES = (float, int, str, dt.date, np.generic)
+_FROZEN = ContextVar("now", default=0)
 _MICROSECOND = dt.timedelta(microseconds=1)
 _UNITS = {
     "w": 7 * DAY,
@@ -78,7 +82,17 @@ def as_datetime(micros: int, zone: dt.tzinfo = dt.UTC) -> dt.datetime:
 
 
 def now() -> int:
-    return time.time_ns() // 1000
+    return _FROZEN.get() or time.time_ns() // 1000
+
+
+@contextmanager
+def frozen(moment: int) -> Iterator[None]:
+    """Within this, `now` gives this thread one time, so that a replay sees the first run's."""
+    token = _FROZEN.set(moment)
+    try:
+        yield
+    finally:
+        _FROZEN.reset(token)
 
 
 def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = False) -> int:

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 
+from .._files.terminal import for_terminal
+
 _MAX_WAITING = 1000
 _PATIENCE = 2  # These are the seconds that the last messages may take to be written.
 
@@ -45,3 +47,7 @@ def harmless_stderr() -> Iterator[None]:
             yield
     finally:
         log.finish()
+
+
+def say(message: str) -> None:
+    sys.stderr.write(f"{for_terminal(message)}\n")

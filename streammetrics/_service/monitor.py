@@ -1,4 +1,4 @@
-"""The `monitor` command's loop: read standard input, serve metrics and save the state."""
+"""The `monitor` command's loop: count what is piped or posted, and save the state."""
 
 import gc
 import os
@@ -7,132 +7,175 @@ import signal
 import sys
 import threading
 import time
-from pathlib import Path
-from typing import Any
+from concurrent.futures import Future
 
-from prometheus_client import CollectorRegistry, Counter, start_http_server
+from prometheus_client import CollectorRegistry, Counter
 
-from .._compose.label_join import LabelJoin
-from .._compose.warm_up import warm_up
-from .._core.accumulator import Accumulator
-from .._core.checkpoint import Checkpoint
-from .._files.events import MAX_LINE_BYTES, EventCounter
-from .._files.schema import Schema
-from .._files.terminal import for_terminal
-from ..integrations.prometheus import Collector
+from .._files.events import MAX_LINE_BYTES
+from .journal import Receipt
+from .ledger import Ledger, Outcome, Post
+from .log import say
 
 _TICK = 0.1  # These are the seconds between looks at the clock and the signals.
 _MAX_REPORTS = 100  # So many bad lines are reported between saves.
+_MAX_PIECES = 16  # So many reads of standard input may wait.
+
+Answer = Future[Outcome | OSError]
 
 
 class Monitor:
-    """Signals only set a flag, so that no update or save is left half done."""
+    """The main thread counts and saves. Signals only set a flag, so nothing is left half done.
+
+    Attributes:
+        feed: The lines that were taken and refused since the start.
+    """
 
     def __init__(
-        self,
-        model: Accumulator[Any] | LabelJoin[Any],
-        schema: Schema,
-        path: Path,
-        collector: Collector,
-        prefix: str,
+        self, ledger: Ledger, is_listening: bool, registry: CollectorRegistry, prefix: str
     ) -> None:
-        self._model, self._path, self._checkpoint = model, path, Checkpoint(path)
-        self._counter, self._is_timed = EventCounter(model, schema), "timestamp" in schema.columns
-        self._registry = CollectorRegistry()
-        self._registry.register(collector)
-        self._skipped = Counter(
-            f"{prefix}_bad_lines", "Lines that were skipped", registry=self._registry
-        )
-        self._lines = self._saved_lines = self._bad_lines = self._reports = 0
-        self._is_stopping = False
-        self._pieces: queue.Queue[bytes] = queue.Queue(16)
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"{prefix.rstrip('_')}_{name}", meaning, labels, registry=registry)
+
+        self._ledger, self.is_listening = ledger, is_listening
+        self.feed = {"taken": 0, "refused": 0}
+        self._taken = counter("taken_lines", "Lines that were counted")
+        self._skipped = counter("bad_lines", "Lines that were skipped")
+        self._failed_saves = counter("failed_saves", "Saves of the state that failed")
+        self.refused_requests = counter("refused_requests", "Posts that were refused whole", "code")
+        self._piped_lines = self._unsaved_lines = self._reports = 0
+        self._is_stopping = self._is_closed = False
+        # A piece of standard input, a post with its answer, or an answer that only marks a place.
+        self._inbox: queue.SimpleQueue[bytes | tuple[Post | None, Answer]] = queue.SimpleQueue()
+        self._door, self._room = threading.Lock(), threading.Semaphore(_MAX_PIECES)
+        self._partial = b""
         self._read_error: OSError | None = None
 
-    def run(self, port: int, save_every: float, notes: list[str]) -> None:
-        """Serve until the input ends or a signal comes. The notes follow the address in the log."""
-        warm_up()  # It can take long, and until it is over a signal has nothing to wait for.
+    def submit(self, post: Post | None) -> Answer:
+        """Queue a post, from any thread."""
+        answer = Answer()
+        answer.set_running_or_notify_cancel()  # What is queued is counted, whoever still waits.
+        with self._door:
+            if self._is_closed:
+                answer.set_result(OSError("the monitor is stopping"))
+            else:
+                self._inbox.put((post, answer))
+        return answer
+
+    def caught_up(self) -> Answer:
+        """This is done when all that has come so far is counted."""
+        return self.submit(None)
+
+    def run(self, save_every: float, greeting: list[str]) -> None:
+        """Count until a signal comes or, unless this listens, until the input ends."""
         for name in {"SIGTERM", "SIGINT", "SIGHUP"}.intersection(dir(signal)):
             if name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
                 signal.signal(getattr(signal, name), self._stop)
         gc.freeze()  # Or collecting would scan Numba's objects for half of all the time.
         gc.set_threshold(100_000)
-        try:
-            server, _ = start_http_server(port, "127.0.0.1", self._registry)
-        except OSError as error:
-            raise ValueError(f"cannot serve on port {port}: {error.strerror}") from None
-        self._checkpoint.save(self._model)
-        for message in f"serving http://127.0.0.1:{server.server_port}/metrics", *notes:
-            _say(message)
-        threading.Thread(target=self._read, daemon=True).start()
+        for message in greeting:
+            say(message)
+        # A job in the background would be suspended for reading its terminal.
+        if not (self.is_listening and os.isatty(0)):
+            threading.Thread(target=self._read, daemon=True).start()
         try:
             self._follow(save_every)
-        finally:
-            if error_text := self._save():
-                raise ValueError(
-                    f"could not save {self._path}, which lacks the last "
-                    f"{self._lines - self._saved_lines:,} lines: {error_text}"
-                )
-        _say(f"read {self._lines:,} lines, skipped {self._bad_lines:,}, and saved {self._path}")
+        except BaseException:
+            if not self.is_listening:  # A journal has every batch, and the model may have half one.
+                self._save()
+            raise
+        if error_text := self._save(is_last=True):
+            raise ValueError(
+                f"could not save {self._ledger.path}, which lacks the last {self._unsaved_lines:,} "
+                f"lines{' (its journal has those that were posted)' * self.is_listening}: "
+                f"{error_text}"
+            )
+        lines, refused = sum(self.feed.values()), self.feed["refused"]
+        say(f"read {lines:,} lines, skipped {refused:,}, and saved {self._ledger.path}")
         if self._read_error:
             raise ValueError(f"could not read standard input: {self._read_error.strerror}")
 
     def _follow(self, save_every: float) -> None:
-        partial, is_open, due = b"", True, time.monotonic() + save_every
-        while is_open:
-            was_stopping, pieces = self._is_stopping, self._arrived()
-            is_open = b"" not in pieces and not was_stopping
-            *lines, partial = b"".join([partial, *pieces]).split(b"\n")
-            partial = partial[: MAX_LINE_BYTES + 1]  # That is enough to know that it is too long.
-            lines += [partial] if partial and b"" in pieces else []
-            if lines:
-                self._count(lines)
-            if is_open and time.monotonic() >= due:
-                if isinstance(self._model, LabelJoin) and not self._is_timed:
-                    self._model.advance()
-                if self._lines > self._saved_lines and (error_text := self._save()):
-                    _say(f"could not save, and will try again: {error_text}")
+        due = time.monotonic() + save_every
+        while not self._is_closed:
+            with self._door:
+                self._is_closed = self._is_stopping
+            arrived = self._arrived()
+            self._take_piped([item for item in arrived if isinstance(item, bytes)])
+            self._take_posted([item for item in arrived if isinstance(item, tuple)])
+            if not self._is_stopping and (time.monotonic() >= due or self._ledger.is_save_due):
+                self._ledger.advance()
+                if self._unsaved_lines and (error_text := self._save()):
+                    say(f"could not save, and will try again: {error_text}")
                 due = time.monotonic() + save_every
 
-    def _count(self, lines: list[bytes]) -> None:
-        faults = self._counter.count(lines)
-        for position, fault in list(faults.items())[: max(_MAX_REPORTS - self._reports, 0)]:
-            _say(f"line {self._lines + position + 1} skipped: {fault}")
-        self._skipped.inc(len(faults))
-        self._lines += len(lines)
-        self._bad_lines += len(faults)
-        self._reports += len(faults)
-
-    def _save(self) -> str | None:
-        """Why the save failed, if it did. A full disk should not end the metrics."""
-        if self._reports > _MAX_REPORTS:
-            _say(f"{self._reports - _MAX_REPORTS:,} more lines were skipped")
-        self._reports = 0
+    def _arrived(self) -> list[bytes | tuple[Post | None, Answer]]:
         try:
-            self._checkpoint.save(self._model)
-        except (OSError, ValueError) as error:
-            return str(error)
-        self._saved_lines = self._lines
-        return None
-
-    def _arrived(self) -> list[bytes]:
-        try:
-            first = self._pieces.get(timeout=_TICK)
+            first = self._inbox.get(timeout=0 if self._is_closed else _TICK)
         except queue.Empty:
             return []
-        return [first, *(self._pieces.get() for _ in range(self._pieces.qsize()))]
+        return [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
+
+    def _take_piped(self, pieces: list[bytes]) -> None:
+        if not pieces:
+            return
+        self._room.release(len(pieces))
+        *lines, partial = b"".join([self._partial, *pieces]).split(b"\n")
+        self._partial = partial[: MAX_LINE_BYTES + 1]  # That is enough to know that it is too long.
+        if b"" in pieces:
+            lines += [partial] if partial else []
+            if not self.is_listening:
+                self._stop()
+        if lines:
+            self._tally(self._ledger.take_piped(lines), "line", self._piped_lines)
+            self._piped_lines += len(lines)
+
+    def _take_posted(self, requests: list[tuple[Post | None, Answer]]) -> None:
+        posts = [post for post, _ in requests if post]
+        outcomes = iter(self._ledger.take(posts) if posts else ())
+        for post, answer in requests:
+            outcome = next(outcomes) if post else Outcome(Receipt(None, 0, 0, []))
+            if isinstance(outcome, OSError):
+                self._report(f"could not write the journal, and refused a post: {outcome}")
+            elif not outcome.is_repeat:
+                self._tally(outcome.receipt, "posted line")
+            answer.set_result(outcome)
+
+    def _tally(self, receipt: Receipt, noun: str, lines_before: int = 0) -> None:
+        for position, fault in receipt.faults:
+            self._report(f"{noun} {lines_before + position + 1} skipped: {fault}")
+        self._taken.inc(receipt.taken)
+        self._skipped.inc(receipt.refused)
+        self.feed["taken"] += receipt.taken
+        self.feed["refused"] += receipt.refused
+        self._unsaved_lines += receipt.taken + receipt.refused
+
+    def _report(self, message: str) -> None:
+        self._reports += 1
+        if self._reports <= _MAX_REPORTS:
+            say(message)
+
+    def _save(self, is_last: bool = False) -> str | None:
+        """Why the save failed, if it did. A full disk should not end the metrics."""
+        if self._reports > _MAX_REPORTS:
+            say(f"{self._reports - _MAX_REPORTS:,} more lines were skipped")
+        self._reports = 0
+        try:
+            self._ledger.save(is_last)
+        except (OSError, ValueError) as error:
+            self._failed_saves.inc()
+            return str(error)
+        self._unsaved_lines = 0
+        return None
 
     def _read(self) -> None:
         try:
             while sys.stdin and (piece := os.read(sys.stdin.fileno(), 1 << 18)):
-                self._pieces.put(piece)
+                self._inbox.put(piece)
+                self._room.acquire()
         except OSError as error:
-            self._read_error = error
+            self._read_error = None if self.is_listening else error
         finally:
-            self._pieces.put(b"")
+            self._inbox.put(b"")
 
     def _stop(self, *_: object) -> None:
         self._is_stopping = True
-
-
-def _say(message: str) -> None:
-    sys.stderr.write(f"{for_terminal(message)}\n")

@@ -1,6 +1,9 @@
 """`streammetrics monitor`."""
 
 import sys
+import time
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,9 +27,21 @@ def monitor(
     state: Annotated[
         Path, Option(metavar="FILE", help="Where the state is saved, and resumed from.")
     ],
-    port: Annotated[
-        int, Option(min=0, max=65535, help="Serve /metrics on this port of 127.0.0.1; 0 picks one.")
-    ],
+    port: Annotated[int, Option(min=0, max=65535, help="The port to serve on; 0 picks one.")],
+    listen: Annotated[
+        bool, Option("--listen", help="Take events at POST /events, and outlive standard input.")
+    ] = False,
+    host: Annotated[
+        str,
+        Option(help="The address to serve on. Any but loopback needs STREAMMETRICS_TOKEN."),
+    ] = "127.0.0.1",
+    no_token: Annotated[
+        bool, Option("--no-token", help="Serve everyone who can reach --host, without a token.")
+    ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Without a token, answer under this domain name too."),
+    ] = None,
     window: Annotated[
         str | None,
         Option(help="The span that the metrics cover; by default 1h, or twice --max-wait."),
@@ -58,33 +73,66 @@ def monitor(
     *,
     criteria: "Criteria",
 ) -> None:
-    """Serve Prometheus metrics for JSON Lines on standard input."""
+    """Count a stream of JSON Lines, and serve a live page and Prometheus metrics."""
+    from prometheus_client import CollectorRegistry
+
     from .._analysis.verdict import judgeable
+    from .._service.access import Access
     from .._service.log import harmless_stderr
     from .._service.monitor import Monitor
-    from .._service.state_files import claimed, resumed
+    from .._service.resuming import resumed
+    from .._service.server import App, bound, serving
     from ..integrations.prometheus import Collector
+    from .live import LiveOptions
     from .settings import given
 
-    empty = settings.live(window, step, keep, max_wait, default_label, max_held)
+    live = LiveOptions(
+        window=window,
+        step=step,
+        keep=keep,
+        max_wait=max_wait,
+        default_label=default_label,
+        max_held=max_held,
+    )
+    empty = live.model(settings)
+    access = Access.of(host, allow_host or (), no_token)
     check_outputs([state], [baseline])
     metric = criteria.get("watch")  # All of these are served, and those that can worsen are judged.
     criteria["watch"] = judgeable(metric or ()) or None
     reference = load_baseline(baseline, empty, criteria)
-    with claimed(state), harmless_stderr():
+    collector = partial(
+        Collector,
+        prefix=prefix,
+        baseline=reference,
+        group_label=settings.by[0] if settings.by else "group",
+        metrics=metric or "all",
+        **given(max_series=max_series),
+        **criteria,
+    )
+    collector(empty)  # Bad options are refused before the state is touched.
+
+    def page(query: Mapping[str, str]) -> str:
+        from .._reporting.page import live_page
+
+        return live_page(
+            ledger.model,
+            baseline=reference,
+            query=query,
+            now=time.time(),
+            feed=loop.feed.copy(),
+            pair_names=settings.pair_names,
+        )
+
+    make = partial(live.model, settings)
+    with bound(host, port) as listener, harmless_stderr():
         try:
-            model, changes = resumed(empty, state, change)
-            collector = Collector(
-                model,
-                prefix,
-                baseline=reference,
-                group_label=settings.by[0] if settings.by else "group",
-                metrics=metric or "all",
-                **given(max_series=max_series),
-                **criteria,
-            )
-            notes = [f"carried the saved rows over, with {changes}"] if changes else []
-            Monitor(model, settings.schema, state, collector, prefix).run(port, save_every, notes)
+            with resumed(state, make, settings.schema, change, listen) as ledger:
+                registry = CollectorRegistry()
+                registry.register(collector(ledger.model))
+                loop = Monitor(ledger, listen, registry, prefix)
+                with serving(App(loop, access, registry, page), listener) as url:
+                    more = [f"the page is at {url}/", *[f"post events to {url}/events"] * listen]
+                    loop.run(save_every, [f"serving {url}/metrics", *more, *ledger.messages])
         except (ValueError, OSError) as error:
             sys.stderr.write(f"error: {reason(error)}\n")  # The real one may block for ever.
             raise typer.Exit(1) from None

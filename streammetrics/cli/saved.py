@@ -15,10 +15,17 @@ if TYPE_CHECKING:
 
 
 def load_state(path: Path) -> Any:
+    """A state, with any rows that its monitor has acknowledged and not saved yet."""
+    from .._service.log import say
+    from .._service.recovery import load_whole
+
     try:
-        return sm.load(path)
+        model, warning = load_whole(path)
     except ValueError as error:
         raise ValueError(f"{path}: {reason(error)}") from None
+    if warning:
+        say(f"warning: {warning}")
+    return model
 
 
 def load_baseline(path: Path | None, model: Any, criteria: "Criteria") -> "Baseline | None":

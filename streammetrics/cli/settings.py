@@ -17,9 +17,6 @@ from ..exceptions import Argument, InputError, Part, Row
 from .flags import flag
 from .options import CountingOptions
 
-_HOUR = 3600 * times.SECOND
-_STEPS = [minutes * 60 * times.SECOND for minutes in (1440, 360, 120, 60, 30, 15, 10, 5)]
-
 
 class Settings(CountingOptions):
     """Checks the counting options, and makes what they describe."""
@@ -110,36 +107,6 @@ class Settings(CountingOptions):
         times.duration(every, "--every")
         return sm.Window(self.accumulator(), size=every, keep=times.duration_text(times.LONGEST))
 
-    def live(
-        self,
-        window: str | None,
-        step: str | None,
-        keep: str | None,
-        max_wait: str | None,
-        default_label: str | None,
-        max_held: int | None,
-    ) -> "sm.Accumulator[Any] | sm.LabelJoin[Any]":
-        """A sliding window, behind a join if labels come later."""
-        if bool(self.id) != bool(max_wait):
-            raise ValueError("--id and --max-wait go together")
-        if not max_wait and default_label is not None:
-            raise ValueError("--default-label needs --id and --max-wait")
-        wait = times.duration(max_wait, "--max-wait") if max_wait else 0
-        # Under a default label the window ends where the wait does, so it need not span the wait.
-        size, stride = _window_lengths(window, step, wait if default_label is None else 0)
-        model = sm.Window(
-            self.accumulator(),
-            size=times.duration_text(size),
-            step=times.duration_text(stride),
-            keep=keep or times.duration_text(size + wait),
-        )
-        if not max_wait:
-            return model
-        default = self._declared(default_label)
-        return sm.LabelJoin(
-            model, max_wait=max_wait, default_label=default, **given(max_held=max_held)
-        )
-
     def _declared(self, text: str | None) -> Label | None:
         return None if text is None else self.schema.label.declare(text)
 
@@ -174,22 +141,6 @@ class Settings(CountingOptions):
             return flag(part.name, part.value)
 
         return error.describe(spell) if isinstance(error, InputError) else str(error)
-
-
-def _window_lengths(window: str | None, step: str | None, wait: int) -> tuple[int, int]:
-    """The size and step of a window whose rows may wait so long for their labels."""
-    stride = times.duration(step, "--step") if step else None
-    if window:
-        size = times.duration(window, "--window")
-        if size < wait:
-            raise ValueError(
-                "--window is shorter than --max-wait, so a row would leave it before a slow label "
-                "came; lengthen it, leave it out, or pass --default-label"
-            )
-        return size, stride or size // next(parts for parts in (12, 10, 1) if size % parts == 0)
-    size = max(2 * wait, _HOUR)  # So at least half of the window has had time to get its labels.
-    stride = stride or next(length for length in _STEPS if 12 * length <= size)
-    return -(-size // stride) * stride, stride
 
 
 def given(**options: object) -> dict[str, Any]:

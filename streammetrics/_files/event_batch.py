@@ -1,0 +1,100 @@
+"""Lines that have been read, in a form that can be stored and counts the same at any later time."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from .._compose.group_state import KeyNames
+from .._compose.label_join import LabelJoin
+from .._core import storage
+from .._core.accumulator import Accumulator
+from .._inputs import times
+from .._inputs.arrays import Array
+from .._inputs.categories import Label
+from .._metrics.negative_label import NegativeLabel
+from ..exceptions import InputError
+
+Model: TypeAlias = Accumulator[Any] | LabelJoin[Any]
+Faults = dict[int, str]  # What is wrong with each bad line, by its position.
+Explain = Callable[[ValueError, Callable[[int], str]], str]
+
+_METHODS = ("update", "add_predictions", "add_labels")
+
+
+class Call(NamedTuple):
+    """A method of the model, the position of each row's line, and columns as its arguments."""
+
+    method: str
+    positions: Array
+    arguments: dict[str, Any]
+
+
+class EventBatch(NamedTuple):
+    """The wall clock when some lines came, their number, the good ones, and the others' faults."""
+
+    arrived: int
+    size: int
+    calls: list[Call]
+    faults: Faults
+
+    def count(self, model: Model, explain: Explain = lambda error, _: str(error)) -> Faults:
+        """Add the rows to a model as of their arrival, and return the faults of all the lines."""
+        faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
+        join = model if isinstance(model, LabelJoin) else None
+        with times.frozen(self.arrived):
+            if join and any("timestamp" not in call.arguments for call in self.calls):
+                join.advance(arrival)  # So it makes no difference when an idle monitor did this.
+            with join.together() if join else nullcontext():
+                for call in self.calls:
+                    _count(model, call, arrival, explain, faults)
+        return dict(sorted(faults.items()))
+
+    def to_bytes(self) -> bytes:
+        return storage.pack(self._asdict() | {"faults": list(self.faults.items())})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        _, saved = storage.unpack(data)
+        calls = [Call(*call) for call in saved["calls"] if call[0] in _METHODS]
+        return cls(saved["arrived"], saved["size"], calls, dict(saved["faults"]))
+
+
+def taken(columns: Any, rows: Array) -> Any:
+    """Some rows, in order, of an array, a list, or a dict of those."""
+    if isinstance(columns, dict):
+        return {name: taken(column, rows) for name, column in columns.items()}
+    if len(rows) == len(columns):
+        return columns
+    return [columns[row] for row in rows.tolist()] if isinstance(columns, list) else columns[rows]
+
+
+def negative_label(model: Model) -> Label | None:
+    """The label that a binary model takes for the negative one so far."""
+    learned = model.learned
+    learned = learned.inner if isinstance(learned, KeyNames) else learned
+    return learned.label if isinstance(learned, NegativeLabel) else None
+
+
+def _count(
+    model: Model, call: Call, arrival: np.datetime64, explain: Explain, faults: Faults
+) -> None:
+    """A refused batch changes nothing, so its parts are tried again without the bad row."""
+    add = getattr(model, call.method)
+    parts = [np.flatnonzero(~np.isin(call.positions, list(faults)))]
+    while parts:
+        if not len(rows := parts.pop()):
+            continue
+        arguments = taken(call.arguments, rows)
+        moments = arguments.pop("timestamp", None)
+        try:
+            add(**arguments, timestamp=arrival if moments is None else moments.view(arrival.dtype))
+        except ValueError as error:
+            at = error.row if isinstance(error, InputError) else None
+            if at is not None or len(rows) == 1:
+                at = at or 0
+                faults[int(call.positions[rows[at]])] = explain(error, lambda row: "")
+            before, after = (rows[:0], rows) if at is None else (rows[:at], rows[at + 1 :])
+            # Halving keeps a run of bad rows from costing the square of its length.
+            parts += after[len(after) // 2 :], after[: len(after) // 2], before

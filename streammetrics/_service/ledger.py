@@ -1,0 +1,165 @@
+"""A monitor's rows: each request is journaled, then counted once, and only then answered."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .._compose.label_join import LabelJoin
+from .._core.checkpoint import Checkpoint
+from .._files.event_batch import EventBatch, Model, negative_label
+from .._files.events import EventReader
+from .._files.schema import Schema
+from .journal import Entry, Journal, Receipt, journal_path, read_backlog
+from .recovery import Found, Note
+
+MAX_UNSAVED_BYTES = 64 << 20  # A journal of this size brings the save forward.
+
+
+class Post(NamedTuple):
+    """JSON Lines, and the key under which their sender would repeat them."""
+
+    body: bytes
+    key: str | None = None
+
+
+class Outcome(NamedTuple):
+    """What became of a post. `is_conflict` means that its key came earlier with another body."""
+
+    receipt: Receipt
+    is_repeat: bool = False
+    is_conflict: bool = False
+
+
+class Ledger:
+    """One thread uses this, while any may read `model`.
+
+    Attributes:
+        messages: What the user should know about the start.
+    """
+
+    def __init__(self, path: Path, found: Found, schema: Schema, is_listening: bool) -> None:
+        self.model: Model = found.model
+        self.path, self.messages = path, list(filter(None, [found.warning(path)]))
+        self._schema, self._period = schema, found.note.period
+        self._checkpoint, self._is_listening = Checkpoint(path), is_listening
+        self._journal: Journal | None = None
+        self._receipts: dict[bytes, Receipt] = {}  # Until the next save, a replay gives them again.
+        self._unsaved_bytes = 0
+        if found.unsaved is None:
+            self._discard_journal()
+        if is_listening or found.unsaved is not None:
+            mode = path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666
+            self._journal = Journal(journal_path(path), mode)
+        lines = sum(
+            self._count(EventBatch.from_bytes(entry.data), entry).taken
+            for entry in found.unsaved or ()
+        )
+        if lines:
+            self.messages.append(f"recovered {lines:,} lines from the journal")
+
+    def start(self, model: Model) -> None:
+        """Go on with the same rows under today's options."""
+        self.model, self._reader = model, EventReader(model, self._schema)
+        self.save()
+
+    @property
+    def is_save_due(self) -> bool:
+        return self._unsaved_bytes >= MAX_UNSAVED_BYTES
+
+    def take(self, posts: Sequence[Post]) -> list[Outcome | OSError]:
+        """Count the posts that are new, with one write to the disk. If that fails, none counts."""
+        assert self._journal
+        hashes = [
+            (_hash(key.encode()), _hash(body)) if key else (None, None) for body, key in posts
+        ]
+        new: dict[int, EventBatch] = {}
+        known: dict[bytes | None, Receipt | None] = {}
+        try:
+            for at, (key, _) in enumerate(hashes):
+                if key is None or key not in known:
+                    known[key] = self._earlier(key)
+                    if not known[key]:
+                        new[at] = self._reader.read(posts[at].body.split(b"\n"))
+            entries = [Entry(*hashes[at], batch.to_bytes()) for at, batch in new.items()]
+            self._journal.append(entries)
+        except OSError as error:
+            return [error] * len(posts)
+        receipts = dict(zip(new, self._count_journaled(list(new.values()), entries), strict=True))
+        outcomes: list[Outcome | OSError] = []
+        for at, (key, digest) in enumerate(hashes):
+            receipt = known[key] = receipts.get(at) or known[key]
+            assert receipt
+            outcomes.append(Outcome(receipt, at not in new, receipt.digest != digest))
+        return outcomes
+
+    def take_piped(self, lines: Sequence[bytes]) -> Receipt:
+        """Count lines that nobody can send again, so they do not wait for room on the disk."""
+        batch = self._reader.read(lines)
+        if self._journal and self._is_listening:  # A replay must see them among the posts.
+            try:
+                self._journal.append([entry := Entry(None, None, batch.to_bytes())])
+            except OSError:
+                return self._count(batch)
+            return self._count_journaled([batch], [entry])[0]
+        return self._count(batch)
+
+    def advance(self) -> None:
+        """Let the time pass for a join that goes by the times of arrival."""
+        if isinstance(self.model, LabelJoin) and "timestamp" not in self._schema.columns:
+            self.model.advance()
+
+    def save(self, is_last: bool = False) -> None:
+        """A kill between any two of these steps loses nothing, and counts nothing twice."""
+        journal, self._unsaved_bytes = self._journal, 0
+        if journal:
+            journal.keep(self._receipts)
+            self._receipts.clear()
+        position = journal.position if journal else None
+        note = Note(position, self._is_listening and not is_last, self._period)
+        self._checkpoint.save(self.model, note._asdict() if note != Note() else None)
+        if journal:
+            journal.trim()
+
+    def close(self) -> None:
+        if self._journal:
+            self._journal.close()
+
+    def _earlier(self, key: bytes | None) -> Receipt | None:
+        if key is None or self._journal is None:
+            return None
+        return self._receipts.get(key) or self._journal.receipt(key)
+
+    def _count_journaled(self, batches: list[EventBatch], entries: list[Entry]) -> list[Receipt]:
+        negative = negative_label(self.model)
+        receipts = list(map(self._count, batches, entries))
+        self._unsaved_bytes += sum(len(entry.data) for entry in entries)
+        # A stray label gives way because of refused rows, which a replay might not see.
+        if negative not in (None, negative_label(self.model)):
+            with suppress(OSError):
+                self.save()
+        return receipts
+
+    def _count(self, batch: EventBatch, entry: Entry | None = None) -> Receipt:
+        faults = list(batch.count(self.model, self._schema.explain).items())
+        digest = entry.digest if entry else None
+        receipt = Receipt(digest, batch.size - len(faults), len(faults), faults)
+        if entry and entry.key:
+            self._receipts[entry.key] = receipt
+        return receipt
+
+    def _discard_journal(self) -> None:
+        """A journal of another state must not add its rows to this one, or call a post a repeat."""
+        path = journal_path(self.path)
+        backlog = read_backlog(path)  # This also folds SQLite's side files into the main one.
+        if backlog and backlog.entries:
+            os.replace(path, kept := f"{path}.{backlog.saved:x}")
+            self.messages.append(f"the journal belonged to another state, and is now {kept}")
+        for suffix in "-wal", "-shm", "":
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]

@@ -1,0 +1,64 @@
+"""Open a state together with the rows that its monitor acknowledged, but had not saved yet."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._core.checkpoint import load_with_note
+from .._files.event_batch import EventBatch
+from .journal import Entry, journal_path, read_backlog
+
+
+class Note(NamedTuple):
+    """What a monitor saves beside the rows.
+
+    Attributes:
+        position: The last batch of the journal that the state holds.
+        is_listening: Whether the journal may have later ones.
+        period: The length of the periods, if `eval --every` saved the first rows.
+    """
+
+    position: int | None = None
+    is_listening: bool = False
+    period: str | None = None
+
+
+class Found(NamedTuple):
+    """A saved model, its note, and the batches that it lacks; None if it has no journal."""
+
+    model: Any
+    note: Note
+    unsaved: list[Entry] | None
+
+    def warning(self, path: Path) -> str | None:
+        """Words for the user, if acknowledged rows may be missing."""
+        if not self.note.is_listening or self.unsaved is not None:
+            return None
+        return (
+            f"{path} was saved by a listening monitor, but its journal, {journal_path(path).name}, "
+            "is not beside it; any rows that were acknowledged after that save are missing"
+        )
+
+
+def find(path: Path) -> Found:
+    """Read a state and its journal. Their monitor may be running."""
+    fault, backlog = None, None
+    try:  # The journal comes first, so that a save in between cannot take batches out of both.
+        backlog = read_backlog(journal_path(path))
+    except OSError as error:
+        fault = error
+    model, saved = load_with_note(path)
+    note = Note(**{name: saved[name] for name in Note._fields if name in saved})
+    if fault and note.is_listening:
+        raise ValueError(
+            f"cannot read the journal, which may hold acknowledged rows ({fault}); "
+            "move it away to go on without them"
+        )
+    return Found(model, note, backlog.after(note.position) if backlog else None)
+
+
+def load_whole(path: Path) -> tuple[Any, str | None]:
+    """The model with every acknowledged row, and a warning if that is in doubt. Nothing is saved."""
+    found = find(path)
+    for entry in found.unsaved or ():
+        EventBatch.from_bytes(entry.data).count(found.model)
+    return found.model, found.warning(path)

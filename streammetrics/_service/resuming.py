@@ -1,0 +1,106 @@
+"""How a monitor takes over a state that it, another monitor or `eval` saved."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .._compose.label_join import LabelJoin
+from .._compose.pane_state import Pane
+from .._core.stateful import Stateful
+from .._files.event_batch import Model
+from .._files.schema import Schema
+from .._inputs import times
+from .ledger import Ledger
+from .recovery import Found, Note, find
+from .state_files import claimed
+
+Spell = Callable[[str, object, object], str]
+
+
+@contextmanager
+def resumed(
+    path: Path, make: Callable[[str | None], Model], schema: Schema, spell: Spell, listens: bool
+) -> Iterator[Ledger]:
+    """Claim a state, and go on from its rows and its journal under today's options.
+
+    Args:
+        path: The state, which need not exist.
+        make: Gives an empty model, for the length of a backfill's periods if there are any.
+        schema: How new rows are read.
+        spell: Words an option's old and new value.
+        listens: Whether posts will come.
+    """
+    with claimed(path):
+        real = Path(os.path.realpath(path))
+        for scratch in real.parent.glob(f".{glob.escape(real.name)}.{'[0-9a-f]' * 16}.tmp"):
+            scratch.unlink()  # A kill during a save left this behind.
+        with _explained(path):
+            found = find(path) if path.exists() else Found(make(None), Note(), None)
+            found = found._replace(note=found.note._replace(period=_period(found)))
+        empty = make(found.note.period)
+        changes = _changes(found.model, empty, spell)
+        with closing(Ledger(path, found, schema, listens)) as ledger:
+            with _explained(path, changes):
+                model = _carried_over(found.model, empty)
+            if changes:
+                ledger.messages.append(f"carried the saved rows over, with {changes}")
+            ledger.start(model)
+            del found, model  # The batches of the journal are no longer needed.
+            yield ledger
+
+
+@contextmanager
+def _explained(path: Path, changes: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"cannot resume from {path}{changes and f' with {changes}'} ({error}); "
+            "name another --state file to start afresh"
+        ) from None
+
+
+def _period(found: Found) -> str | None:
+    """The length of a backfill's periods. Only `eval` keeps them for ever."""
+    options = _options(found.model)
+    is_backfill = options.get("keep") == times.duration_text(times.LONGEST)
+    return found.note.period or (str(options["step"]) if is_backfill else None)
+
+
+def _carried_over(saved: Any, empty: Any) -> Any:
+    """The saved rows in the layers of `empty`. A state of `eval` lacks a join, or a window too."""
+    if saved.describe() == empty.describe():
+        return saved
+    kinds, wanted = ([layer.kind for layer in model.layers()] for model in (saved, empty))
+    if kinds == wanted:
+        return empty.carry_over(saved)
+    if wanted[0] == "label_join" and kinds[0] != "label_join":
+        options = vars(empty.options).copy()
+        return LabelJoin(_carried_over(saved, options.pop("target").empty()), **options)
+    if wanted == ["window", *kinds]:  # Rows without times belong to no pane, only to the total.
+        rows = empty.options.template.empty().carry_over(saved)
+        state = empty.state.merge([replace(empty.state, archive=Pane(rows.state))])
+        return empty.with_state(state, rows.learned)
+    raise ValueError(
+        "--by, --label, --classes or a second --score has come or gone, or --id has gone"
+    )
+
+
+def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:
+    """The options that differ, in words."""
+    old, new = _options(saved), _options(empty)
+    if None in (old.get("key_name"), new.get("key_name")):
+        new.pop("key_name", None)  # A name that was not known has not changed.
+    if old.get("keep") == times.duration_text(times.LONGEST):
+        old["keep"] = "all"
+    changed = [name for name in new if old.get(name, new[name]) != new[name]]
+    return ", ".join(spell(name, old[name], new[name]) for name in changed)
+
+
+def _options(model: Stateful) -> dict[str, object]:
+    found = (pair for layer in model.layers() for pair in vars(layer.options).items())
+    return {name: value for name, value in found if not isinstance(value, Stateful)}
