@@ -280,21 +280,14 @@ def _plain(value: Any) -> Any:
     """A value as JSON holds it, which shares nothing with the caller's."""
     if type(value) in _PLAIN:
         return value
+    if type(value).__name__ == "datetime64":  # Its `item` may be a bare number of nanoseconds.
+        return str(value)
     if hasattr(value, "tolist"):
-        if (
-            getattr(getattr(value, "dtype", None), "kind", "") == "M"
-        ):  # This would give nanoseconds.
-            return str(value)
         value = value.tolist()
         while type(value) is list and len(value) == 1:  # The output for one row is its score.
             value = value[0]
-        return (
-            value
-            if type(value) in _PLAIN
-            else str(value)
-            if hasattr(value, "tolist")
-            else _plain(value)
-        )
+        if type(value) in _PLAIN:
+            return value
     if isinstance(value, enum.Enum):
         return _plain(value.value)
     if isinstance(value, Mapping):

@@ -57,7 +57,7 @@ def find(path: Path) -> Found:
 
 
 def load_whole(path: Path) -> tuple[Any, str | None]:
-    """The model with every acknowledged row, and a warning if that is in doubt. Nothing is saved."""
+    """The model with every acknowledged row, and a warning if that is in doubt."""
     found = find(path)
     for entry in found.unsaved or ():
         EventBatch.from_bytes(entry.data).count(found.model)

@@ -85,9 +85,7 @@ def _carried_over(saved: Any, empty: Any) -> Any:
         rows = empty.options.template.empty().carry_over(saved)
         state = empty.state.merge([replace(empty.state, archive=Pane(rows.state))])
         return empty.with_state(state, rows.learned)
-    raise ValueError(
-        "--by, --label, --classes or a second --score has come or gone, or --id has gone"
-    )
+    raise ValueError("--by, --label, --classes or a second --score has changed, or --id has gone")
 
 
 def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:
