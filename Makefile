@@ -1,8 +1,9 @@
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
 LOWEST := $(CURDIR)/build/lowest
 
-.PHONY: demo test test-all test-lowest bench
+.PHONY: demo format lint lint-workflows hooks docs test test-all test-lowest bench
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -11,11 +12,29 @@ demo: .venv/has-demo
 		--time time --every 7d --report build/report.html
 	@echo "The report is in build/report.html"
 
-test: .venv/has-test
+format: .venv/has-test
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+lint: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+lint-workflows:
+	actionlint
+
+hooks: .venv/has-test
+	$(BIN)/pre-commit install
+
+# A warning is an error here, and a link to a missing page or heading is a warning.
+docs: .venv/has-docs
+	rm -rf docs/generated build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
+	@echo "The manual is in build/site/index.html"
+
+test: lint
 	$(BIN)/pytest -m "not heavy" -n auto --dist worksteal $(PYTEST_FLAGS)
 
 # These also need Java 17 or later, Prometheus and Chromium on the PATH.
@@ -27,25 +46,25 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | grep -v '"torch>' \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/pins.txt
-	$(LOWEST)/bin/pip install --quiet torch==2.13.0
-	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins.txt --editable ".[test-all]"
-	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/bin/pytest tests -n auto --dist loadfile \
+	$(LOWEST)/$(SCRIPTS)/pip install --quiet torch==2.13.0
+	$(LOWEST)/$(SCRIPTS)/pip install --quiet --constraint $(LOWEST)/pins.txt --editable ".[test-all]"
+	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/$(SCRIPTS)/pytest tests -n auto --dist loadfile \
 		-m "not heavy" -W ignore::DeprecationWarning
-	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/bin/pytest tests/test_engines.py \
+	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/$(SCRIPTS)/pytest tests/test_engines.py \
 		-W ignore::DeprecationWarning
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/torch: | $(BIN)/python
+.venv/torch: | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet torch==2.13.0
 	@touch $@
 
-.venv/has-test .venv/has-test-all .venv/has-bench: .venv/torch
+.venv/has-test .venv/has-test-all .venv/has-bench .venv/has-docs: .venv/torch
 
-.venv/has-demo .venv/has-test .venv/has-test-all .venv/has-bench: .venv/has-%: pyproject.toml | $(BIN)/python
+$(addprefix .venv/has-,demo test test-all bench docs): .venv/has-%: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
