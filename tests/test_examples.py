@@ -6,6 +6,7 @@ from support import ROOT
 
 EXPECTED = {
     "own_kind.py": "'count': [2, 1], 'error': [2.0, 1.0]",
+    "draw_sketch.py": "13 bins give 0.828, between 0.760 and 0.896",
     "demo.py": "100,000,000 rows",
     "make_predictions.py": "Wrote 5,000 rows",
     "compare_models.py": "Verdict: forest is better",
