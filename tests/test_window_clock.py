@@ -63,7 +63,22 @@ def test_strays_do_not_take_over_in_a_quiet_hour():
 def test_a_real_gap_moves_the_window_after_a_few_rows():
     m = feed(window(keep="1h"), 100_000, START)
     assert feed(m, 11, START + DAY).compute()["count"] == 11
-    assert list(m.panes()) == [m.span()[1] - np.timedelta64(5, "m").item()]
+    for step in range(1, 13):
+        assert len(m.panes()) == 1 + step  # nothing is archived until they have lasted a window
+        feed(m, 1, START + DAY + 300 * step)
+    assert min(m.panes()) == m.span()[0]
+
+
+@pytest.mark.parametrize("step", ["5m", "1h"])
+@pytest.mark.parametrize("wrong_rows", [11, 1000])
+def test_a_batch_with_one_wrong_time_costs_only_its_own_rows(step, wrong_rows):
+    m = window(step=step, keep="8h")
+    for hour in range(20):
+        feed(m, 1000, START + HOUR * hour)
+        assert (m.compute()["count"], m.late) == (1000, 0)
+        assert len(m.panes()) == min(hour + 1, 8) + (hour > 10)
+        if hour == 10:
+            m = sm.from_bytes(feed(m, wrong_rows, START + 365 * DAY).to_bytes())
 
 
 def test_a_worker_whose_clock_is_wrong_costs_only_its_own_rows(monkeypatch):

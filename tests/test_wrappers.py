@@ -45,7 +45,8 @@ def test_windows_of_groups_equal_pandas(seed, rows, size, keep, groups_outside):
         }
     )
     frame["time"] = START + rng.integers(0, 24, rows) * 1800
-    frame = frame.loc[frame.index.repeat(11)]  # too many rows at one time to be strays
+    # The newest rows are too many to be strays.
+    frame = frame.loc[frame.index.repeat(np.where(frame.time == frame.time.max(), 300, 11))]
     frame["pane"] = frame.time // HOUR
     options = {"size": f"{size}h", "step": "1h", "keep": f"{keep}h"}
     m = sm.Grouped(window(**options)) if groups_outside else sm.Window(grouped(), **options)

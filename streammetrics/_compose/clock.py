@@ -34,9 +34,10 @@ class PaneLayout(NamedTuple):
     ) -> int | None:
         """The newest pane to believe, given the rows of each in order; None if there is none.
 
-        Panes ahead of the wall clock do not count, and nor do a few rows far ahead of many. They
-        may be more if the panes of the `recent` rows show that the stream went on behind them. A
-        decision that `is_final`, such as to archive panes, never rests on a few rows at all.
+        Panes ahead of the wall clock do not count. Nor do rows after a gap that are outnumbered
+        by those before it, if they are few or the `recent` rows show that the stream went on
+        behind them. A decision that `is_final`, such as to archive panes, also waits until such
+        rows have lasted for more than a window, and never rests on a few rows at all.
         """
         if self.by_rows:
             return next(reversed(list(rows)), None)
@@ -45,19 +46,26 @@ class PaneLayout(NamedTuple):
         newest, ahead, together, most = panes[-1] if panes else None, 0, 0, 0
         for at in reversed(range(len(panes))):
             ahead, together = ahead + rows[panes[at]], together + rows[panes[at]]
-            most = max(most, together)
-            if most > MAX_LONE_ROWS and (position is None or position >= panes[at]):
+            most, may_wait = (
+                max(most, together),
+                is_final and len(panes) - at <= self.steps_a_window,
+            )
+            if (
+                most > MAX_LONE_ROWS
+                and not may_wait
+                and (position is None or position >= panes[at])
+            ):
                 break
             if at == 0:
                 return None if is_final and ahead <= _FEW_ROWS else newest
-            if panes[at] - (previous := panes[at - 1]) > max(self.steps_a_window // 2, 1):
-                start = previous - self.steps_a_window
-                behind = sum(rows[pane] for pane in panes[bisect_right(panes, start) : at])
-                went_on = position is not None and start < position <= previous
-                strays = most if went_on else ahead
-                are_few = strays <= _FEW_ROWS + behind // 100 and (went_on or most <= MAX_LONE_ROWS)
-                are_outnumbered = 5 * strays <= behind and (went_on or are_few)
-                if (are_few or are_outnumbered) if is_final else (are_few and are_outnumbered):
+            if (gap := panes[at] - (previous := panes[at - 1])) > max(self.steps_a_window // 2, 1):
+                # The longer the gap, the more of the past speaks against it.
+                first = bisect_right(panes, previous - max(self.steps_a_window, gap))
+                behind = sum(map(rows.__getitem__, panes[first:at]))
+                went_on = position is not None and 0 <= previous - position < self.steps_a_window
+                are_few = ahead <= _FEW_ROWS + behind // 100 and most <= MAX_LONE_ROWS
+                are_outnumbered = 5 * (most if went_on else ahead) <= behind
+                if (went_on or are_few or may_wait) if are_outnumbered else is_final and are_few:
                     newest = previous
                 together = 0
         return newest
