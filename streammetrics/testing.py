@@ -7,6 +7,7 @@ a test for each.
 
 import copy
 import gc
+import linecache
 import math
 import pickle
 import sys
@@ -76,7 +77,9 @@ def interrupt_at(line: int, error: type[BaseException] = KeyboardInterrupt) -> I
         if module == __name__ or module.partition(".")[0] in _LIBRARIES:
             return None
         # Raising from a trace function while an exception is handled would leave that one active.
-        if event == "line" and sys.exception() is handled:
+        # And no signal comes between the end of a `with` block and the release of its lock.
+        code = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip()
+        if event == "line" and sys.exception() is handled and not code.startswith("with "):
             lines[0] += 1
             if lines[0] == line:
                 raise error

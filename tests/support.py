@@ -1,9 +1,7 @@
 """Naive references, and Hypothesis strategies."""
 
 import doctest
-import itertools
 import json
-import linecache
 import math
 import subprocess
 import sys
@@ -19,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scipy.stats import rankdata
 
 import streammetrics as sm
+from streammetrics.testing import interrupt_at
 
 ROOT = Path(__file__).parent.parent
 EPSILON = np.finfo(float).eps
@@ -106,28 +105,11 @@ def run_python(code, *arguments, **options):
     return done.stdout
 
 
-def interrupted(action, line):
-    """Raise KeyboardInterrupt before the given line, counting the library's. Say if it came."""
-    lines = itertools.count()
-
-    def trace(frame, event, argument):
-        if not frame.f_code.co_filename.startswith(sm.__path__[0]):
-            return None
-        # A signal never comes between the end of a `with` block and the release of its lock.
-        is_with = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()[:5] == "with "
-        if event == "line" and not is_with and next(lines) == line:
-            raise KeyboardInterrupt
-        return trace
-
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
+def interrupted(action, lines_before):
+    """Raise KeyboardInterrupt after so many lines of an action, and say whether it came."""
+    with interrupt_at(lines_before + 1) as lines:
         action()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(previous)
-    return False
+    return lines[0] > lines_before
 
 
 def eventually(condition, seconds=60):
