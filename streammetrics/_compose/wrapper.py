@@ -68,7 +68,8 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         Args:
             *columns: The template's columns, usually `y_true` and `y_score`.
             groups: If there are groups: a key for each row, one key for the batch, or a dict or
-                data frame of columns, whose keys are then tuples.
+                data frame of columns, whose keys are then tuples. A batch of images or sequences,
+                of shape (B, ...), may have one key for each of the B, and likewise one time.
             timestamp: If there is a window: a time for each row or for the batch, as datetimes
                 (naive is UTC), ISO 8601 text or epoch seconds. The default is now.
             sample_weight: A weight for each row.

@@ -94,7 +94,7 @@ def _would_lose(values: Sequence[Any]) -> bool:
 
 
 def _in_use(column: Categories, batch: Batch) -> tuple[Array, Sequence[Key]]:
-    flat = batch.aligned(column.codes, "groups")
+    flat = batch.spread(column.codes, "groups")
     if column.names is None and flat.dtype.kind in "iu" and len(flat) > FEW_ROWS:
         codes, firsts = factorize(flat)
         is_many = len(firsts) >= MIN_INTEGER_KEYS and (distinct := flat[firsts]).max() < 2**63

@@ -197,7 +197,7 @@ class Times:
             single = values if values is None else _item(values[()])
             self.first = self.last = checked(single, zone=zone)
             return
-        values = batch.aligned(values, "timestamp")
+        values = batch.spread(values, "timestamp")
         if values.dtype == np.float32 and len(values) and np.abs(values).max() > 2**24:
             raise _refusal(
                 "timestamp", "is float32", ", which blurs epoch seconds by minutes; pass float64"
