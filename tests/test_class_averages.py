@@ -252,7 +252,7 @@ def test_the_jackknife_equals_leaving_out_each_row(statistic):
     whole = counts(np.ones(60))
     without = np.array([statistic(counts(np.arange(60) != row)) for row in range(60)])
     expected = 59 * (without.mean() - statistic(whole)), math.sqrt(59) * without.std()
-    assert class_intervals.noise_in_matrix(statistic, whole, y, guess, np.ones(60)) == close(
+    assert class_intervals.noise_in_matrix(statistic, whole, y, guess, *np.ones((2, 60))) == close(
         expected
     )
 
@@ -310,8 +310,9 @@ def test_perfect_rows_claim_no_certainty():
 def test_weights_count_as_rows_only_if_the_user_says_so(options):
     y, scores = class_stream(3, 50) if "classes" in options else label_stream(50)
     m = sm.evaluate(y, scores, sample_weight=[3] * 50, **options)
-    with pytest.raises(ValueError, match="frequency_weights"):
-        m.confidence_interval("f1")
+    plain = sm.evaluate(y, scores, **options)
+    for name in "f1", "accuracy", "roc_auc", "log_loss", "brier_score":
+        assert m.confidence_interval(name) == close(plain.confidence_interval(name))
     repeated = sm.evaluate(y.repeat(3, axis=0), scores.repeat(3, axis=0), **options)
     found = m.confidence_interval("f1", frequency_weights=True)
     assert found == close(repeated.confidence_interval("f1"))

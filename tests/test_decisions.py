@@ -108,23 +108,25 @@ def test_intervals_equal_their_references():
         ("f1", lambda y, s: metrics.f1_score(y, s >= 0.5)),
     ],
 )
-def test_the_bootstrap_is_seeded_and_as_wide_as_one_over_rows(name, reference):
+def test_intervals_are_as_wide_as_a_bootstrap_over_rows(name, reference):
     y, scores = stream("typical float64", 5000)
     draws = np.random.default_rng(0).integers(0, 5000, (300, 5000))
     spread = np.std([reference(y[draw], scores[draw]) for draw in draws])
     m = binary(y, scores, max_bins=2048)
     lower, upper = m.confidence_interval(name)
-    assert (lower, upper) == m.confidence_interval(name) != m.confidence_interval(name, seed=1)
     assert (upper - lower) / 3.92 == pytest.approx(spread, rel=0.15)
     assert (upper + lower) / 2 == pytest.approx(reference(y, scores), abs=0.3 * spread)
 
 
-def test_weights_must_be_declared_as_frequencies():
+def test_the_bootstrap_is_seeded():
+    ask = binary(*stream(rows=300)).confidence_interval
+    assert ask("ks") == ask("ks") != ask("ks", seed=1)
+
+
+def test_weights_can_be_declared_as_frequencies():
     y, scores = stream(rows=200)
     weights = np.arange(200) % 3
     m = binary(y, scores, weights)
-    with pytest.raises(ValueError, match="frequency_weights"):
-        m.confidence_interval("roc_auc")
     for name in "roc_auc", "recall", "average_precision":
         repeated = binary(y.repeat(weights), scores.repeat(weights)).confidence_interval(name)
         assert m.confidence_interval(name, frequency_weights=True) == close(repeated)

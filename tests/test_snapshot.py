@@ -79,7 +79,7 @@ def test_bounds_hold_the_exact_value_and_intervals_are_the_models():
         assert (lower == upper) == (record.metric == "f1")
     m = full("binary")
     for bootstrap in False, True:
-        chosen = ["roc_auc", "f1", "average_precision"]
+        chosen = ["roc_auc", "f1", "ks"]
         found = sm.snapshot(m, metrics=chosen, level=0.9, bootstrap=bootstrap)
         intervals = {r.metric: r.interval for r in found if not math.isnan(r.interval.lower)}
         assert intervals == {n: m.confidence_interval(n, 0.9) for n in chosen[: 2 + bootstrap]}

@@ -26,14 +26,7 @@ class RowWeights(NamedTuple):
 
     @classmethod
     def of(cls, state: BinaryState, frequency_weights: bool) -> "RowWeights":
-        """Each class's mean weight, since one is often sampled down, scaled to Kish's size."""
-        bins = state.sketch.bins()
-        if frequency_weights or not bins.weighted:
-            return cls(1.0, 1.0)
-        totals, rows = np.array(bins.table.totals()), (state.negative_rows, bins.positive_rows)
-        means = totals / rows if all(rows) else np.full(2, totals.sum() / state.size)
-        scale = totals.sum() / state.effective_rows / (means @ (totals / totals.sum()))
-        return cls(*(means * scale).tolist())
+        return cls(*state.row_weights(frequency_weights).tolist())
 
     def at(self, rates: Array) -> Array:
         """The weight of a row, as far as the noise of a rate goes. The rarer class decides it."""

@@ -6,12 +6,14 @@ from .compiler import Array, kernel, summing_kernel
 
 
 @summing_kernel
-def sum_excess(weights: Array) -> float:
-    """The sum of the squared weights less that of the weights."""
-    total = 0.0
+def sum_excess(weights: Array, flags: Array) -> tuple[float, float]:
+    """The sum of the squared weights less that of the weights: of all rows, and of positives."""
+    total = of_positives = 0.0
     for i in range(len(weights)):
-        total += (weights[i] - 1.0) * weights[i]
-    return total
+        excess = (weights[i] - 1.0) * weights[i]
+        total += excess
+        of_positives += excess * flags[i]
+    return total, of_positives
 
 
 @kernel

@@ -16,7 +16,7 @@ from .confusion import ratio
 
 Strategy = Literal["uniform", "quantile"]
 
-_MAX_CLIPPED_LOSS = -math.log(EPSILON)
+MAX_CLIPPED_LOSS = -math.log(EPSILON)
 _SLIP = 1e-12  # Weighted sums are rounded, so a rank this close to a quantile counts as on it.
 
 # The losses of a negative and of a positive at these scores, given whether they are logits.
@@ -31,27 +31,27 @@ def log_losses(probabilities: Array) -> Array:
     return cast(Array, -np.log(probabilities.clip(EPSILON, 1 - EPSILON)))
 
 
-def _probabilities(scores: Array, from_logits: bool) -> Array:
+def as_probabilities(scores: Array, from_logits: bool) -> Array:
     if not from_logits:
         return scores.clip(0.0, 1.0)
     with np.errstate(over="ignore"):
         return cast(Array, 1 / (1 + np.exp(-scores)))
 
 
-def _cross_entropy(scores: Array, from_logits: bool) -> tuple[Array, Array]:
+def cross_entropy(scores: Array, from_logits: bool) -> tuple[Array, Array]:
     if not from_logits:
         return log_losses(1 - scores), log_losses(scores)
     if_right = np.log1p(np.exp(-np.abs(scores)))
     return if_right + np.maximum(scores, 0), if_right - np.minimum(scores, 0)
 
 
-def _squared_error(scores: Array, from_logits: bool) -> tuple[Array, Array]:
-    probabilities = _probabilities(scores, from_logits)
-    complements = _probabilities(-scores, True) if from_logits else 1 - probabilities
+def squared_error(scores: Array, from_logits: bool) -> tuple[Array, Array]:
+    probabilities = as_probabilities(scores, from_logits)
+    complements = as_probabilities(-scores, True) if from_logits else 1 - probabilities
     return probabilities**2, complements**2
 
 
-def _in_range(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
+def in_range(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
     """The bins' weights, with zeros for those out of range, and the share that is stray.
 
     That is the most of the remaining weight that can be out of range, in bins that cross its ends.
@@ -79,22 +79,22 @@ def _mean_losses(state: Bins, from_logits: bool, loss: Loss) -> tuple[Limits, Nu
     """With each class at the better end of its bins and at the worse, and the stray share."""
     known = _KNOWN_LOSSES.setdefault(state, {})
     if (loss, from_logits) not in known:
-        weights, stray_share = _in_range(state, from_logits)
+        weights, stray_share = in_range(state, from_logits)
         columns = loss(state.table.ranges, from_logits), weights
         # An infinite logit is a probability of 0 or 1, and is clipped as one.
-        means = state.scan(_kernels.mean_losses, _MAX_CLIPPED_LOSS, outputs=2, columns=columns)
+        means = state.scan(_kernels.mean_losses, MAX_CLIPPED_LOSS, outputs=2, columns=columns)
         known[loss, from_logits] = (means[0], means[1]), stray_share
     return known[loss, from_logits]
 
 
 def log_loss(state: Bins, from_logits: bool) -> Array:
-    (lower, upper), _ = _mean_losses(state, from_logits, _cross_entropy)
+    (lower, upper), _ = _mean_losses(state, from_logits, cross_entropy)
     return lower / 2 + upper / 2
 
 
 def log_loss_bounds(state: Bins, from_logits: bool) -> Limits:
-    means, stray_share = _mean_losses(state, from_logits, _cross_entropy)
-    lower, upper = _without_strays(means, stray_share, _MAX_CLIPPED_LOSS)
+    means, stray_share = _mean_losses(state, from_logits, cross_entropy)
+    lower, upper = _without_strays(means, stray_share, MAX_CLIPPED_LOSS)
     # The margin is relative, and scaling by it leaves an infinite loss as it is.
     margin = state.rounding
     return with_margin(lower * (1 - margin), upper * (1 + margin), margin, cap=math.inf)
@@ -102,7 +102,7 @@ def log_loss_bounds(state: Bins, from_logits: bool) -> Limits:
 
 def _rare_share(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
     """The share of the rarer class, and the stray share."""
-    weights, stray_share = _in_range(state, from_logits)
+    weights, stray_share = in_range(state, from_logits)
     negatives, positives = map(state.sum, weights.T)
     return ratio(np.minimum(negatives, positives), negatives + positives), stray_share
 
@@ -127,20 +127,20 @@ def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
 
 
 def brier_score(state: Bins, from_logits: bool) -> Array:
-    (lower, upper), _ = _mean_losses(state, from_logits, _squared_error)
+    (lower, upper), _ = _mean_losses(state, from_logits, squared_error)
     return cast(Array, (lower + upper) / 2)
 
 
 def brier_score_bounds(state: Bins, from_logits: bool) -> Limits:
-    means, stray_share = _mean_losses(state, from_logits, _squared_error)
+    means, stray_share = _mean_losses(state, from_logits, squared_error)
     return with_margin(*_without_strays(means, stray_share, 1), state.rounding)
 
 
 def _rates(state: Bins, from_logits: bool) -> tuple[Limits, Array, Numbers]:
     """Both ends of the mean probability, the rate of positives or NaN, and the stray share."""
-    weights, stray_share = _in_range(state, from_logits)
+    weights, stray_share = in_range(state, from_logits)
     both, positives = weights[:, 0] + weights[:, 1], state.sum(weights[:, 1])
-    ends = _probabilities(state.table.ranges, from_logits).T
+    ends = as_probabilities(state.table.ranges, from_logits).T
     total = np.where(positives > 0, state.sum(both), np.nan)[()]
     lower, upper = (state.sum(both * end) / total for end in ends)
     return (lower, upper), positives / total, stray_share
@@ -197,8 +197,8 @@ def _binned(
     state: Bins, from_logits: bool, bins: int, strategy: Strategy
 ) -> tuple[Array, Array, Array, Array]:
     """Each bin's likeliest interval, and its observed, predicted and whole weight."""
-    negatives, positives = _in_range(state, from_logits)[0].T
-    low, high = _probabilities(state.table.ranges, from_logits).T
+    negatives, positives = in_range(state, from_logits)[0].T
+    low, high = as_probabilities(state.table.ranges, from_logits).T
     probabilities, weights = (low + high) / 2, negatives + positives
     places = (
         _ranks(state, from_logits, weights, 0).mean(axis=0)
@@ -233,9 +233,9 @@ def calibration_error(
 def calibration_error_bounds(
     state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
 ) -> Limits:
-    weights, stray_share = _in_range(state, from_logits)
+    weights, stray_share = in_range(state, from_logits)
     n, p = weights.T
-    low, high = ends = _probabilities(state.table.ranges.T.copy(), from_logits)
+    low, high = ends = as_probabilities(state.table.ranges.T.copy(), from_logits)
     places = _ranks(state, from_logits, n + p, stray_share) if _is_quantile(strategy) else ends
     spans, total = _intervals(places, bins), state.sum(n + p)
     # The range of observed minus predicted weight. A bin that spans several intervals may give

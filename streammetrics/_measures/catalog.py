@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
-from . import calibration, confusion, curves, intervals
+from . import calibration, confusion, curves, influence
 from .metric import Arguments, ArgumentValue, CountMetric, Metric, ScoreMetric
 
 # Editors and type checkers cannot read names from the catalog, so a test holds these types to it.
@@ -75,10 +75,13 @@ METRICS: Mapping[str, Metric] = {
         per_row="cost",
     ),
     "roc_auc": ScoreMetric(
-        "ROC AUC", curves.roc_auc, curves.roc_auc_bounds, interval_function=intervals.delong
+        "ROC AUC", curves.roc_auc, curves.roc_auc_bounds, influence=influence.roc_auc
     ),
     "average_precision": ScoreMetric(
-        "Average precision", curves.average_precision, curves.average_precision_bounds
+        "Average precision",
+        curves.average_precision,
+        curves.average_precision_bounds,
+        influence=influence.average_precision,
     ),
     "break_even_point": ScoreMetric(
         "Break-even point", curves.break_even_point, curves.break_even_point_bounds
@@ -96,6 +99,7 @@ METRICS: Mapping[str, Metric] = {
         "Log loss",
         calibration.log_loss,
         calibration.log_loss_bounds,
+        influence=influence.log_loss,
         direction=-1,
         cap=math.inf,
         needs_probabilities=True,
@@ -104,6 +108,7 @@ METRICS: Mapping[str, Metric] = {
         "Normalised entropy",
         calibration.normalized_entropy,
         calibration.normalized_entropy_bounds,
+        influence=influence.normalized_entropy,
         direction=-1,
         cap=math.inf,
         needs_probabilities=True,
@@ -112,6 +117,7 @@ METRICS: Mapping[str, Metric] = {
         "Brier score",
         calibration.brier_score,
         calibration.brier_score_bounds,
+        influence=influence.brier_score,
         direction=-1,
         needs_probabilities=True,
     ),
@@ -126,6 +132,7 @@ METRICS: Mapping[str, Metric] = {
         "Calibration ratio",
         calibration.calibration_ratio,
         calibration.calibration_ratio_bounds,
+        influence=influence.calibration_ratio,
         direction=0,
         ideal=1,
         cap=math.inf,

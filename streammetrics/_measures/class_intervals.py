@@ -16,6 +16,7 @@ from .averages import Statistic, mean_of_defined
 from .confusion import Counts, ratio
 from .intervals import UNDEFINED, Interval
 from .metric import Metric
+from .noise import CLASS_OF_COUNT
 
 _TP, _FP, _TN, _FN = range(4)
 _MAX_ROWS_FOR_BIAS = 1e9  # Past this, rounding would swamp the little bias that is left.
@@ -29,28 +30,47 @@ class Noise(NamedTuple):
 
 
 def noise_in_matrix(
-    statistic: Statistic, counts: Counts, truth: Array, predicted: Array, weights: Array
+    statistic: Statistic,
+    counts: Counts,
+    truth: Array,
+    predicted: Array,
+    weights: Array,
+    units: Array,
 ) -> Noise:
-    """For one class a row, from the occupied cells of the confusion matrix."""
-    sums, changes = _changes(statistic, counts)
+    """For one class a row, from the confusion matrix's occupied cells and their rows' weight."""
+    shifts = shifts_in_matrix(statistic, counts, truth, predicted, step := float(units.min()))
+    rows, sizes = weights[:, np.newaxis] / step, units[:, np.newaxis] / step
+    return _noise(shifts[:, np.newaxis], rows, sizes)
+
+
+def shifts_in_matrix(
+    statistic: Statistic, counts: Counts, truth: Array, predicted: Array, step: float
+) -> Array:
+    """How the statistic changes if each of these cells loses the weight `step`."""
+    sums, changes = _changes(statistic, counts, step)
     own = changes - changes[_TN]  # Any row is a true negative for the classes that it lacks.
     sums_without = (sums + changes[_TN].sum(axis=1, keepdims=True)) + np.where(
         truth == predicted, own[_TP][:, truth], own[_FN][:, truth] + own[_FP][:, predicted]
     )
-    shifts = statistic.of_sums(*sums_without) - statistic(counts)
-    return _noise(shifts[:, np.newaxis], weights[:, np.newaxis], weights.sum())
+    return statistic.of_sums(*sums_without) - statistic(counts)
 
 
-def noise_in_columns(statistic: Statistic, counts: Counts, rows: float) -> Noise:
+def noise_in_columns(statistic: Statistic, counts: Counts, units: Array) -> Noise:
     """For any number of labels a row, however the labels depend on each other."""
-    sums, changes = _changes(statistic, counts)
-    shifts = [statistic.of_sums(*(sums + change)) - statistic(counts) for change in changes]
-    return _noise(np.array(shifts), np.array(counts), rows)
+    shifts = shifts_in_columns(statistic, counts, step := float(units.min()))
+    return _noise(shifts, np.array(counts) / step, units[CLASS_OF_COUNT] / step)
 
 
-def deciding_rows(counts: Counts, is_macro: bool) -> float:
+def shifts_in_columns(statistic: Statistic, counts: Counts, step: float) -> Array:
+    """How the statistic changes if each count of each class loses the weight `step`."""
+    sums, changes = _changes(statistic, counts, step)
+    return np.array([statistic.of_sums(*(sums + change)) for change in changes]) - statistic(counts)
+
+
+def deciding_rows(counts: Counts, units: Array, is_macro: bool) -> float:
     """A cautious number of trials behind a statistic, for when its rows show no noise."""
-    support, rows = counts.tp + counts.fn, counts.total.max()
+    support = (counts.tp + counts.fn) / units[1]
+    rows = (support + (counts.fp + counts.tn) / units[0]).max()
     sizes = support if is_macro else np.array([support.max(), rows - support.max()])
     return float(sizes[sizes > 0].min(initial=rows))
 
@@ -59,28 +79,27 @@ def interval_from(
     value: float, noise: Noise, metric: Metric, rows: float, level: float
 ) -> Interval:
     """Wilson's interval for as many trials as give this noise, since it holds near the limits."""
-    if math.isinf(span := metric.cap - metric.floor):  # These are sums and means, with no bias.
-        reach = intervals.normal_quantile(level) * noise.standard_error
-        return Interval(max(value - reach, metric.floor), value + reach)
-    rate = min(max((value - noise.bias - metric.floor) / span, 0), 1)
-    error = noise.standard_error / span
-    # Rows that all agree show no noise, which would claim certainty.
-    trials = rate * (1 - rate) / error**2 if error > 1e-12 and 0 < rate < 1 else rows
-    lower, upper = (metric.floor + span * end for end in intervals.wilson(rate, trials, level))
-    return Interval(min(lower, value), max(upper, value))
+    variance = noise.standard_error**2
+    if math.isinf(metric.cap - metric.floor):  # These are sums and means, with no bias.
+        lower, upper = intervals.skewed(value, variance, 0, level).tolist()
+        return Interval(max(lower, metric.floor), upper)
+    ends = intervals.within_limits(
+        value - noise.bias, variance, metric.floor, metric.cap, rows, level
+    )
+    return Interval(min(float(ends[0]), value), max(float(ends[1]), value))
 
 
 def mean_interval(
-    values: Array, ends: Array, weights: Array, are_support: bool, metric: Metric, level: float
+    values: Array, ends: Array, weights: Array, units: Array | None, metric: Metric, level: float
 ) -> Interval:
-    """From each class's interval. Weights that are the classes' support add their own noise."""
+    """From each class's interval. Weights that are support, in rows of `units`, add noise."""
     weights = weights * ~np.isnan(values)
     if not weights.any():
         return UNDEFINED
     reach = 0.0
-    if are_support:  # The standard error of a count is at most its root.
+    if units is not None:  # The standard error of a count is at most its root.
         gaps = np.abs(values - mean_of_defined(values, weights))
-        error = np.nansum(gaps * np.sqrt(weights)) / weights.sum()
+        error = np.nansum(gaps * np.sqrt(weights * units)) / weights.sum()
         reach = intervals.normal_quantile(level) * float(error)
     # A class with too few rows for an interval could have any value.
     lower, upper = np.where(np.isnan(ends), (metric.floor, metric.cap), ends).T
@@ -96,18 +115,19 @@ def pooled_interval(value: float, of_cells: Interval, columns: int, metric: Metr
     return Interval(*ends.clip(metric.floor, metric.cap).tolist())
 
 
-def _changes(statistic: Statistic, counts: Counts) -> tuple[Array, Array]:
-    """The statistic's sums, and how each class's terms change with one TP, FP, TN or FN fewer."""
+def _changes(statistic: Statistic, counts: Counts, step: float) -> tuple[Array, Array]:
+    """The statistic's sums, and how each class's terms change with less TP, FP, TN or FN."""
     terms = np.array(statistic.terms(counts))
-    fewer = np.maximum(np.array(counts) - np.eye(4)[:, :, np.newaxis], 0)
+    fewer = np.maximum(np.array(counts) - step * np.eye(4)[:, :, np.newaxis], 0)
     changed = np.array([statistic.terms(Counts(*without)) for without in fewer])
     return terms.sum(axis=1, keepdims=True), changed - terms
 
 
-def _noise(shifts: Array, weights: Array, rows: float) -> Noise:
-    """Each column of `shifts` is one source of noise, with the rows that cause each shift."""
-    shifts = np.nan_to_num(shifts)
-    totals = (weights * shifts).sum(axis=0)
-    squares = np.maximum((weights * shifts**2).sum(axis=0) - totals**2 / rows, 0)
-    bias = totals.sum() * (rows - 1) / rows if rows < _MAX_ROWS_FOR_BIAS else 0
-    return Noise(float(bias), float(np.sqrt(squares * ratio(rows - 1, rows)).sum()))
+def _noise(shifts: Array, weights: Array, sizes: Array) -> Noise:
+    """Each column of `shifts` is one source of noise. A row stands for `sizes` times one shift."""
+    shifts, total = np.nan_to_num(shifts), weights.sum(axis=0)
+    totals, rows = (weights * shifts).sum(axis=0), ratio(total**2, (weights * sizes).sum(axis=0))
+    squares = (weights * sizes * (shifts - ratio(totals, total)) ** 2).sum(axis=0)
+    shrink = np.maximum(1 - ratio(1, rows), 0)
+    bias = np.nansum(totals * shrink) if total.max() < _MAX_ROWS_FOR_BIAS else 0
+    return Noise(float(bias), float(np.nansum(np.sqrt(squares * shrink))))

@@ -74,12 +74,12 @@ def against_the_rest(truth: Array, predicted: Array, weights: Array, size: int) 
         for places, terms in ((truth, hits), (predicted, weights - hits), (truth, weights - hits))
     )
     # Of the two ways to find TN, the one that starts from less loses less to rounding.
-    other_truth, other_predictions = _sum_of_others(tp + fn), _sum_of_others(tp + fp)
+    other_truth, other_predictions = sum_of_others(tp + fn), sum_of_others(tp + fp)
     tn = np.where(other_truth < other_predictions, other_truth - fp, other_predictions - fn)
     return Counts(tp, fp, np.maximum(tn, 0), fn)
 
 
-def _sum_of_others(weights: Array) -> Array:
+def sum_of_others(weights: Array) -> Array:
     """For each entry, the sum of all the others, without a subtraction that loses small ones."""
     return np.asarray(running_total(weights)[:-1] + running_total(weights[::-1])[-2::-1])
 
@@ -108,7 +108,7 @@ def _distances(weights: KappaWeights, first: Array, second: Array) -> Array:
 def _summed_distances(weights: KappaWeights, places: Array, counts: Array) -> Array:
     """For each of the rising places, its distances from all the rows. No matrix is made."""
     if weights is None:
-        return _sum_of_others(counts)
+        return sum_of_others(counts)
     if weights == "quadratic":
         squares = (places - places @ counts / counts.sum()) ** 2
         return np.asarray(squares * counts.sum() + squares @ counts)

@@ -1,11 +1,11 @@
 """Answer for one binary state, by the metric's name."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._inputs.arrays import Array
 from .._sketch.bins import Bins
-from . import catalog, intervals, operating, results
+from . import catalog, noise, operating, results
 from .bounds import Bounds
 from .intervals import Interval
 from .metric import Arguments, ArgumentValue, CountMetric, Metric
@@ -19,6 +19,7 @@ class Evaluator(NamedTuple):
     scoring: Scoring
     omitted: int
     metrics: Mapping[str, Metric] = catalog.METRICS
+    excess: Array | None = None  # of each class's squared weights; see `noise`
 
     @property
     def are_probabilities(self) -> bool:
@@ -47,12 +48,18 @@ class Evaluator(NamedTuple):
         metric, given = self.checked(name, arguments)
         return Bounds(*map(float, metric.bounds(self.bins, self.scoring, given)))
 
-    def interval(self, name: str, level: float, seed: int, **arguments: ArgumentValue) -> Interval:
+    def interval(
+        self,
+        name: str,
+        level: float,
+        seed: int,
+        frequency_weights: bool,
+        **arguments: ArgumentValue,
+    ) -> Interval:
         metric, given = self.checked(name, arguments)
-        intervals.normal_quantile(level)  # to refuse a bad level whatever the state
-        if math.isnan(metric.value(self.bins, self.scoring, given)) or not self.bins.rows:
-            return intervals.UNDEFINED
-        return metric.interval(self.bins, self.scoring, given, level, seed)
+        excess = None if frequency_weights else self.excess
+        found = noise.of_bins(metric, [self.bins], self.scoring, given, excess, seed)
+        return Interval(*(float(end[0]) for end in noise.uncertain(metric, found, level)[2:]))
 
     def best_threshold(self, name: str, **arguments: float) -> float:
         metric = catalog.look_up(name)

@@ -12,9 +12,8 @@ import numpy as np
 from .._inputs.arrays import Array
 from .._kernels.threads import cached
 from .._sketch.bins import Bins
-from . import confusion, intervals
+from . import confusion
 from .bounds import Estimate, Limits, Numbers, with_margin
-from .intervals import Interval
 from .scoring import Need, Scoring
 
 ArgumentValue = float | str | None  # as a caller gives it; None stands for the default
@@ -77,12 +76,6 @@ class Metric(ABC):
     def value(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Array: ...
 
     @abstractmethod
-    def interval(
-        self, bins: Bins, scoring: Scoring, arguments: Arguments, level: float, seed: int
-    ) -> Interval:
-        """The confidence interval of one sketch, in which the metric is defined."""
-
-    @abstractmethod
     def _limits(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Limits: ...
 
 
@@ -107,21 +100,6 @@ class CountMetric(Metric):
         threshold = scoring.threshold(arguments.get("threshold"))
         return self.of_counts(arguments)(confusion.counts_at(bins, threshold))
 
-    def interval(
-        self, bins: Bins, scoring: Scoring, arguments: Arguments, level: float, seed: int
-    ) -> Interval:
-        counts = confusion.counts_at(bins, scoring.threshold(arguments.get("threshold")))
-        return self.interval_of_counts(counts, arguments, level, seed)
-
-    def interval_of_counts(
-        self, counts: confusion.Counts, arguments: Arguments, level: float, seed: int
-    ) -> Interval:
-        function = self.of_counts(arguments)
-        if not self.trials:
-            return intervals.bootstrap_counts(function, counts, level, seed)
-        trials = sum(float(getattr(counts, count)) for count in self.trials)
-        return intervals.wilson(float(function(counts)), trials, level)
-
     def _limits(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Limits:
         threshold = scoring.threshold(arguments.get("threshold"))
         is_in_doubt = bins.split(threshold).is_in_doubt
@@ -141,24 +119,14 @@ class ScoreMetric(Metric):
     bounds_function: Callable[..., Limits]
     _: KW_ONLY
     needs_probabilities: bool = False  # if so, both functions take `from_logits`
-    # A formula for the interval, given the bins, the level and the metric's arguments. The
-    # bootstrap serves if there is none, or if it gives None.
-    interval_function: Callable[..., Interval | None] | None = None
+    # The derivative by each bin's weights, which gives the noise. Without it, a bootstrap serves.
+    influence: Callable[..., Array] | None = None
 
     def need(self, arguments: Arguments) -> Need:
         return "probabilities" if self.needs_probabilities else "scores"
 
     def value(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Array:
         return self.function(bins, **self._completed(scoring, arguments))
-
-    def interval(
-        self, bins: Bins, scoring: Scoring, arguments: Arguments, level: float, seed: int
-    ) -> Interval:
-        if self.interval_function and (found := self.interval_function(bins, level, **arguments)):
-            return found
-        function = partial(self.function, **self._completed(scoring, arguments))
-        ends = intervals.bootstrap_bins(function, bins, level, seed)
-        return Interval(*np.clip(ends, self.floor, self.cap).tolist())
 
     def _limits(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Limits:
         return self.bounds_function(bins, **self._completed(scoring, arguments))

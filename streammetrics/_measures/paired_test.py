@@ -11,7 +11,7 @@ from .._inputs.arrays import Array
 from .._sketch.bins import Bins, Ranking, running_total
 from .._sketch.pairs import PairSummary
 from .curves import roc_auc
-from .intervals import placements, variance_of_mean
+from .intervals import variance_of_mean
 
 
 class PairedTest(NamedTuple):
@@ -37,13 +37,17 @@ class PairedTest(NamedTuple):
     p_value: float
 
 
-def roc_auc_test(a: Bins, b: Bins, summaries: Sequence[PairSummary]) -> PairedTest:
-    """`summaries` are those of the negatives and of the positives."""
+def roc_auc_test(
+    a: Bins, b: Bins, summaries: Sequence[PairSummary], row_weights: Array
+) -> PairedTest:
+    """`summaries` and `row_weights` are those of the negatives and of the positives."""
     difference = float(roc_auc(a) - roc_auc(b))
     if math.isnan(difference):
         return PairedTest(math.nan, math.nan, math.nan, math.nan)
-    variances = (_variance(a.estimate, b.estimate, summaries[side], bool(side)) for side in (0, 1))
-    error = math.sqrt(sum(variances))
+    sides = (_gaps(a.estimate, b.estimate, summaries[side], bool(side)) for side in (0, 1))
+    error = math.sqrt(
+        sum(variance_of_mean(*gaps, w) for gaps, w in zip(sides, row_weights, strict=True))
+    )
     if error == 0:
         z = math.copysign(math.inf, difference) if difference else 0.0
     else:
@@ -51,15 +55,15 @@ def roc_auc_test(a: Bins, b: Bins, summaries: Sequence[PairSummary]) -> PairedTe
     return PairedTest(difference, error, z, math.erfc(abs(z) / math.sqrt(2)))
 
 
-def _variance(a: Ranking, b: Ranking, summary: PairSummary, of_positives: bool) -> float:
-    """One class's share: the variance of the mean gap between a row's two placements."""
+def _gaps(a: Ranking, b: Ranking, summary: PairSummary, of_positives: bool) -> tuple[Array, Array]:
+    """The gaps between the two placements of one class's rows, and their weights."""
     _, level, grid, sample = summary
     gaps, sample_gaps = (
         _placed(a, pairs.a, of_positives) - _placed(b, pairs.b, of_positives)
         for pairs in (grid, sample)
     )
     if not level:
-        return variance_of_mean(gaps, grid.weights)
+        return gaps, grid.weights
     cells = grid.cells(level)
     order = cells.argsort()
     homes = order[cells[order].searchsorted(sample.cells(level))]
@@ -73,7 +77,7 @@ def _variance(a: Ranking, b: Ranking, summary: PairSummary, of_positives: bool) 
     gaps[hides_tie] = _mean_placed(a, grid.a[hides_tie], level, of_positives)
     gaps[hides_tie] -= _mean_placed(b, grid.b[hides_tie], level, of_positives)
     weights = grid.weights - explained, sample.weights * (explained[homes] / sampled[homes])
-    return variance_of_mean(np.concatenate([gaps, sample_gaps]), np.concatenate(weights))
+    return np.concatenate([gaps, sample_gaps]), np.concatenate(weights)
 
 
 def _placed(r: Ranking, scores: Array, of_positives: bool) -> Array:
@@ -92,7 +96,9 @@ def _mean_placed(r: Ranking, scores: Array, level: int, of_positives: bool) -> A
     sides = -_keys(scores, level)
     starts = np.searchsorted(-_keys(r.low, level), sides, "left")
     stops = np.searchsorted(-_keys(r.high, level), sides, "right")
-    weights, sums = running_total(own), running_total(own * placements(r, of_positives))
+    above = r.fp if of_positives else r.tp
+    placements = (above[:-1] + above[1:]) / (2 * above[-1])
+    weights, sums = running_total(own), running_total(own * placements)
     inside, means = weights[stops] - weights[starts], _placed(r, scores, of_positives)
     return np.asarray(np.divide(sums[stops] - sums[starts], inside, out=means, where=inside > 0))
 

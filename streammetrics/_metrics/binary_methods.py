@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Unpack
 
 from .._inputs.arrays import Array
-from .._measures import calibration, confusion, curves, intervals, operating
+from .._measures import calibration, confusion, curves, operating
 from .._measures.bounds import Bounds
 from .._measures.calibration import Strategy
 from .._measures.catalog import CountArguments, CountMetricName, MetricArguments, MetricName
@@ -684,18 +684,18 @@ class BinaryMethods(ABC):
         Args:
             name: The metric, such as "roc_auc" or "f1".
             level: How often such an interval holds the population's value.
-            frequency_weights: Whether a weight of 3 stands for three rows. Weighted rows need it.
+            frequency_weights: Whether a weight of 3 stands for three rows. Otherwise it stands
+                for one row that was sampled from three, and the weights' scale does not matter.
             seed: The seed of a bootstrap.
             **arguments: The metric's arguments, such as `threshold` or `max_fpr`.
 
         Returns:
-            DeLong's interval for ROC AUC, Wilson's for rates, and a bootstrap for the rest.
+            DeLong's interval for ROC AUC, Wilson's for rates, the delta method's for other smooth
+            metrics, and a bootstrap for the rest.
 
         Examples:
             >>> m = sm.evaluate([1] * 100, [0.9] * 80 + [0.1] * 20)
             >>> [round(end, 2) for end in m.confidence_interval("recall", 0.9)]
             [0.73, 0.86]
         """
-        evaluator = self._evaluator()
-        intervals.require_counts(evaluator.bins.weighted, frequency_weights)
-        return evaluator.interval(name, level, seed, **arguments)
+        return self._evaluator().interval(name, level, seed, frequency_weights, **arguments)

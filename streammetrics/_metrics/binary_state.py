@@ -11,17 +11,20 @@ from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
 from .._inputs.stored import Saved, require, stored_array, stored_count
+from .._measures import noise
 from .._measures.evaluator import Evaluator
+from .._measures.metric import Arguments, Metric
 from .._measures.scoring import Scoring
 from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from .binary_options import BinaryOptions
 
-_NO_TALLIES = np.zeros((0, 3))
+_TALLIES = 4  # a state's fields after its sketch
+_NO_TALLIES = np.zeros((0, _TALLIES))
 
 
-def excess_of(weights: Array | None) -> float:
-    return 0.0 if weights is None else _kernels.sum_excess(weights)
+def excess_of(weights: Array | None, flags: Array) -> tuple[float, float]:
+    return (0.0, 0.0) if weights is None else _kernels.sum_excess(weights, flags)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,7 @@ class BinaryState(State):
     omitted: int = 0
     predicted_rows: int = 0  # those that came with a predicted label in place of a score
     excess: float = 0.0  # of the squared weights over the weights, so 0 for unweighted rows
+    positive_excess: float = 0.0  # the positives' part of it
 
     @property
     def size(self) -> int:
@@ -50,17 +54,37 @@ class BinaryState(State):
         squares = min((1 + self.excess / total) / total, float((shares * shares).sum()))
         return 1 / max(squares, 1 / self.size)
 
+    @property
+    def class_excess(self) -> Array:
+        return np.array([[self.excess - self.positive_excess], [self.positive_excess]])
+
+    def row_weights(self, frequency_weights: bool) -> Array:
+        """The weight that stands for one independent negative, and for one positive."""
+        totals, rows = (
+            self.sketch.bins().table.totals(),
+            (self.negative_rows, self.sketch.positive_rows),
+        )
+        excess = None if frequency_weights else self.class_excess[:, 0]
+        return noise.row_weights(np.array(totals), np.array(rows), excess)
+
     def evaluator(self, options: BinaryOptions) -> Evaluator:
         scoring = Scoring(options.thresholds, options.from_logits, not self.predicted_rows)
-        return Evaluator(self.sketch.bins(), scoring, self.omitted)
+        return Evaluator(self.sketch.bins(), scoring, self.omitted, excess=self.class_excess)
 
     def add(self, batch: Batch, column: str = "y_score") -> Self:
         rows, sketch = batch.without_omitted(), self.sketch
         if rows.size:
             sketch = sketch.add(rows[column], rows["flag"], rows.weights)
         predicted_rows = self.predicted_rows + rows.size * ("y_pred" in rows.columns)
-        omitted, excess = self.omitted + batch.size - rows.size, excess_of(rows.weights)
-        return type(self)(sketch, omitted, predicted_rows, self.excess + excess)
+        omitted = self.omitted + batch.size - rows.size
+        excess, of_positives = excess_of(rows.weights, rows["flag"])
+        return type(self)(
+            sketch,
+            omitted,
+            predicted_rows,
+            self.excess + excess,
+            self.positive_excess + of_positives,
+        )
 
     def merge(self, others: Sequence[Self]) -> Self:
         return type(self)(
@@ -68,6 +92,7 @@ class BinaryState(State):
             self.omitted + sum(other.omitted for other in others),
             self.predicted_rows + sum(other.predicted_rows for other in others),
             self.excess + sum(other.excess for other in others),
+            self.positive_excess + sum(other.positive_excess for other in others),
         )
 
     def dump(self) -> Saved:
@@ -75,16 +100,16 @@ class BinaryState(State):
 
     def load(self, saved: Saved) -> Self:
         tallies = stored_count(saved["omitted"]), stored_count(saved["predicted_rows"])
-        require(
-            type(excess := saved["excess"]) is float and np.isfinite(excess), "a sum is invalid"
-        )
-        return type(self)(self.sketch.load(saved["sketch"]), *tallies, excess)
+        sums = saved["excess"], saved.get("positive_excess", 0.0)
+        require(all(type(own) is float and np.isfinite(own) for own in sums), "a sum is invalid")
+        return type(self)(self.sketch.load(saved["sketch"]), *tallies, *sums)
 
     def compact(self) -> Self:
         return replace(self, sketch=self.sketch.compact())
 
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
-        tallies = np.array([(s.omitted, s.predicted_rows, s.excess) for s in states], np.float64)
+        rows = [(s.omitted, s.predicted_rows, s.excess, s.positive_excess) for s in states]
+        tallies = np.array(rows, np.float64)
         sketches = SketchStack(self.sketch, [state.sketch for state in states])
         return BinaryStack(sketches, tallies if tallies.any() else _NO_TALLIES)
 
@@ -94,15 +119,17 @@ class BinaryStack(Stack[BinaryState]):
     """Binary states in shared columns, with no Python object for each."""
 
     sketches: SketchStack
-    # Each slot's omitted rows, predicted rows and excess. Most are 0, and those at the end are cut.
+    # Each slot's fields after its sketch. Most are 0, and those at the end are cut.
     _tallies: Array
 
     def __len__(self) -> int:
         return len(self.sketches)
 
     def __getitem__(self, slot: int) -> BinaryState:
-        omitted, predicted, excess = self._tallies[slot] if slot < len(self._tallies) else (0, 0, 0)
-        return BinaryState(self.sketches[slot], int(omitted), int(predicted), float(excess))
+        omitted, predicted, *sums = (
+            self._tallies[slot].tolist() if slot < len(self._tallies) else (0, 0)
+        )
+        return BinaryState(self.sketches[slot], int(omitted), int(predicted), *sums)
 
     @property
     def negative_rows(self) -> int:
@@ -111,6 +138,18 @@ class BinaryStack(Stack[BinaryState]):
     @property
     def predicted_rows(self) -> Array:
         return self._grown(len(self))[:, 1].astype(np.int64)
+
+    @property
+    def class_excess(self) -> Array:
+        excess, of_positives = self._grown(len(self))[:, 2:4].T
+        return np.array([excess - of_positives, of_positives])
+
+    def noise(
+        self, metric: Metric, options: BinaryOptions, arguments: Arguments, frequency_weights: bool
+    ) -> noise.Noise:
+        scoring = Scoring(options.thresholds, options.from_logits, self.predicted_rows == 0)
+        excess = None if frequency_weights else self.class_excess
+        return noise.of_bins(metric, self.sketches.bins(), scoring, arguments, excess)
 
     def row_counts(self) -> tuple[Array, Array]:
         return self.sketches.rows, self._grown(len(self))[:, 0].astype(np.int64)
@@ -126,7 +165,8 @@ class BinaryStack(Stack[BinaryState]):
             tallies[:, 1] += np.bincount(slots, minlength=size)
         if batch.weights is not None:
             weights = batch.weights.astype(np.float64, copy=False)
-            tallies[:, 2] += np.bincount(slots, weights * (weights - 1), size)
+            by_class = np.bincount(2 * slots + batch["flag"], weights * (weights - 1), 2 * size)
+            tallies[:, 2:4] += by_class.reshape(-1, 2) @ [[1, 0], [1, 1]]
         if not batch.size:
             return type(self)(self.sketches.merge([], size), tallies)
         sketches = self.sketches.add(slots, size, batch["y_score"], batch["flag"], batch.weights)
@@ -149,7 +189,9 @@ class BinaryStack(Stack[BinaryState]):
         return {"tallies": tallies, "sketches": self.sketches.dump()}
 
     def load(self, saved: Saved, size: int) -> Self:
-        tallies = stored_array(saved["tallies"], np.float64, (None, 3))
+        tallies = stored_array(saved["tallies"], np.float64, (None, None))
+        require(2 < tallies.shape[1] <= _TALLIES, "a count is invalid")
+        tallies = np.pad(tallies, ((0, 0), (0, _TALLIES - tallies.shape[1])))
         are_counts = tallies[:, :2] == tallies[:, :2].clip(0, 2**53).round()
         is_valid = len(tallies) in (0, size) and are_counts.all() and np.isfinite(tallies).all()
         require(is_valid, "a count is invalid")
@@ -159,6 +201,6 @@ class BinaryStack(Stack[BinaryState]):
         yield self
 
     def _grown(self, size: int) -> Array:
-        tallies = np.zeros((size, 3))
+        tallies = np.zeros((size, _TALLIES))
         tallies[: len(self._tallies)] = self._tallies
         return tallies

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.accumulator import Metrics, Results
 from .._inputs.arrays import Array, brief
-from .._measures import averages, catalog, class_intervals, columns, intervals
+from .._measures import averages, catalog, class_intervals, columns, intervals, noise
 from .._measures.averages import CountAverage, Statistic
 from .._measures.bounds import Bounds, Estimate, max_error
 from .._measures.catalog import MAX_ERROR, METRICS, Average
@@ -41,10 +41,18 @@ class ClassEvaluator(ABC):
 
     OVERALL: ClassVar[tuple[str, ...]]  # The metrics that have a form of their own for whole rows.
 
+    frequency_weights = False
+
     def __init__(self, scoring: Scoring, numbers: Array, ignored: int = -1) -> None:
         self.scoring, self.numbers = scoring, numbers
         self.is_averaged = numbers != ignored
         self.chosen: Array | None = None  # the classes that the caller listed, in that order
+
+    def weighing(self, frequency_weights: bool) -> Self:
+        """The same, with intervals that take a weight of 3 for three rows or for a sampled one."""
+        twin = copy(self)
+        twin.frequency_weights = frequency_weights
+        return twin
 
     def over(self, chosen: Array) -> Self:
         """The same for some classes only. This snapshot must have every class."""
@@ -71,7 +79,8 @@ class ClassEvaluator(ABC):
         """The scores of each class. Without them, `name` is refused."""
 
     @abstractmethod
-    def is_weighted(self) -> bool: ...
+    def row_weights(self) -> Array:
+        """The weight that stands for one independent negative and positive of each class."""
 
     @abstractmethod
     def _is_present(self, counts: Counts) -> Array:
@@ -117,7 +126,7 @@ class ClassEvaluator(ABC):
             return self._overall_interval(name, given, level, seed)
         if average is None:
             each = self._each_interval(name, given, level, seed)[1]
-            return each if self.chosen is None else [each[at] for at in self.chosen]
+            return [Interval(*ends) for ends in each[self.shown].tolist()]
         return self._averaged_interval(name, average, given, level, seed)
 
     def results(self, everything: bool) -> Results:
@@ -212,8 +221,7 @@ class ClassEvaluator(ABC):
         """What each value of a metric of scores weighs in its average."""
         if average != "weighted":
             return np.ones(1) if average == "micro" else self.is_averaged
-        support = (b.each(b.sum(b.table.weights[:, 1])) for b in self.sketches(name).bins())
-        return np.concatenate([np.empty(0), *support]) * self.is_averaged
+        return np.asarray(class_totals(self.sketches(name))[1] * self.is_averaged)
 
     def _averaged_interval(
         self, name: str, average: Averaging, given: Given, level: float, seed: int
@@ -226,14 +234,15 @@ class ClassEvaluator(ABC):
         if average == "micro":
             if math.isnan(value := float(self.value(name, average, given))):
                 return UNDEFINED
-            ends = metric.interval(
-                self._pooled(name), self.scoring, _checked(name, given), level, seed
+            pool, excess = self._pooled(name), self._excess(name)[:, self.is_averaged]
+            ends = Interval(
+                *self._ends(name, [pool], excess.sum(1, keepdims=True), given, level, seed)[0]
             )
             return class_intervals.pooled_interval(value, ends, int(self.is_averaged.sum()), metric)
         values, each = self._each_interval(name, given, level, seed)
-        weights = self._weights(name, average)
+        units = self.row_weights()[1] if average == "weighted" else None
         return class_intervals.mean_interval(
-            values, np.array(each), weights, average == "weighted", metric, level
+            values, each, self._weights(name, average), units, metric, level
         )
 
     def _jackknife(
@@ -242,26 +251,46 @@ class ClassEvaluator(ABC):
         if math.isnan(value := statistic(counts)) or not counts.total.any():
             return UNDEFINED
         with np.errstate(invalid="ignore"):  # Leaving out a row may leave a metric undefined.
-            noise = self._noise(statistic, counts)
-        rows = class_intervals.deciding_rows(counts, is_macro)
-        return class_intervals.interval_from(value, noise, METRICS[name], rows, level)
+            found = self._noise(statistic, counts)
+        rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro)
+        return class_intervals.interval_from(value, found, METRICS[name], rows, level)
 
     def _each_interval(
         self, name: str, given: Given, level: float, seed: int
-    ) -> tuple[Array, list[Interval]]:
-        """Each class's value, and its interval as a binary accumulator gives it."""
+    ) -> tuple[Array, Array]:
+        """Each class's value, and the ends of its interval as a binary accumulator gives them."""
         values, arguments = self._each([name], given)[name].value, _checked(name, given)
-        metric, found = METRICS[name], [UNDEFINED] * len(values)
-        if isinstance(metric, CountMetric):
-            counts = np.transpose(self.counts(arguments.get("threshold")).likeliest)
-            for at in np.flatnonzero(~np.isnan(values) & counts.any(axis=1)).tolist():
-                found[at] = metric.interval_of_counts(Counts(*counts[at]), arguments, level, seed)
+        if isinstance(metric := METRICS[name], CountMetric):
+            counts = self.counts(arguments.get("threshold")).likeliest
+            found = noise.of_counts(metric, counts, arguments, self.row_weights())
+            ends = np.column_stack(noise.uncertain(metric, found, level)[2:])
         else:
-            sketches = self.sketches(name)
-            for at in np.flatnonzero(~np.isnan(values)).tolist():
-                bins = sketches[at].bins()
-                found[at] = metric.interval(bins, self.scoring, arguments, level, seed)
-        return values, found
+            ends = self._ends(
+                name, self.sketches(name).bins(), self._excess(name), given, level, seed
+            )
+        return values, np.where(np.isnan(values)[:, np.newaxis], np.nan, ends)
+
+    def _ends(
+        self,
+        name: str,
+        chunks: Iterable[Bins],
+        excess: Array,
+        given: Given,
+        level: float,
+        seed: int,
+    ) -> Array:
+        kept, metric = None if self.frequency_weights else excess, METRICS[name]
+        found = noise.of_bins(metric, chunks, self.scoring, _checked(name, given), kept, seed)
+        return np.column_stack(noise.uncertain(metric, found, level)[2:])
+
+    def _excess(self, name: str) -> Array:
+        return np.asarray((self.row_weights() - 1) * class_totals(self.sketches(name)))
+
+
+def class_totals(sketches: SketchStack) -> Array:
+    """The weight of the negatives and of the positives in each slot."""
+    parts = ([b.each(b.sum(side)) for side in b.table.weights.T] for b in sketches.bins())
+    return np.hstack([np.empty((2, 0)), *parts])
 
 
 def with_error(name: str, value: float, bounds: Bounds, always: bool = False) -> Results:

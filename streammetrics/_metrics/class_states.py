@@ -12,7 +12,7 @@ from .._core.state import State
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
 from .._inputs.label_rows import dense_parts
-from .._inputs.stored import Saved, require, stored_count, stored_flag, stored_weight
+from .._inputs.stored import Saved, require, stored_array, stored_count, stored_flag, stored_weight
 from .._measures.calibration import log_losses
 from .._sketch.stack import SketchStack, matrix_batch_rows
 from .._sketch.tallies import MAX_TERM, ExactSum, Tally
@@ -41,6 +41,7 @@ class MulticlassState(State):
     omitted: int = 0
     predicted_rows: int = 0  # those that came with a predicted label, not scores
     weighted: bool = False
+    excess: Array | None = None  # of the squared weights over the weights, by true class
 
     @property
     def batch_rows(self) -> int:
@@ -63,6 +64,9 @@ class MulticlassState(State):
             weighted=self.weighted or (weights is not None and bool((weights != 1).any())),
             cells=self.cells.plus([Tally.of(keys, weights, width**2)], width**2),
         )
+        if weights is not None:
+            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
+            state = replace(state, excess=_summed([self.excess, excess]))
         if not rows.columns.keys() & {"probability", "loss"}:
             return replace(state, predicted_rows=self.predicted_rows + rows.size)
         if self.top_k:
@@ -91,6 +95,7 @@ class MulticlassState(State):
             omitted=sum(part.omitted for part in parts),
             predicted_rows=sum(part.predicted_rows for part in parts),
             weighted=any(part.weighted for part in parts),
+            excess=_summed([part.excess for part in parts]),
         )
 
     def compact(self) -> Self:
@@ -103,6 +108,7 @@ class MulticlassState(State):
             "omitted": self.omitted,
             "predicted_rows": self.predicted_rows,
             "weighted": self.weighted,
+            "excess": self.excess,
             "cells": self.cells,
             "ranks": self.ranks,
             "loss": self.loss,
@@ -135,6 +141,7 @@ class MulticlassState(State):
             omitted=stored_count(saved["omitted"]),
             predicted_rows=predicted_rows,
             weighted=weighted,
+            excess=_stored_excess(saved, self.width),
         )
 
 
@@ -152,6 +159,7 @@ class MultilabelState(State):
     wrong: float = 0.0
     unjudged: float = 0.0  # the weight of rows that were carried over from another threshold
     outcomes: Tally = _NO_TALLY  # of the judged rows, by their FP, FN and TP in base width + 1
+    excess: Array | None = None  # of the squared weights over the weights, by flag and label
 
     @property
     def negative_rows(self) -> int:
@@ -181,6 +189,7 @@ class MultilabelState(State):
             self,
             sketches=_merged([part.sketches for part in parts]),
             outcomes=self.outcomes.plus([part.outcomes for part in parts[1:]], self._key_count),
+            excess=_summed([part.excess for part in parts]),
             **{name: sum(vars(part)[name] for part in parts) for name in ("size", *_TALLIES)},
         )
 
@@ -188,7 +197,7 @@ class MultilabelState(State):
         return replace(self, sketches=self.sketches.compact())
 
     def dump(self) -> Saved:
-        tallies = {name: vars(self)[name] for name in (*_TALLIES, "outcomes")}
+        tallies = {name: vars(self)[name] for name in (*_TALLIES, "outcomes", "excess")}
         return {"rows": self.size, **tallies, "sketches": self.sketches.dump()}
 
     def load(self, saved: Saved) -> Self:
@@ -205,6 +214,7 @@ class MultilabelState(State):
             right=stored_weight(saved["right"]),
             wrong=stored_weight(saved["wrong"]),
             unjudged=stored_weight(saved["unjudged"]),
+            excess=_stored_excess(saved, 2, self.width),
             outcomes=Tally.load(saved["outcomes"], self._key_count)
             if "outcomes" in saved
             else _NO_TALLY,
@@ -227,6 +237,7 @@ class MultilabelState(State):
             self,
             sketches=self.sketches.add_columns(scores, flags, cell_weights),
             predicted_rows=self.predicted_rows + rows.size * ("y_pred" in rows.columns),
+            excess=_summed([self.excess, _excess_by_flag(cell_weights, flags)]),
             right=self.right + float(outcomes.weights[is_right].sum()),
             wrong=self.wrong + float(outcomes.weights[~is_right].sum()),
             outcomes=self.outcomes.plus([outcomes], self._key_count),
@@ -265,6 +276,27 @@ def _losses(rows: Batch) -> Array:
     # An infinite logit is a probability of 0 or 1, and is clipped as one.
     losses = rows["loss"].astype(np.float64, copy=False)
     return np.where(np.isinf(losses), log_losses(np.zeros(1)), np.minimum(losses, MAX_TERM))
+
+
+def _excess_by_flag(weights: Array | None, flags: Array) -> Array | None:
+    if weights is None:
+        return None
+    weights = weights.astype(np.float64).reshape(len(flags), -1)
+    return np.array([np.einsum("ij,ij->j", weights * (weights - 1), flags == f) for f in (0, 1)])
+
+
+def _summed(sums: Sequence[Array | None]) -> Array | None:
+    """None stands for zeros, so that unweighted states hold nothing for each class."""
+    given = [own for own in sums if own is not None and own.any()]
+    return reduce(np.add, given) if given else None
+
+
+def _stored_excess(saved: Saved, *shape: int) -> Array | None:
+    if saved.get("excess") is None:
+        return None
+    excess = stored_array(saved["excess"], np.float64, shape)
+    require(np.isfinite(excess).all(), "a sum is invalid")
+    return excess
 
 
 def _merged(stacks: Sequence[SketchStack]) -> SketchStack:

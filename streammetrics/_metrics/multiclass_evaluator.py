@@ -8,7 +8,7 @@ import numpy as np
 from .._core.accumulator import Results
 from .._inputs.arrays import Array
 from .._kernels.threads import cached
-from .._measures import catalog, class_intervals, classes, intervals
+from .._measures import catalog, class_intervals, classes, intervals, noise
 from .._measures.averages import Statistic
 from .._measures.bounds import Bounds
 from .._measures.calibration import log_losses
@@ -65,8 +65,30 @@ class MulticlassEvaluator(ClassEvaluator):
         self.sketches(name)
         return self._state.top.sketch.bins()
 
-    def is_weighted(self) -> bool:
-        return self._state.weighted
+    def row_weights(self) -> Array:
+        state, support = self._state, self._counts.tp + self._counts.fn
+        if self.frequency_weights or not state.weighted:
+            return np.ones((2, len(support)))
+        excess = -support if state.excess is None else state.excess[self.numbers]
+        own = ratio(excess, support) + 1
+        # The mean weight serves where the excess was lost to rounding or never kept.
+        own = np.where(own > 1e-9, own, mean := support.sum() / state.size)
+        rest = ratio(classes.sum_of_others(own * support), classes.sum_of_others(support))
+        return np.array([np.nan_to_num(rest, nan=mean), own])
+
+    def loss_noise(self) -> tuple[float, float]:
+        """The variance of the log loss, and its third cumulant over that."""
+        chunks, total = self.sketches("an interval for log_loss").bins(), self._cell_weights.sum()
+        mean, rows = self._log_loss(), self.row_weights()[1] / total
+
+        def moments(bins: Bins) -> Array:  # The positives are the rows of each true class.
+            gaps = log_losses(bins.table.ranges).mean(axis=1) - mean
+            return np.array(
+                [bins.each(bins.sum(bins.table.weights[:, 1] * gaps**k)) for k in (2, 3)]
+            )
+
+        second, third = (np.hstack([*map(moments, chunks)]) / total * [rows, rows**2]).sum(axis=1)
+        return float(second), abs(float(ratio(third, second))) if second else 0.0
 
     @cached
     def _counts(self) -> Counts:
@@ -78,8 +100,8 @@ class MulticlassEvaluator(ClassEvaluator):
 
     def _noise(self, statistic: Statistic, counts: Counts) -> Noise:
         truth, predicted = self._cells
-        weights = self._cell_weights
-        return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights)
+        weights, units = self._cell_weights, self.row_weights()[1, truth]
+        return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights, units)
 
     def _overall(self, name: str, given: Given) -> tuple[float, Bounds]:
         if self.chosen is not None:
@@ -103,19 +125,20 @@ class MulticlassEvaluator(ClassEvaluator):
         return value, Bounds(value, value)
 
     def _overall_interval(self, name: str, given: Given, level: float, seed: int) -> Interval:
-        value, rows = self._overall(name, given)[0], float(self._cell_weights.sum())
-        if name in ("accuracy", "error_rate", "top_k_accuracy"):
-            return intervals.wilson(value, rows, level)
-        if name == "brier_score":
-            ends = self._every_column._averaged_interval(name, "macro", {}, level, seed)
-            return Interval(*(self._brier_scale * end for end in ends))
-        if not rows:
+        value, counts, units = self._overall(name, given)[0], self._counts, self.row_weights()[1]
+        if not (total := self._cell_weights.sum()):
             return intervals.UNDEFINED
+        if name in ("accuracy", "error_rate", "top_k_accuracy"):
+            hits, misses = (count + units / len(units) / 2 for count in (counts.tp, counts.fn))
+            trials = total / noise.weight_of_trial(hits, misses, units)
+            return Interval(*intervals.wilson(value, trials, level).tolist())
+        if name == "brier_score":
+            columns = self._every_column.weighing(self.frequency_weights)
+            ends = columns._averaged_interval(name, "macro", {}, level, seed)
+            return Interval(*(self._brier_scale * end for end in ends))
         if name == "log_loss":
-            bins = self.sketches("an interval for log_loss").pooled().bins().table
-            losses = log_losses(bins.ranges).mean(axis=1)  # The positives are the true classes.
-            noise = Noise(0, math.sqrt(intervals.variance_of_mean(losses, bins.weights[:, 1])))
-            return class_intervals.interval_from(value, noise, catalog.METRICS[name], rows, level)
+            variance, slope = self.loss_noise()
+            return Interval(*intervals.skewed(value, variance, slope, level).clip(0).tolist())
         is_macro = name == "balanced_accuracy"
         return self._jackknife(name, classes.OVERALL[name], self._counts, is_macro, level)
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._core.accumulator import Results
 from .._inputs.arrays import Array, as_floats, brief
 from .._kernels.threads import cached
-from .._measures import class_intervals, columns, intervals
+from .._measures import class_intervals, columns, intervals, noise
 from .._measures.averages import Statistic
 from .._measures.bounds import Bounds
 from .._measures.class_intervals import Noise
@@ -17,7 +17,7 @@ from .._measures.intervals import Interval
 from .._measures.scoring import Need, Scoring, are_probabilities
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
-from .class_evaluator import UNKNOWN, ClassEvaluator, Given, with_error
+from .class_evaluator import UNKNOWN, ClassEvaluator, Given, class_totals, with_error
 from .class_states import MultilabelState
 
 
@@ -49,8 +49,11 @@ class MultilabelEvaluator(ClassEvaluator):
         self.scoring.require("scores", name, 0, 0)
         return self._sketches
 
-    def is_weighted(self) -> bool:
-        return any(np.any(bins.weighted) for bins in self._sketches.bins())
+    def row_weights(self) -> Array:
+        totals, sketches = class_totals(self._sketches), self._sketches
+        rows = np.array([sketches.rows - sketches.positive_rows, sketches.positive_rows])
+        excess = np.zeros(1) if self._state.excess is None else self._state.excess
+        return noise.row_weights(totals, rows, None if self.frequency_weights else excess)
 
     @cached
     def _out_of_range(self) -> int:
@@ -74,7 +77,7 @@ class MultilabelEvaluator(ClassEvaluator):
         return counts.total > 0
 
     def _noise(self, statistic: Statistic, counts: Counts) -> Noise:
-        return class_intervals.noise_in_columns(statistic, counts, self._state.weight)
+        return class_intervals.noise_in_columns(statistic, counts, self.row_weights())
 
     def _overall(self, name: str, given: Given) -> tuple[float, Bounds]:
         if name == "hamming_loss":
@@ -89,8 +92,9 @@ class MultilabelEvaluator(ClassEvaluator):
     def _overall_interval(self, name: str, given: Given, level: float, seed: int) -> Interval:
         if name == "hamming_loss":
             return self._averaged_interval("error_rate", "micro", given, level, seed)
-        rows = self._state.right + self._state.wrong
-        return intervals.wilson(self._overall(name, given)[0], rows, level)
+        squares = (self.row_weights() * class_totals(self._sketches)).sum(axis=0).max(initial=0)
+        rows = ratio((self._state.right + self._state.wrong) * self._state.weight, squares)
+        return Interval(*intervals.wilson(self._overall(name, given)[0], rows, level).tolist())
 
     def _overall_results(self, everything: bool) -> Results:
         results: Results = {"count": self._state.size, "omitted": self._state.omitted}

@@ -14,7 +14,7 @@ from .._inputs.batch import Batch, NanPolicy
 from .._inputs.binary_rows import refuse_one_hot
 from .._inputs.categories import Label
 from .._inputs.stored import Saved, require
-from .._measures import intervals, paired_test
+from .._measures import paired_test
 from .._measures.paired_test import PairedTest
 from .._sketch.pairs import Pairs, PairSummary
 from .binary import BinaryMetrics
@@ -234,7 +234,8 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         Past 2 x `max_bins` distinct pairs of scores in a class, its standard error is an estimate.
 
         Args:
-            frequency_weights: Whether a weight of 3 stands for three rows. Weighted rows need it.
+            frequency_weights: Whether a weight of 3 stands for three rows. Otherwise it stands
+                for one row that was sampled from three.
 
         Returns:
             The ROC AUC of a minus that of b, with its standard error, z and p-value.
@@ -247,8 +248,9 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         """
         state = self.state
         a, b = state.a.sketch.bins(), state.b.sketch.bins()
-        intervals.require_counts(a.weighted, frequency_weights)
-        return paired_test.roc_auc_test(a, b, state.summaries)
+        return paired_test.roc_auc_test(
+            a, b, state.summaries, state.a.row_weights(frequency_weights)
+        )
 
 
 def _prefixed(side: str, results: Mapping[str, Value]) -> dict[str, Value]:

@@ -10,7 +10,6 @@ from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET
 from .._inputs.categories import Label
 from .._inputs.classes import Classes
-from .._measures import intervals
 from .._measures.bounds import Bounds
 from .._measures.calibration import Strategy
 from .._measures.catalog import METRICS, CountArguments, MetricName
@@ -321,7 +320,8 @@ class PerClassMetrics(Accumulator[AnyState]):
             name: The metric, such as "accuracy" or "f1".
             level: The share of samples whose interval should hold the true value.
             average: As for the metric's own method.
-            frequency_weights: Whether a weight of 3 stands for three rows. Weighted rows need it.
+            frequency_weights: Whether a weight of 3 stands for three rows. Otherwise it stands
+                for one row that was sampled from three, and the weights' scale does not matter.
             seed: The seed of the bootstrap, for the metrics that use one.
             **arguments: The metric's other arguments, such as `threshold` or `k`.
 
@@ -334,8 +334,7 @@ class PerClassMetrics(Accumulator[AnyState]):
             (0.78, [0.72, 0.83])
         """
         evaluator = self._evaluator_of(arguments.pop("labels", None), average is None)
-        intervals.require_counts(evaluator.is_weighted(), frequency_weights)
-        return evaluator.interval(name, average, arguments, level, seed)
+        return evaluator.weighing(frequency_weights).interval(name, average, arguments, level, seed)
 
     accuracy: CountMethod = _method("accuracy", example=[0.67, 0.67])
     error_rate: CountMethod = _method("error_rate", example=[0.33, 0.33])
@@ -490,3 +489,10 @@ class PerClassMetrics(Accumulator[AnyState]):
         if labels is None:
             return self._evaluator(every_class)
         return self._evaluator(every_class=True).over(self._classes.chosen(labels))
+
+
+def evaluator_of(
+    model: PerClassMetrics[Any], labels: Labels = None, every_class: bool = False
+) -> ClassEvaluator:
+    """A snapshot for analyses, which ask for metrics by name."""
+    return model._evaluator_of(labels, every_class)

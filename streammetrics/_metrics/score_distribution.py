@@ -250,7 +250,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             >>> sm.score_distribution(sm.evaluate([0, 1, 1], [0.2, 0.6, 0.9])).compute()["median"]
             0.6
         """
-        bins, scoring, omitted, _ = self.scores.evaluator(self._binary)
+        bins, scoring, omitted, *_ = self.scores.evaluator(self._binary)
         found = distribution.table([bins], scoring, None, omitted)
         return {key: column.item() for key, column in found.items()}
 

@@ -59,7 +59,7 @@ class ClassScores(State):
 
 def without_labels(state: BinaryState) -> BinaryState:
     """A score distribution is a binary state in which every row counts as a negative."""
-    return replace(state, sketch=state.sketch.as_negatives())
+    return replace(state, sketch=state.sketch.as_negatives(), positive_excess=0.0)
 
 
 def without_classes(state: MulticlassState, blank: ClassScores) -> ClassScores:

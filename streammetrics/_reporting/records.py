@@ -136,7 +136,7 @@ class Section:
             return np.column_stack([self.columns[f"{column.key}_{end}"].values for end in ENDS])
         entry = METRICS.get(column.metric)
         if isinstance(entry, ScoreMetric):
-            is_quick = entry.interval_function is not None
+            is_quick = entry.influence is not None
             bootstrap &= not self.are_averages  # Resampling the bins of every class takes minutes.
         else:  # Resampling counts takes milliseconds, which one row can afford.
             is_quick = self.scope == "overall" or bool(

@@ -7,8 +7,9 @@ from streammetrics._kernels import distributions
 
 
 def test_the_excess_is_summed_in_float64():
-    assert distributions.sum_excess(np.array([1, 3, 0.5], np.float32)) == 5.75
-    assert distributions.sum_excess(np.array([2.0**100], np.float32)) == 2.0**200
+    flags = np.array([0, 1, 0], np.uint8)
+    assert distributions.sum_excess(np.array([1, 3, 0.5], np.float32), flags) == (5.75, 6)
+    assert distributions.sum_excess(np.array([2.0**100], np.float32), flags) == (2.0**200, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""How much one row moves a metric of scores, which is what its sampling noise is made of.
+
+Each function gives a metric's derivative by the weight of each class in each bin, for one sketch or
+for many. Bins must not overlap, and the weights of each sketch must add up to 1.
+"""
+
+import numpy as np
+
+from .._inputs.arrays import Array
+from .._sketch.bins import Bins, running_total
+from . import calibration
+
+
+def roc_auc(bins: Bins) -> Array:
+    """DeLong's placements: the share of the other class that a row outranks or is outranked by."""
+    n, p = bins.table.weights.T
+    negatives, positives = total(bins, n), total(bins, p)
+    above, below = (_from_top(bins, p) - p / 2) / positives, _from_bottom(bins, n) - n / 2
+    auc = total(bins, n * above) / negatives
+    return np.column_stack([(above - auc) / negatives, (below / negatives - auc) / positives])
+
+
+def average_precision(bins: Bins) -> Array:
+    """A positive adds its own precision, and any row changes that of the positives below it."""
+    n, p = bins.table.weights.T
+    flagged, positives = _from_top(bins, n + p), total(bins, p)
+    precision = _from_top(bins, p) / flagged
+    pull, mean = p / flagged, total(bins, p * precision) / positives
+    fall = _from_bottom(bins, pull * precision)
+    rise = precision - mean + _from_bottom(bins, pull) - fall
+    return np.column_stack([-fall / positives, rise / positives])
+
+
+def log_loss(bins: Bins, from_logits: bool) -> Array:
+    return _of_mean(bins, from_logits, _terms(bins, from_logits, calibration.cross_entropy))[0]
+
+
+def brier_score(bins: Bins, from_logits: bool) -> Array:
+    return _of_mean(bins, from_logits, _terms(bins, from_logits, calibration.squared_error))[0]
+
+
+def normalized_entropy(bins: Bins, from_logits: bool) -> Array:
+    of_loss, loss = _of_mean(
+        bins, from_logits, _terms(bins, from_logits, calibration.cross_entropy)
+    )
+    of_rate, rate = _of_mean(bins, from_logits, np.array([0.0, 1.0]))
+    entropy = -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
+    return np.asarray((of_loss - of_rate * np.log(1 / rate - 1) * loss / entropy) / entropy)
+
+
+def calibration_ratio(bins: Bins, from_logits: bool) -> Array:
+    chances = calibration.as_probabilities(bins.table.ranges, from_logits).mean(1, keepdims=True)
+    of_predicted, predicted = _of_mean(bins, from_logits, chances)
+    of_rate, rate = _of_mean(bins, from_logits, np.array([0.0, 1.0]))
+    return np.asarray((of_predicted - of_rate * predicted / rate) / rate)
+
+
+def total(bins: Bins, terms: Array) -> Array:
+    """For each bin, the sum of the terms of its sketch."""
+    return np.repeat(bins.sum(terms), np.diff(bins.offsets))
+
+
+def _terms(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
+    """The loss of a negative and of a positive in the middle of each bin."""
+    ends = np.array(loss(bins.table.ranges, from_logits))
+    return np.where(np.isinf(ends), calibration.MAX_CLIPPED_LOSS, ends).mean(axis=2).T
+
+
+def _of_mean(bins: Bins, from_logits: bool, terms: Array) -> tuple[Array, Array]:
+    """The derivative of a mean over the rows that are in range, and that mean."""
+    weights = calibration.in_range(bins, from_logits)[0]
+    share = total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
+    mean = total(bins, (weights * terms).sum(axis=1))[:, np.newaxis] / share
+    return (terms - mean) / share * (weights > 0), mean
+
+
+def _from_bottom(bins: Bins, terms: Array) -> Array:
+    """The sum of the terms of each bin and those below it."""
+    sums = running_total(terms)
+    return np.maximum(sums[1:] - sums[bins.offsets[:-1]].repeat(np.diff(bins.offsets)), terms)
+
+
+def _from_top(bins: Bins, terms: Array) -> Array:
+    sums = running_total(terms[::-1])[::-1]
+    return np.maximum(sums[:-1] - sums[bins.offsets[1:]].repeat(np.diff(bins.offsets)), terms)

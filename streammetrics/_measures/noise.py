@@ -1,0 +1,209 @@
+"""The sampling noise of any binary metric, for many states in one pass.
+
+Rows are taken to be independent. A row's weight is a sampling weight: the noise then depends on the
+sum of the squared weights, of which states keep each class's `excess` over the sum of the weights.
+An excess of None says that the weights are frequencies.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inputs.arrays import Array
+from .._sketch.bins import Bins
+from .._sketch.table import Table
+from . import bootstrap, columns, confusion, influence, intervals
+from .confusion import Counts, ratio
+from .metric import Arguments, CountMetric, Metric, ScoreMetric
+from .scoring import Scoring
+
+CLASS_OF_COUNT = [1, 0, 0, 1]  # of TP, FP, TN and FN
+_STEP = 1e-4  # of a count, for its derivative
+
+
+class Uncertain(NamedTuple):
+    """A metric with its standard error and confidence interval, for each of many states."""
+
+    value: Array
+    standard_error: Array
+    lower: Array
+    upper: Array
+
+
+class Noise(NamedTuple):
+    """A metric and its noise. Arrays have an entry for each state, after one for each class."""
+
+    value: Array
+    rows: Array  # by class: how many unweighted rows would have the same noise
+    variances: Array  # by class: what its rows add
+    slope: Array  # the third cumulant over the second
+    jump: Array  # the root of the fourth over the second: how far the rows that count most move it
+    trials: Array | None = None  # of a rate, in unweighted rows
+    flattery: Array | float = 0  # how much too high a small sample's value tends to be
+    resamples: list[Array] | None = None  # where there is no formula
+
+    @property
+    def variance(self) -> Array:
+        return np.asarray(self.variances.sum(axis=0))
+
+
+def has_formula(metric: Metric, arguments: Arguments) -> bool:
+    """Whether the noise takes one pass for all states, and not a bootstrap for each."""
+    if isinstance(metric, ScoreMetric):
+        return metric.influence is not None and arguments.get("max_fpr", 1) == 1
+    return True
+
+
+def row_weights(totals: Array, rows: Array, excess: Array | None) -> Array:
+    """The weight that stands for one independent row of each class."""
+    if excess is None:
+        return np.ones_like(totals)
+    # It is at least the mean weight, which serves where the excess was lost or never kept.
+    own = np.fmax(1 + ratio(excess, totals), ratio(totals, rows))
+    return np.where(totals > 0, own, np.nan_to_num(np.fmax.reduce(own, axis=0), nan=1))
+
+
+def of_bins(
+    metric: Metric,
+    chunks: Iterable[Bins],
+    scoring: Scoring,
+    arguments: Arguments,
+    excess: Array | None,
+    seed: int = 0,
+) -> Noise:
+    """The value is NaN for a state whose scores do not suit the metric."""
+    chunks = chunks if has_formula(metric, arguments) else list(chunks)
+    found, states = columns.gathered(chunks, scoring, partial(_sums, metric, scoring, arguments))
+    value = states.blanked(found["value"], metric.need(arguments))
+    totals, positives = np.array([found["negatives"], found["positives"]]), found["positive_rows"]
+    weights = row_weights(totals, np.array([states.rows - positives, positives]), excess)
+    if isinstance(metric, CountMetric):
+        counts = Counts(*(found[name] for name in Counts._fields))
+        return of_counts(metric, counts, arguments, weights)._replace(value=value)
+    if has_formula(metric, arguments):
+        moments = np.array([[found[f"{side}^{k}"] for side in range(2)] for k in (2, 3, 4)])
+        noise = _of_moments(value, totals, weights, moments)
+        if isinstance(metric, ScoreMetric) and metric.influence is influence.average_precision:
+            # Few rows seldom show a negative at the very top. This is what a third of one costs.
+            share = ratio(weights[0] / 3, totals[1])
+            return noise._replace(flattery=value * share * np.log1p(value / share))
+        return noise
+    function = partial(metric.value, scoring=scoring, arguments=arguments)
+    draws = [
+        np.empty(0) if np.isnan(own) else bootstrap.resampled(function, bins, unit, seed)
+        for bins, own, unit in zip(_singles(chunks), value, weights.T, strict=True)
+    ]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = np.array([own.var() if len(own) else np.nan for own in draws])
+        rows = totals / weights
+        # The rarer class has the larger part in a metric of ranks, and the larger steps.
+        variances, jump = variance * rows[::-1] / rows.sum(axis=0), 1 / rows.min(axis=0)
+    return Noise(value, rows, variances, np.zeros(len(value)), jump / 2, resamples=draws)
+
+
+def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights: Array) -> Noise:
+    """By the delta method. Half a row is added to each count, so that none is certain to be 0."""
+    function, units = metric.of_counts(arguments), weights[CLASS_OF_COUNT]
+    cells = np.array(counts) + units / 2
+    steps = _STEP * np.eye(4)[:, :, np.newaxis]
+    rises, falls = (function(Counts(*(cells[:, None] * (1 + s)))) for s in (steps, -steps))
+    shares = cells / cells.sum(axis=0)
+    effects = (rises - falls) / (2 * _STEP * shares)
+    effects -= (shares * effects).sum(axis=0)  # which matters for a total
+    tp, fp, tn, fn = np.stack([shares * effects**k for k in (2, 3, 4)], axis=1)
+    totals = np.array([counts.fp + counts.tn, counts.tp + counts.fn])
+    moments = np.stack([fp + tn, tp + fn], axis=1)
+    noise = _of_moments(function(counts), totals, weights, moments, cells.sum(axis=0))
+    if not metric.trials:
+        return noise
+    outcomes = function(Counts(*np.eye(4)))[:, np.newaxis]
+    hits, misses = cells * (outcomes == 1), cells * (outcomes == 0)
+    tried = (np.array(counts) * ~np.isnan(outcomes)).sum(axis=0)
+    return noise._replace(trials=tried / weight_of_trial(hits, misses, units))
+
+
+def weight_of_trial(hits: Array, misses: Array, units: Array) -> Array:
+    """The weight of one independent row, as far as a rate goes. Its rarer outcome decides it."""
+    (hit, miss), total = (side.sum(axis=0) for side in (hits, misses)), (hits + misses).sum(axis=0)
+    return np.asarray((units * (hits / hit * miss + misses / miss * hit)).sum(axis=0) / total)
+
+
+def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
+    """Wilson's interval for a rate, DeLong's for ROC AUC, and the like of Wilson's for the rest."""
+    z, value, variance = intervals.normal_quantile(level), noise.value, noise.variance
+    fewer = noise.rows.min(axis=0, initial=np.inf)
+    if noise.resamples is not None:
+        shares = [(1 - level) / 2, (1 + level) / 2]
+        each = (own if len(own) else [np.nan] for own in noise.resamples)
+        ends = np.reshape([np.quantile(own, shares, method="nearest") for own in each], (-1, 2)).T
+    elif noise.trials is not None:
+        ends = intervals.wilson(value, noise.trials, level)
+    elif isinstance(metric, ScoreMetric) and metric.influence is influence.roc_auc:
+        rows = np.where(noise.rows > 1 + 1e-9, noise.rows, np.nan)
+        variance = (noise.variances * rows / (rows - 1)).sum(axis=0)
+        ends = intervals.skewed(value, variance, 0, level)
+        ends = np.where(variance < 1e-24, intervals.wilson(value, fewer, level), ends)
+    elif np.isfinite(metric.cap - metric.floor):
+        ends = intervals.within_limits(value, variance, metric.floor, metric.cap, fewer, level)
+        ends[0] -= noise.flattery
+    else:  # Noise grows with the distance from a floor.
+        slope = noise.slope if np.isinf(metric.floor) else np.abs(noise.slope)
+        ends = intervals.skewed(value, variance, slope, level)
+    is_known = ~np.isnan(value + ends[0]) & (noise.rows.sum(axis=0) > 0)
+    lower, upper = np.where(is_known, ends.clip(metric.floor, metric.cap), np.nan)
+    with np.errstate(invalid="ignore"):
+        error = np.where(variance < 1e-24, (upper - lower) / (2 * z), np.sqrt(variance))
+    return Uncertain(value, np.where(is_known, error, np.nan), lower, upper)
+
+
+def _sums(metric: Metric, scoring: Scoring, arguments: Arguments, bins: Bins) -> dict[str, Array]:
+    """All that the noise needs of some bins, whatever their rows weigh."""
+    found = {"value": metric.value(bins, scoring, arguments)}
+    found["positive_rows"] = np.asarray(bins.positive_rows)
+    if isinstance(metric, CountMetric):
+        counts = confusion.counts_at(bins, scoring.threshold(arguments.get("threshold")))
+        totals = {"negatives": counts.fp + counts.tn, "positives": counts.tp + counts.fn}
+        return found | counts._asdict() | totals
+    found["negatives"], found["positives"] = map(bins.sum, bins.table.weights.T)
+    if isinstance(metric, ScoreMetric) and metric.influence and has_formula(metric, arguments):
+        ranges, weights = (bins := bins.likeliest()).table
+        shares = weights / influence.total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
+        offsets = None if bins.is_single else bins.offsets
+        scaled = Bins(
+            Table(ranges, shares), bins.rows, 0, True, False, bins.out_of_range, offsets=offsets
+        )
+        given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            for side, effects in enumerate(metric.influence(scaled, **given).T):
+                effects = np.where(shares[:, side] > 0, effects, 0)
+                terms = shares[:, side] * effects
+                for k in 2, 3, 4:
+                    terms *= effects
+                    found[f"{side}^{k}"] = bins.sum(terms)
+    return found
+
+
+def _of_moments(
+    value: Array, totals: Array, weights: Array, moments: Array, total: Array | None = None
+) -> Noise:
+    """`moments` are the mean second, third and fourth power of a row's influence, by class."""
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        row = weights / (totals.sum(axis=0) if total is None else total)
+        variances = moments[0] * row
+        variance = np.maximum(variances.sum(axis=0), 1e-300)
+        slope, fourth = ((moments[k] * row ** (k + 1)).sum(axis=0) / variance for k in (1, 2))
+        rows = totals / weights
+        excess = fourth - 3 * (variances**2 / np.maximum(rows, 1)).sum(axis=0) / variance
+    return Noise(value, rows, variances, slope, np.sqrt(np.maximum(excess, 0)))
+
+
+def _singles(chunks: Iterable[Bins]) -> Iterator[Bins]:
+    for bins in chunks:
+        facts = map(bins.each, (bins.rows, bins.weighted, bins.may_overlap, bins.out_of_range))
+        for ends, (rows, *rest) in zip(
+            pairwise(bins.offsets), zip(*facts, strict=True), strict=True
+        ):
+            yield Bins(bins.table.part(*ends), rows, 0, *rest)

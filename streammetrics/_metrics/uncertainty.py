@@ -1,0 +1,69 @@
+"""A metric with its standard error and interval, for every state of a stack."""
+
+import math
+from typing import Any, cast
+
+import numpy as np
+
+from .._core.accumulator import Accumulator
+from .._core.state import Stack, State
+from .._measures import catalog, noise
+from .._measures.intervals import Interval, normal_quantile
+from .._measures.noise import Uncertain
+from ..exceptions import InputError, Option
+from .binary_state import BinaryStack
+from .per_class import PerClassMetrics, evaluator_of
+
+
+def is_quick(metric: str) -> bool:
+    """Whether binary states get a metric's intervals in one pass, and not by a bootstrap each."""
+    return metric in catalog.METRICS and noise.has_formula(catalog.METRICS[metric], {})
+
+
+def uncertainty(
+    template: Accumulator[Any],
+    stack: Stack[Any],
+    metric: str,
+    level: float = 0.95,
+    *,
+    frequency_weights: bool = False,
+    **arguments: Any,
+) -> Uncertain:
+    """What `confidence_interval` gives for each slot, or NaN where its rows do not suit the metric.
+
+    `template` is the plain accumulator whose states the stack holds. A pair's metrics are named
+    as in its results, such as "b_recall".
+    """
+    z = normal_quantile(level)
+    if template.kind == "paired" and metric[:2] in ("a_", "b_"):
+        side, metric = metric[0], metric[2:]
+        template = getattr(template, side).empty()
+        stack = template.state.stack([getattr(state, side) for state in stack])
+    if isinstance(stack, BinaryStack) and template.kind == "binary":
+        given, entry = (
+            catalog.arguments_by_metric([metric], arguments)[metric],
+            catalog.METRICS[metric],
+        )
+        found = stack.noise(entry, template.options, given, frequency_weights)
+        return noise.uncertain(entry, found, level)
+    if not isinstance(template, PerClassMetrics):
+        raise InputError(
+            f"a {type(template).__name__} has no confidence interval for {metric}; "
+            'pass binary, multiclass or multilabel metrics, or name one model of a pair as "a_f1"'
+        )
+
+    average, labels = arguments.pop("average", "auto"), arguments.pop("labels", None)
+    if average is None:
+        raise InputError(Option("average"), " must give one value; for one class, pass m[label]")
+
+    def measure(state: State) -> tuple[float, ...]:
+        own = evaluator_of(template.with_state(state), labels).weighing(frequency_weights)
+        try:
+            ends = cast(Interval, own.interval(metric, average, arguments, level, 0))
+        except InputError:
+            return math.nan, math.nan, math.nan
+        return float(own.value(metric, average, arguments)), *ends
+
+    rows = [*map(measure, stack)]
+    value, lower, upper = np.reshape(rows, (-1, 3)).T
+    return Uncertain(value, (upper - lower) / (2 * z), lower, upper)

@@ -1,0 +1,104 @@
+"""Standard errors and intervals of many states at once, and under sampling weights."""
+
+import numpy as np
+import pytest
+from streams import expit
+
+import streammetrics as sm
+from streammetrics._measures.catalog import METRICS
+from streammetrics._metrics.uncertainty import is_quick, uncertainty
+
+ARGUMENTS = {"fbeta": {"beta": 2}} | {
+    n: {"fp_cost": 1, "fn_cost": 9} for n in ("cost", "total_cost")
+}
+TOTALS = ("tp", "fp", "tn", "fn", "total_cost")
+
+
+def sample(rng, rows, weighing="none"):
+    """Rows of one population with 10% positives, however they are sampled and weighed."""
+    y = rng.random(rows) < (0.1 * 20 / 2.9 if weighing == "downsampled" else 0.1)
+    weights = {
+        "none": np.ones(rows),
+        "downsampled": np.where(y, 1, 20) * 1e-3,
+        "amounts": np.where(y, rng.gamma(2, 0.5, rows), 1),
+    }[weighing]
+    return y, expit(1.5 * rng.normal(size=rows) + 2.25 * y - 2.8), weights
+
+
+def grouped(y, scores, weights, groups, **options):
+    m = sm.Grouped(sm.BinaryMetrics(**options))
+    m.update(y, scores, sample_weight=weights, groups=np.arange(len(y)) % groups)
+    return m
+
+
+def each(m, name, *level):
+    return uncertainty(m.options.template, m.state.slots, name, *level, **ARGUMENTS.get(name, {}))
+
+
+@pytest.mark.parametrize("weighing", ["none", "downsampled", "amounts"])
+def test_intervals_cover_and_errors_match_the_spread(weighing):
+    rng = np.random.default_rng(0)
+    y, scores, weights = sample(rng, 300_000, weighing)
+    m = grouped(y, scores.round(3).clip(1e-4, 0.999), weights, 300, thresholds=[0.2])
+    total = m.total()
+    for name in filter(is_quick, METRICS):
+        if name in TOTALS and weighing != "none":  # Here the design fixes the total weight.
+            continue
+        found, whole = each(m, name, 0.9), np.mean(total.bounds(name, **ARGUMENTS.get(name, {})))
+        truth = whole / 300 if name in TOTALS else whole
+        assert 0.84 < np.mean((found.lower <= truth) & (truth <= found.upper)) < 0.96, name
+        assert found.standard_error.mean() == pytest.approx(found.value.std(), rel=0.15), name
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_one_pass_gives_what_each_group_would(name):
+    m = grouped(*sample(np.random.default_rng(1), 240, "amounts"), 3)
+    m.update([0, 0], [0.1, 0.7], groups=3)
+    expected = [own.confidence_interval(name, **ARGUMENTS.get(name, {})) for own in m.values()]
+    np.testing.assert_allclose(np.transpose(each(m, name)[2:]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["roc_auc", "recall", "mcc", "average_precision", "ks"])
+def test_the_scale_of_sampling_weights_does_not_matter(name):
+    y, scores, _ = sample(np.random.default_rng(2), 300)
+    expected = sm.evaluate(y, scores).confidence_interval(name)
+    for scale in 1e-30, 7, 1e30:
+        m = sm.from_bytes(sm.evaluate(y, scores, sample_weight=np.full(300, scale)).to_bytes())
+        assert m.confidence_interval(name) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_stray_score_leaves_the_interval_of_log_loss_alone():
+    y, scores, _ = sample(np.random.default_rng(3), 500)
+    m = sm.evaluate(y, scores)
+    expected = m.confidence_interval("log_loss")
+    m.update(1, -999.0)
+    assert m.confidence_interval("log_loss") == pytest.approx(expected, rel=1e-3)
+
+
+def test_intervals_of_several_classes_cover_when_one_is_downsampled():
+    rng, kept = np.random.default_rng(4), np.array([0.05, 1, 1])
+
+    def drawn(rows):
+        y = rng.choice(3, rows)
+        scores = rng.gamma(1 + 2 * np.eye(3)[y]) * [3, 1, 1]
+        scores /= scores.sum(axis=1, keepdims=True)
+        return sm.evaluate(y, scores, sample_weight=1 / kept[y], classes=3)
+
+    whole, samples = drawn(100_000), [drawn(600) for _ in range(250)]
+    for name in "accuracy", "f1", "mcc", "log_loss":
+        ends, truth = (
+            np.array([m.confidence_interval(name, 0.8) for m in samples]),
+            getattr(whole, name)(),
+        )
+        assert 0.7 < np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) < 0.9, name
+
+
+def test_other_kinds_get_their_own_intervals():
+    rng = np.random.default_rng(5)
+    y, a, _ = sample(rng, 400)
+    pairs, classes = sm.Grouped(sm.PairedMetrics()), sm.Grouped(sm.MulticlassMetrics(3))
+    pairs.update(y, a, a**2, groups=np.arange(400) % 2)
+    classes.update(rng.choice(3, 400), y_pred=rng.choice(3, 400), groups=np.arange(400) % 2)
+    assert each(pairs, "b_recall").upper[1] == pairs[1].b.confidence_interval("recall").upper
+    assert each(classes, "f1").lower[0] == classes[0].confidence_interval("f1").lower
+    assert np.isnan(each(classes, "roc_auc")).all()
