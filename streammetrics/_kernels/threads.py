@@ -1,11 +1,15 @@
 """Locks that survive a fork, and running one large job on several cores."""
 
+import _thread
 import logging  # noqa: F401 (see the fork hooks below)
 import os
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -88,33 +92,37 @@ def _cores() -> int:
 def in_parts(work: Callable[[slice], Result], rows: int, cost: int = 1) -> list[Result]:
     """Call `work` on consecutive slices of `rows`, side by side if there are enough of them.
 
-    `cost` is the number of values in a row. Threads last for one call, so none meets a fork.
+    `cost` is the number of values in a row. Each part goes to the first thread that is free, and
+    threads last for one call, so none is at work during a fork.
     """
     parts = min(rows * cost // _ROWS_PER_THREAD, rows)
     if parts < 2 or getattr(_this_thread, "is_busy", False) or (parts := min(parts, _cores())) < 2:
         return [work(slice(0, rows))]
+    waiting = deque(range(parts))
     results: dict[int, Result] = {}
-    errors: list[BaseException] = []
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    def run(part: int) -> None:
-        _this_thread.is_busy = True  # so that a part is not split again
+    def run(part: int) -> BaseException | None:
         try:
+            _this_thread.is_busy = True  # so that a part is not split again
             results[part] = work(slice(rows * part // parts, rows * (part + 1) // parts))
         except BaseException as error:
-            errors.append(error)
-        _this_thread.is_busy = False
+            return error
+        finally:
+            _this_thread.is_busy = False
+        return None
 
-    started = []
-    for part in range(1, parts):
-        thread = threading.Thread(target=run, args=(part,))
-        try:
-            thread.start()
-            started.append(thread)
-        except RuntimeError:  # the interpreter is exiting, or the process has no threads left
-            run(part)
-    run(0)
-    for thread in started:
-        thread.join()
-    if errors:
-        raise errors[0]
+    def take_parts() -> None:
+        with suppress(IndexError):
+            while True:
+                outcomes.put(run(waiting.popleft()))
+
+    # `Thread.start` would wait until the thread runs, which on a busy machine takes milliseconds.
+    with suppress(RuntimeError):  # the interpreter is exiting, or the process has no threads left
+        for _ in range(parts - 1):
+            _thread.start_new_thread(take_parts, ())
+    take_parts()
+    for error in [outcomes.get() for _ in range(parts)]:
+        if error is not None:
+            raise error
     return [results[part] for part in range(parts)]
