@@ -1,13 +1,12 @@
 """A reference that is checked and prepared once, to be measured against again and again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from .._compose.grouped import Grouped
-from .._compose.label_join import LabelJoin
-from .._compose.unlabelled import has_scores, score_distribution
+from .._compose.unlabelled import score_distribution
 from .._compose.window import Window
 from .._core.accumulator import Accumulator, Results
 from .._inputs.arrays import brief
@@ -15,9 +14,10 @@ from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR, METRICS
 from .._metrics.score_distribution import ScoreDistribution
-from ..exceptions import InputError
-from .drifting import measure, prepare
-from .estimates import Estimate, Reference, Request, check_estimate
+from ..exceptions import InputError, Option
+from .drifting import Sample, measure, prepare
+from .estimates import Estimate, Reference, Request, Shift, check_estimate
+from .reading import Reading, Source
 from .references import TooFewRows, require_alike, require_same_keys, whole
 
 _DISTANCES = ("ks", "ks" + MAX_ERROR, "ks_limit", "wasserstein", "psi", "jensen_shannon")
@@ -28,65 +28,100 @@ class Baseline:
     """Gives drift and, if the reference has labels, estimates, under the names of a snapshot.
 
     Attributes:
-        scores: The reference's scores, all groups and periods together.
+        reading: The reference's rows.
+        has_scores: Whether each of them has one score, which drift and estimates need.
         headline: The metric whose estimate is checked and drawn.
         metrics: Those that can be estimated, which are none without labels.
     """
 
-    def __init__(self, rows: Any, labelled: Any, parent: "Baseline | None" = None) -> None:
+    def __init__(self, reading: Reading, parent: "Baseline | None" = None) -> None:
         """`parent` is the baseline of all groups, which serves a group that has too few labels."""
-        self._rows, self._labelled = (
-            model.total() if isinstance(model, Window) else model for model in (rows, labelled)
-        )
-        self.scores: ScoreDistribution = score_distribution(whole(self._rows))
-        self._sample = prepare(self.scores)
-        self._own: dict[Key, Baseline | None] = {}
+        self.reading, self._own = reading, dict[Key, Baseline | None]()
+        self._sample: Sample | None = None
         self._fit: Reference | None = parent._fit if parent else None
         try:
-            if labelled is not None and labelled.count:
-                self._fit = Request("covariate", None, 0.95, False).fit(self._reference)
+            self._sample = prepare(self.scores)
+            if reading.rows.count:
+                self._fit = Request("covariate", None, 0.95, False).fit(self.labelled)
         except TooFewRows:
-            if not parent:
+            if not (parent and self._sample):
                 raise
         except InputError:
-            pass  # Without labels or without scores, there is still drift.
-        self._has_classes = self.scores.options.classes is not None
+            pass  # Scores without labels still give drift, and labels without scores a verdict.
+        self.has_scores = self._sample is not None
+        self._has_classes = self.has_scores and self.scores.options.classes is not None
         self.headline = "accuracy" if self._has_classes else "roc_auc"
         self.metrics = [name for name, metric in METRICS.items() if not metric.needs_arguments]
         if self._has_classes or not self._fit:
             self.metrics = ["accuracy", "error_rate"] if self._fit else []
 
     @classmethod
-    def of(cls, reference: Any) -> Self | None:
+    def of(cls, reference: "Source | Self | None") -> "Baseline | None":
         """The baseline of an accumulator or a join. One that is made already passes through."""
-        if reference is None or isinstance(reference, cls):
+        if reference is None or isinstance(reference, Baseline):
             return reference
-        is_join = isinstance(reference, LabelJoin)
-        _require_scores(labelled := reference.current() if is_join else reference, "the baseline")
-        labelled = labelled.copy()
-        return cls(reference.predictions() if is_join else labelled, labelled)
+        return cls(Reading.of(reference))
 
-    def require_alike(self, model: Accumulator[Any]) -> None:
-        """Refuse a model whose scores or groups are of another sort."""
-        _require_scores(model, "a model with a baseline")
-        require_alike(self.scores, score_distribution(model.layers()[-1].empty()))
-        require_same_keys(self._rows, model)
+    @cached
+    def scores(self) -> ScoreDistribution:
+        """The reference's scores, all groups and periods together."""
+        if self.reading.scored is None:
+            raise InputError(f"a {type(self.reading.leaf).__name__} has no one score for each row")
+        scores: ScoreDistribution = score_distribution(whole(self.reading.scored))
+        return scores
+
+    @cached
+    def labelled(self) -> Any:
+        """All labelled rows together, without thresholds, so that those of the model hold."""
+        rows = whole(self.reading.rows)
+        if not getattr(rows.options, "thresholds", None):
+            return rows
+        return type(rows)(**vars(rows.options) | {"thresholds": None}).carry_over(rows)
+
+    @property
+    def count(self) -> int:
+        """The number of rows, with or without a label."""
+        return (self.reading.predictions or self.reading.rows).count
+
+    def require_alike(self, model: Reading) -> None:
+        """Refuse a model whose rows or groups are of another sort."""
+        ours, theirs = self.reading.leaf, model.leaf
+        if self.reading.scored is not None and model.scored is not None:
+            require_alike(ours.empty(), score_distribution(theirs.empty()))
+        elif type(ours) is not type(theirs):
+            raise InputError(
+                f"the baseline is a {type(ours).__name__} and the model a {type(theirs).__name__}; "
+                "both must be of one kind, or have one score for each row"
+            )
+        for name in "labels", "pos_label":
+            both = [getattr(leaf.options, name, None) for leaf in (ours, theirs)]
+            if None not in both and _as_text(both[0]) != _as_text(both[1]):
+                raise InputError(
+                    "the baseline and the model differ in ",
+                    Option(name),
+                    f", which is {brief(both[0])} and {brief(both[1])}; create both with the same",
+                )
+        require_same_keys(self.reading.rows, model.rows)
+
+    def narrowed(self, where: Mapping[str, Key]) -> "Baseline | None":
+        """The baseline of a slice's own rows, if the reference has enough of them."""
+        return self._of_part(self.reading.narrowed(where)) if where else self
 
     def of_group(self, key: Key, key_names: tuple[str, ...] | None) -> "Baseline | None":
-        """The baseline of a group's own rows, if the reference has enough of them."""
-        if (text := _as_text(key)) not in self._keys or self._rows.key_names != key_names:
+        """As `narrowed` for one group, and kept for the next scrape."""
+        if (text := _as_text(key)) not in self._keys or self._groups[0].key_names != key_names:
             return None
         if (key := self._keys[text]) not in self._own:
-            try:
-                self._own[key] = Baseline(self._rows[key], self._labelled.get(key), self)
-            except TooFewRows:
-                self._own[key] = None
+            scored, labelled = self._groups
+            rows = labelled[key] if key in labelled else labelled.layers()[1]
+            self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
         return self._own[key]
 
     def results(
-        self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float
+        self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float, shift: Shift
     ) -> Results:
         """Drift and estimates. They are NaN where the rows are none, or lack scores."""
+        assert self._sample
         try:
             drift = measure(self._sample, scores).compute()
         except InputError:
@@ -96,7 +131,7 @@ class Baseline:
         found |= {name: drift[name] for name in ("has_drifted", "outside_share")}
         names = [name for name in metrics or _ESTIMATED if name in self.metrics]
         if self._fit and names:
-            fit = self._fit._replace(request=Request("covariate", names, level, False))
+            fit = self._fit._replace(request=Request(shift, names, level, False))
             estimates: Results = {}
             with suppress(InputError):
                 estimates = Estimate(fit, scores).compute()
@@ -104,12 +139,14 @@ class Baseline:
             found |= {f"estimated_{key}": estimates.get(key, math.nan) for key in keys}
         return found
 
-    def check(self, labelled: Accumulator[Any], metric: str, level: float) -> dict[str, Any]:
+    def check(
+        self, labelled: Accumulator[Any], metric: str, level: float, shift: Shift
+    ) -> dict[str, Any]:
         """Columns that set the estimate beside the real value, or none if either is not known."""
         if metric not in self.metrics:
             return {}
         try:
-            found = check_estimate(self._reference, labelled, metric, level=level)  # type: ignore[arg-type]
+            found = check_estimate(self.labelled, labelled, metric, shift=shift, level=level)  # type: ignore[arg-type]
         except InputError:
             return {}
         table = found if isinstance(found, dict) else {k: [v] for k, v in found.compute().items()}
@@ -122,31 +159,26 @@ class Baseline:
             "has_gap": table["has_gap"],
         }
 
+    def _of_part(self, reading: Reading) -> "Baseline | None":
+        try:
+            return Baseline(reading, self)
+        except TooFewRows:
+            return None
+
     @cached
-    def _reference(self) -> Any:
-        """The labelled rows without thresholds, so that the model's hold as for its real values."""
-        rows = whole(self._labelled)
-        if not getattr(rows.options, "thresholds", None):
-            return rows
-        return type(rows)(**vars(rows.options) | {"thresholds": None}).carry_over(rows)
+    def _groups(self) -> list[Any]:
+        """The scored and the labelled rows, out of any window around their groups."""
+        both = self.reading.scored, self.reading.rows
+        return [rows.total() if isinstance(rows, Window) else rows for rows in both]
 
     @cached
     def _keys(self) -> dict[Key, Key]:
         """The reference's groups by their text, since the command line reads the key 7 as "7"."""
-        return {_as_text(key): key for key in self._rows} if isinstance(self._rows, Grouped) else {}
+        scored = self._groups[0]
+        return {_as_text(key): key for key in scored} if isinstance(scored, Grouped) else {}
 
 
 def _as_text(key: Key) -> Key:
     if isinstance(key, tuple):
         return tuple(map(_as_text, key))
     return None if key is None else str(key)
-
-
-def _require_scores(model: Any, role: str) -> None:
-    is_model = isinstance(model, Accumulator)
-    if not (is_model and (has_scores(model) or isinstance(model.layers()[-1], ScoreDistribution))):
-        found = f"a {type(model.layers()[-1]).__name__}" if is_model else brief(model)
-        raise InputError(
-            f"{role} must have one score for each row, as binary or multiclass metrics, "
-            f"a ScoreDistribution and their joins have, but is {found}"
-        )

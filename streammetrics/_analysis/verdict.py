@@ -1,61 +1,102 @@
-"""The answer to the on-call questions: is the model worse, since when, and where."""
+"""The answer to the on-call questions, and its plain words. `judging.py` finds it."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias
 
 from .._inputs.keys import Key
-from .._measures.catalog import METRICS
-from .estimates import Shift
+from .._measures.catalog import title
+from .wording import counted, listed, metric_text, numbers_text, slice_text, start_text
 
 Status = Literal["healthy", "recovered", "worse", "drifted", "undecided"]
 Basis = Literal["labels", "estimate", "scores"]
 Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
-
-class Costs(TypedDict, total=False):
-    """What each outcome of a binary prediction costs."""
-
-    fp_cost: float
-    fn_cost: float
-    tp_cost: float
-    tn_cost: float
-
-
-class Criteria(Costs, total=False):
-    """What counts as worse. These are the arguments of `verdict`, with `watch` for `metrics`."""
-
-    watch: Sequence[str] | None
-    tolerance: float
-    drift_tolerance: float
-    false_alarm: float
-    shift: Shift
+DRIFT = "drift_ks"
+_MAX_TOLD, _MAX_NAMED = 8, 3  # findings in a summary, and slices in a sentence
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that got worse or moved, beyond the tolerance and beyond noise."""
+    """One thing that got worse or moved, beyond the tolerance and beyond noise.
+
+    Attributes:
+        metric: Its name, or "drift_ks" for a move of the scores.
+        basis: Whether it rests on "labels", on an "estimate" from the scores, or on the "scores".
+        value: The metric while it was worse.
+        baseline: The metric in the baseline, or else in the earlier panes.
+        slice: The key values of the rows that it covers. It is empty for all rows.
+        start: The start of the first pane that was worse, or None without a window.
+        raised: The start of the pane in which that became clear.
+        end: The start of the first pane that was well again, or None while it lasts.
+
+    Examples:
+        >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
+        >>> now = sm.evaluate([0, 1] * 500, [0.2, 0.8, 0.2, 0.4] * 250)
+        >>> finding = sm.verdict(now, launch).findings[0]
+        >>> finding.metric, finding.value, finding.lasts, finding.text
+        ('recall', 0.5, True, 'Recall fell from 1.00 to 0.500.')
+    """
 
     metric: str
     basis: Basis
     value: float
     baseline: float
     slice: dict[str, Key]
-    start: Start | None
-    raised: Start | None
-    end: Start | None
-    side: str
-    text: str
+    start: Start | None = None
+    raised: Start | None = None
+    end: Start | None = None
 
     @property
     def lasts(self) -> bool:
+        """Whether it still holds in the newest rows."""
         return self.end is None
 
+    @property
+    def text(self) -> str:
+        """The finding in one sentence."""
+        where = f" where {slice_text(self.slice)}" * bool(self.slice)
+        when = ""
+        if self.start is not None:
+            end = "and it still lasts" if self.end is None else f"until {start_text(self.end)}"
+            when = f", starting {_at(self.start)}{',' * self.lasts} {end}"
+        if self.basis == "scores":
+            distance = numbers_text(self.value)[0]
+            return f"The scores drifted by a distance of {distance}{where}{when}."
+        subject = title(self.metric)
+        if self.basis == "estimate":
+            subject = f"The estimated {metric_text(self.metric)}"
+        return f"{subject} {_change(self)}{where}{when}."
 
-@dataclass(frozen=True)
+    def explains(self, other: "Finding") -> bool:
+        """Whether this is of all rows, and the other is the same trouble as one slice shows it."""
+        is_same = (self.metric, self.basis) == (other.metric, other.basis)
+        return is_same and not self.slice and _is_before(self, other) and _is_before(other, self)
+
+
+@dataclass(frozen=True, repr=False)
 class Verdict:
-    """Whether a model is healthy, and if not, what changed, since when and where."""
+    """Whether a model is healthy, and if not, what changed, since when and where.
+
+    `print(verdict)` gives all of it in plain words.
+
+    Attributes:
+        status: "worse" if a metric is, and else "drifted" if the scores are. "undecided" if the
+            rows are too few to say, or there is nothing to compare them with. Otherwise "healthy",
+            or "recovered" if there were alarms that have ended.
+        headline: The answer in one sentence.
+        findings: Those that last come first, and among them the gravest.
+        notes: What was checked against what, and what that cannot show.
+        metrics: The metrics that were judged.
+        basis: Whether the status rests on "labels", on an "estimate", or on the "scores" alone.
+
+    Examples:
+        >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
+        >>> found = sm.verdict(sm.evaluate([0, 1], [0.2, 0.8]), launch)
+        >>> found.status, found.is_healthy
+        ('undecided', False)
+    """
 
     status: Status
     headline: str
@@ -66,13 +107,77 @@ class Verdict:
 
     @property
     def is_healthy(self) -> bool:
+        """Whether the status is "healthy" or "recovered"."""
         return self.status in ("healthy", "recovered")
 
     @property
     def label(self) -> str:
+        """The status as a heading."""
         return self.status.capitalize()
 
+    @property
+    def summary(self) -> list[str]:
+        """The chief findings in words. The slices that share in one stand beside it."""
+        told: list[tuple[Finding, list[Finding]]] = []
+        overall = [(finding, list[Finding]()) for finding in self.findings if not finding.slice]
+        for finding in self.findings:
+            owner = next((pair for pair in overall if pair[0].explains(finding)), None)
+            if owner and finding.slice:
+                owner[1].append(finding)
+            else:
+                told.append(next((p for p in overall if p[0] is finding), (finding, [])))
+        # An incident in all rows is told however many small slices have an alarm that lasts.
+        ranked = sorted(range(len(told)), key=lambda place: bool(told[place][0].slice))
+        kept = [told[place] for place in sorted(ranked[:_MAX_TOLD])]
+        lines = [finding.text + _slices_text(slices) for finding, slices in kept]
+        return lines + [f"And {len(told) - len(kept):,} more."] * (len(told) > len(kept))
 
-def judgeable(names: Iterable[str]) -> list[str]:
-    """Those of the names that are metrics with a worse and a better direction."""
-    return [name for name in names if name in METRICS and METRICS[name].direction]
+    def __str__(self) -> str:
+        findings = [f"- {line}" for line in self.summary]
+        return "\n".join([f"{self.label}: {self.headline}", *findings, *self.notes])
+
+    def __repr__(self) -> str:
+        return f"<Verdict {self.status}: {self.headline}>"
+
+
+def trouble_headline(findings: Sequence[Finding]) -> str:
+    """One sentence on the first finding, and on those that are as grave."""
+    first = findings[0]
+    kind = first.lasts, first.basis, bool(first.slice)
+    alike = [f for f in findings if (f.lasts, f.basis, bool(f.slice)) == kind]
+    slices = list(dict.fromkeys(slice_text(f.slice) for f in alike))
+    where = f" where {slices[0]}" if len(slices) == 1 else f" in {len(slices):,} slices"
+    where *= bool(first.slice)
+    if first.start is not None and first.end is not None:
+        span = f"from {start_text(first.start)} until {start_text(first.end)}"
+        what = "its scores had drifted" if first.basis == "scores" else "it was worse"
+        where = f" where {slices[0]}" * bool(first.slice)
+        return f"No alarm lasts on this model, but {what}{where} {span}."
+    since = "" if first.start is None else f" since {start_text(first.start)}"
+    if first.basis == "scores":
+        return f"The scores have drifted{where}{since}, and no metric is known to be worse."
+    names = listed([*map(metric_text, dict.fromkeys(f.metric for f in alike))])
+    if first.basis == "estimate":
+        return f"The model has probably got worse at {names}{where}{since}, going by its scores."
+    return f"The model has {'been' if since else 'got'} worse at {names}{where}{since}."
+
+
+def _change(finding: Finding) -> str:
+    before, after = numbers_text(finding.baseline, finding.value)
+    return f"{'fell' if finding.value < finding.baseline else 'rose'} from {before} to {after}"
+
+
+def _at(start: Start) -> str:
+    return f"{'on' if isinstance(start, dt.datetime) else 'at'} {start_text(start)}"
+
+
+def _is_before(first: Finding, second: Finding) -> bool:
+    """Whether the first starts before the second ends."""
+    return first.start is None or second.end is None or first.start < second.end  # type: ignore[operator]
+
+
+def _slices_text(findings: Sequence[Finding]) -> str:
+    names = list(dict.fromkeys(f"({slice_text(finding.slice)})" for finding in findings))
+    if len(names) <= _MAX_NAMED:
+        return f" It shows in {listed(names)}." * bool(names)
+    return f" It shows in {counted(len(names), 'slice')}, most in {listed(names[:_MAX_NAMED])}."

@@ -1,22 +1,27 @@
 """Every result of one model, in sections. Only this asks which kind of metrics it has."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.verdict import Criteria, Verdict
+from .._analysis.criteria import Criteria, costs_of
+from .._analysis.judging import Judge
+from .._analysis.reading import Reading
+from .._analysis.reading import Source as Source
+from .._analysis.verdict import Verdict
+from .._analysis.wording import key_text as key_text
 from .._compose.grouped import Grouped
-from .._compose.label_join import LabelJoin
-from .._compose.unlabelled import has_scores
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Metrics, Results, all_results
-from .._inputs.arrays import ArrayLike, brief
+from .._core.state import Stack
+from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
-from .._inputs.keys import Key
+from .._inputs.keys import Key, sorted_places
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._measures.paired_test import PairedTest
@@ -24,12 +29,12 @@ from .._metrics.binary import BinaryMetrics
 from .._metrics.paired import PairedMetrics
 from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
+from .._tables import Table
 from ..exceptions import InputError
+from .intervals import StateIntervals, class_intervals
 from .nesting import Nesting, Span, panes_of
 from .records import ROW_COUNTS, Column, Section
 from .scores import Scores, recent
-
-Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]
 
 _MAX_LISTED_CLASSES = 2000  # Of more, only those with rows are listed.
 
@@ -52,67 +57,57 @@ class Breakdown(Nesting):
     Attributes:
         name: The model's name.
         pair_names: What to call the sides "a" and "b" of a pair.
+        criteria: What counts as worse, and what errors cost.
+        baseline: What the model is set against, or None.
         has_labels: Whether its rows have labels, which those of a `ScoreDistribution` have not.
         covers: Which rows the results cover, in words.
         scores: What the scores say without labels, for a join or with a baseline; else None.
     """
 
-    def __init__(self, name: str, source: Source, request: Request) -> None:
-        self.name, self.pair_names, self._request = name, request.pair_names, request
-        self._counters: Results = {}
-        end, is_settled, predictions = request.now, False, None
-        if isinstance(source, LabelJoin):
-            view = source.view(request.now)
-            predictions = source.predictions() if has_scores(view.target) else None
-            source, end = view.target, view.end
-            self._counters |= view.counters
-            if view.labelled_share is None:
-                is_settled = True
-            else:
-                self._counters["labelled_share"] = view.labelled_share
-        elif not isinstance(source, Accumulator):
-            kind = type(source).__name__
-            raise InputError(f"expected an accumulator, a LabelJoin or a dict of them, not {kind}")
-        super().__init__(source, request.span, end)
-        self._has_classes = isinstance(self.leaf, PerClassMetrics)
-        self.has_labels = not isinstance(self.leaf, ScoreDistribution)
-        self._has_predictions = predictions is not None
+    def __init__(self, name: str, reading: Reading, request: Request) -> None:
+        super().__init__(reading.rows, request.span, reading.end)
+        self.name, self._reading, self._request = name, reading, request
+        self.pair_names, self.criteria = request.pair_names, request.criteria
+        self.baseline, self.has_labels = request.baseline, reading.has_labels
+        self._judge = Judge(reading, self.baseline, request.now, **self.criteria)
+        self._pair = self.leaf if isinstance(self.leaf, PairedMetrics) else None
         self.covers = "the rows of the current window" if self.is_current else "all rows"
-        self.covers += " whose wait for a label is over" * is_settled
+        if reading.counters and "labelled_share" not in reading.counters:
+            self.covers += " whose wait for a label is over"
         self._chosen = None if request.metrics == "all" else request.metrics
-        if baseline := request.baseline:
-            baseline.require_alike(self.source)
         if self._chosen:
             known = dict.fromkeys(self._split(key)[1] for key in self._empty_results)
-            known |= dict.fromkeys(baseline.metrics if baseline else ())
+            known |= dict.fromkeys(self.baseline.metrics if self.baseline else ())
             if unknown := [metric for metric in self._chosen if metric not in known]:
                 raise InputError(
                     f"{type(self.leaf).__name__} has no metric {brief(unknown[0])}; "
                     f"choose from {', '.join(n for n in known if not n.endswith(MAX_ERROR))}"
                 )
-        self.scores = self._scores(predictions) if baseline or self._has_predictions else None
+        self.scores = self._scores()
 
     @cached
     def overall(self) -> Section:
         """The results of all groups together."""
         results = dict.fromkeys(self._empty_results, math.nan) | self._results(self.total)
         columns = self._columns({key: [value] for key, value in results.items()})
-        parts = partial(_sides, self.total)
-        return Section("overall", [None], columns, None, parts, self._has_classes)
+        intervals = self._intervals(1, partial(_stacked, self.leaf, self.total))
+        return Section("overall", [None], columns, None, intervals)
 
     @cached
     def classes(self) -> Section | None:
         """The results of each class against the rest, or without labels its share."""
-        if isinstance(self.total, ScoreDistribution) and self.total.options.classes:
-            shares = self.total.class_shares()
-            column = Column("", "predicted_share", np.array(list(shares.values())))
-            return Section("class", list(shares), {column.key: column})
-        if not isinstance(self.total, PerClassMetrics):
-            return None
-        metrics: Metrics = None if self._request.metrics is None else "all"
-        skip_empty = self.total.state.width > _MAX_LISTED_CLASSES
-        table = self.total.class_table(metrics, skip_empty=skip_empty)
-        return Section("class", table.pop("class"), self._columns(table))
+        match self.total:
+            case ScoreDistribution() as rows if rows.options.classes:
+                shares = rows.class_shares()
+                column = Column("", "predicted_share", np.array(list(shares.values())))
+                return Section("class", list(shares), {column.key: column})
+            case PerClassMetrics() as rows:
+                metrics: Metrics = None if self._request.metrics is None else "all"
+                is_wide = rows.state.width > _MAX_LISTED_CLASSES
+                table = rows.class_table(metrics, skip_empty=is_wide)
+                intervals = None if is_wide else partial(class_intervals, rows)
+                return Section("class", table.pop("class"), self._columns(table), None, intervals)
+        return None
 
     @cached
     def groups(self) -> Section | None:
@@ -122,17 +117,16 @@ class Breakdown(Nesting):
     @cached
     def periods(self) -> Section | None:
         """The results of each kept pane, whatever the span."""
-        if not self.history:
+        if not (self.history and self.history.state.panes):
             return None
         (starts, _), columns = self._table(self.history, 2)
-        parts = cache(partial(_sides, self.history))
-        section = Section("period", starts, columns, None, parts, self._has_classes)
-        return section if starts else None
+        intervals = self._intervals(len(starts), partial(_pane_states, self.leaf, self.history))
+        return Section("period", starts, columns, None, intervals)
 
     @cached
     def feed(self) -> Section:
         """How the rows arrived: a join's counters, and a window's `late`."""
-        counts = self._counters | ({"late": self.late} if self.has_window else {})
+        counts = self._reading.counters | ({"late": self.late} if self.has_window else {})
         return Section("feed", [None], {k: Column("", k, np.array([n])) for k, n in counts.items()})
 
     @property
@@ -142,24 +136,55 @@ class Breakdown(Nesting):
         own = [section for section in found if section is not None]
         return own + (self.scores.sections if self.scores else [])
 
+    @cached
+    def verdict(self) -> Verdict:
+        """Whether the model is worse than the baseline, or than its own earlier periods."""
+        return self._judge.verdict()
+
+    @cached
+    def weak_slices(self) -> Table | None:
+        """The slices that are worse than the others, by each metric that the verdict judges."""
+        return None
+
+    @cached
+    def fairness(self) -> Table | None:
+        """The gaps between the groups of each key column, for a binary model."""
+        return None
+
+    def baseline_value(self, metric: str) -> float:
+        """A metric in the baseline, at this model's threshold. NaN where there is none."""
+        return self._judge.baseline_value(metric)
+
     def largest_groups(self, count: int) -> Section | None:
         """The results of the groups with the most rows, at the cost of those alone."""
         if (chosen := self.largest(count)) is None:
             return None
         count, names = min(count, self.group_count), self.key_names
-        key_columns, columns = self._table(chosen, len(chosen.key_names or [None]))
+        key_columns, columns = self._table(chosen, len(chosen.key_columns))
         keys = list(zip(*key_columns, strict=True)) if names else key_columns[0]
+        intervals = self._intervals(len(keys), partial(_group_states, chosen))
         if count > len(keys):  # A group with a window of its own stays when that window is empty.
-            keys += [key for key in self.source if key not in chosen][: count - len(keys)]
+            keys += [k for k in self._outer_groups or () if k not in chosen][: count - len(keys)]
             for key, column in columns.items():
                 rest = np.full(count - len(chosen), self._empty_results.get(key, math.nan))
                 columns[key] = column._replace(values=np.r_[column.values, rest])
-        return Section("group", keys, columns, names)
+        return Section("group", keys, columns, names, intervals)
+
+    def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> "Breakdown":
+        """Some groups from some time on, against their own baseline if they have one."""
+        baseline = self.baseline and self.baseline.narrowed(where)
+        reading = self._reading.narrowed(where, since)
+        return Breakdown(self.name, reading, self._request._replace(baseline=baseline))
+
+    def each_group(self) -> Iterator["Breakdown"]:
+        """Each group's rows in the span, as a model of its own."""
+        for key, rows in (self.grouped or {}).items():
+            yield self._part(joined(self.name, key_text(key)), rows)
 
     @property
     def singles(self) -> list["Breakdown"]:
         """Each model of a pair over all groups, or else this model."""
-        return self._pair if isinstance(self.total, PairedMetrics) else [self]
+        return self._sides if self._pair else [self]
 
     def name_of(self, side: str) -> str:
         """The name of one model of a pair, or of this model for an empty `side`."""
@@ -173,26 +198,20 @@ class Breakdown(Nesting):
     @property
     def has_threshold(self) -> bool:
         """Whether a single model flags the rows whose score reaches a threshold."""
-        is_binary = isinstance(self.leaf, ScoreDistribution) and not self.leaf.options.classes
-        return is_binary or self.pos_label is not None
+        return self.pos_label is not None or not (self.has_labels or self.classes)
 
     @cached
     def paired_test(self) -> PairedTest | None:
-        """DeLong's test of a pair. There is none with weights, whose meaning it cannot know."""
-        try:
-            return self.total.roc_auc_test() if isinstance(self.total, PairedMetrics) else None
-        except ValueError:
-            return None
+        """The paired test of the ROC AUCs. A pair over time is looked at again and again."""
+        pair: Any = self.total
+        with suppress(ValueError):  # The test cannot know what weights mean.
+            return pair.roc_auc_test() if self._pair else None
+        return None
 
-    def each_group(self) -> Iterator["Breakdown"]:
-        """Each group's rows in the span, as a model of its own."""
-        for key, part in (self.largest(self.group_count) or {}).items():
-            yield Breakdown(joined(self.name, key_text(key)), part, self._request)
-
-    @cached
-    def verdict(self) -> Verdict:
-        """Whether the model is worse than the baseline, or than its own earlier periods."""
-        return Verdict("undecided", "There are too few rows to say.", (), (), (), "labels")
+    @property
+    def is_watched(self) -> bool:
+        """Whether rows go on coming, as in a window or a join, so that results are read often."""
+        return self.has_window or bool(self._reading.counters)
 
     @cached
     def _empty_results(self) -> Results:
@@ -200,69 +219,91 @@ class Breakdown(Nesting):
         return self._results(self.leaf)
 
     @cached
-    def _pair(self) -> list["Breakdown"]:
-        request = self._request._replace(baseline=None)
-        return [Breakdown(self.name_of(s), getattr(self.total, s), request) for s in "ab"]
+    def _sides(self) -> list["Breakdown"]:
+        return [self._part(self.name_of(side), getattr(self.total, side)) for side in "ab"]
 
-    def _scores(self, predictions: Accumulator[Any] | None) -> Scores:
-        request, source = self._request, self.source
-        if predictions is not None:
-            source = recent(predictions) if self.is_current else predictions
-        own = self._columns(dict.fromkeys(self._empty_results, ())).values()
+    @cached
+    def _extras(self) -> dict[str, dict[str, Any]]:
+        """The keys of the costs and of the metrics that are watched, each with its arguments."""
+        names = self._judge.asked_for if self.has_labels else []
+        sides = ("a_", "b_") if self._pair else ("",)
+        return {side + name: costs_of(name, self.criteria) for side in sides for name in names}
+
+    def _part(self, name: str, rows: Accumulator[Any]) -> "Breakdown":
+        return Breakdown(name, Reading.of(rows), self._request._replace(baseline=None))
+
+    def _scores(self) -> Scores | None:
+        request, reading = self._request, self._reading
+        baseline = self.baseline if self.baseline and self.baseline.has_scores else None
+        if reading.scored is None or not (baseline or reading.predictions):
+            return None
         return Scores(
-            source,
+            recent(reading.scored) if reading.predictions and self.is_current else reading.scored,
             request.span,
             request.now,
             labelled=Nesting(self.source, request.span, self._end),
-            baseline=request.baseline,
+            baseline=baseline,
             metrics=self._chosen,
             level=request.level,
-            without={column.metric for column in own},
+            shift=self.criteria.get("shift", "covariate"),
+            without={c.metric for c in self._columns(self._empty_results).values()},
         )
 
     def _results(self, model: Accumulator[Any]) -> Results:
-        return model.compute() if self._request.metrics is None else all_results(model)
+        found = model.compute() if self._request.metrics is None else all_results(model)
+        for key in [key for key in self._extras if key not in found]:
+            table = self.leaf.tabulate(_stacked(self.leaf, model)[0], [key], **self._extras[key])
+            found = found | {key: float(table[key][0])}
+        return found
 
     def _table(
         self, wrapper: Grouped[Any] | Window[Any], key_count: int
     ) -> tuple[list[list[Key]], dict[str, Column]]:
         """A wrapper's key columns, and for each of its parts the results that `overall` has."""
         wanted = list(self.overall.columns)
-        metrics = self._request.metrics if self._chosen is None else wanted
-        table = wrapper.table(metrics, as_arrays=True)
+        plain = [key for key in wanted if not self._extras.get(key)]
+        table = wrapper.table(plain if self._chosen else self._request.metrics, as_arrays=True)
         keys = [table.pop(name) for name in list(table)[:key_count]]
+        for key in wanted:
+            if key in self._extras and key not in table:
+                table[key] = wrapper.table([key], as_arrays=True, **self._extras[key])[key]
         undefined = np.full(len(keys[0]), math.nan)
         return keys, self._columns({key: table.get(key, undefined) for key in wanted})
 
     def _columns(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
         """The columns that were asked for."""
         columns = {key: Column(*self._split(key), np.asarray(c)) for key, c in table.items()}
-        if self._has_predictions:  # Their flag rate is the true one, as it waits for no label.
+        if self._reading.predictions:  # Their flag rate is the true one, as it waits for no label.
             columns = {k: c for k, c in columns.items() if not c.metric.startswith("flag_rate")}
         if self._chosen is None:
             return columns
-        wanted = {*ROW_COUNTS, *self._chosen, *(name + MAX_ERROR for name in self._chosen)}
+        names = *self._chosen, *self._judge.asked_for
+        wanted = {*ROW_COUNTS, *names, *(name + MAX_ERROR for name in names)}
         return {key: column for key, column in columns.items() if column.metric in wanted}
+
+    def _intervals(
+        self, size: int, states: Callable[[], tuple[Stack[Any], Array | slice]]
+    ) -> StateIntervals | None:
+        intervals = StateIntervals(self.leaf, size, cache(states), self.criteria)
+        return intervals if self.has_labels else None
 
     def _split(self, key: str) -> tuple[str, str]:
         """The side and the metric in a key of `compute()`."""
-        is_sided = isinstance(self.leaf, PairedMetrics) and key.startswith(("a_", "b_"))
-        return (key[0], key[2:]) if is_sided else ("", key)
+        return (key[0], key[2:]) if self._pair and key.startswith(("a_", "b_")) else ("", key)
 
 
-def _sides(model: Accumulator[Any], side: str) -> list[Accumulator[Any]]:
-    """One side of each pane of a window, or of a model that has none."""
-    parts = panes_of(model).values() if isinstance(model, Window) else [model]
-    return [getattr(part, side) if side else part for part in parts]
+def _stacked(leaf: Accumulator[Any], *parts: Accumulator[Any]) -> tuple[Stack[Any], slice]:
+    return leaf.state.stack([part.state for part in parts]), slice(None)
+
+
+def _pane_states(leaf: Accumulator[Any], window: Window[Any]) -> tuple[Stack[Any], slice]:
+    return _stacked(leaf, *panes_of(window).values())
+
+
+def _group_states(grouped: Grouped[Any]) -> tuple[Stack[Any], Array]:
+    return grouped.state.slots, sorted_places(grouped.state.keys)
 
 
 def joined(*parts: object) -> str:
     """One name from those of a model and its parts."""
     return ": ".join(filter(None, map(str, parts)))
-
-
-def key_text(key: Key) -> str:
-    """A group's key as people read it."""
-    if isinstance(key, tuple):
-        return ", ".join(map(key_text, key))
-    return "(missing)" if key is None else str(key)

@@ -12,10 +12,10 @@ Span = Literal["all", "current"]
 
 
 class Nesting:
-    """A copy of an accumulator, read over one span.
+    """An accumulator that nobody updates, read over one span.
 
     Attributes:
-        source: The copy.
+        source: The accumulator.
         leaf: An empty accumulator of the innermost kind.
         has_groups: Whether rows are kept by group.
         has_window: Whether rows are kept by period.
@@ -24,28 +24,33 @@ class Nesting:
     """
 
     def __init__(self, source: Accumulator[Any], span: Span, end: Moment | None) -> None:
-        self.source: Any = source.copy()  # Its layers say what it is.
-        self.leaf = cast(Accumulator[Any], self.source.layers()[-1].empty())
-        self._window, self._end = window_of(self.source), end
+        self.source, self._window, self._end = source, window_of(source), end
+        self.leaf = cast(Accumulator[Any], source.layers()[-1].empty())
         self.has_window = self._window is not None
         self.is_by_time = self._window is not None and not self._window.by_rows
-        self.has_groups = any(isinstance(layer, Grouped) for layer in self.source.layers())
+        self.has_groups = any(isinstance(layer, Grouped) for layer in source.layers())
         self.is_current = self.has_window and span == "current"
+        self._outer_groups = source if isinstance(source, Grouped) else None
 
     @cached
     def in_span(self) -> Accumulator[Any]:
         """The rows of the span without their window: a single model, or groups of them."""
-        source, now = self.source, None
-        if self._window and self.window_span:  # Every group's window ends with the same pane.
-            now = self._end
-            if now is None and self.history and (newest := self.history.state.newest) is not None:
-                now = self.history.pane_start(newest)
-        rows: Accumulator[Any] = source
-        if isinstance(source, Window):
-            rows = source.current(now) if self.is_current else source.total()
-        elif isinstance(source, Grouped) and self.has_window:
-            rows = source.without_window("current" if self.is_current else "total", now)
+        if self._window is None:
+            return self.source
+        now = self._end if self.window_span else None  # Every group's window ends with one pane.
+        if now is None and self.window_span and self.history:
+            now = self.history.pane_start(self.history.state.newest)
+        rows: Accumulator[Any]
+        if self._outer_groups:
+            rows = self._outer_groups.without_window("current" if self.is_current else "total", now)
+        else:
+            rows = self._window.current(now) if self.is_current else self._window.total()
         return rows
+
+    @property
+    def grouped(self) -> Grouped[Any] | None:
+        """The groups' rows in the span, if there are groups."""
+        return cast(Grouped[Any], self.in_span) if self.has_groups else None
 
     @cached
     def total(self) -> Accumulator[Any]:
@@ -54,9 +59,8 @@ class Nesting:
 
     @cached
     def history(self) -> Window[Any] | None:
-        """The window of all groups together, if there is one."""
-        found = ungrouped(self.source) if self.has_window else None
-        return found if isinstance(found, Window) else None
+        """The window of all groups together. Groups that each count their own rows have none."""
+        return window_of(ungrouped(self.source)) if self.has_window else None
 
     @cached
     def window_span(self) -> tuple[dt.datetime, dt.datetime] | None:
@@ -71,27 +75,25 @@ class Nesting:
     def late(self) -> int:
         """The rows that came too late for any pane of a window."""
         state = self.source.state
-        windows = [state] if self._window is self.source else [*state.slots, state.forgotten]
+        windows = [*state.slots, state.forgotten] if self._outer_groups else [state]
         return sum(window.late for window in windows)
 
     @property
     def group_count(self) -> int:
         """The number of groups. One with a window of its own stays when that window is empty."""
-        grouped = self.source if isinstance(self.source, Grouped) else self.in_span
-        return len(grouped) if isinstance(grouped, Grouped) else 0
+        return len(self._outer_groups or self.grouped or ())
 
     @property
     def key_names(self) -> tuple[str, ...] | None:
         """The names of the key columns, if groups have them."""
-        grouped = self.source if isinstance(self.source, Grouped) else self.in_span
-        return grouped.key_names if isinstance(grouped, Grouped) else None
+        grouped = self._outer_groups or self.grouped
+        return grouped.key_names if grouped else None
 
     def largest(self, count: int) -> Grouped[Any] | None:
         """Up to `count` groups with the most rows in the span, or None if there is no group."""
-        grouped = self.in_span
-        if not (isinstance(grouped, Grouped) and count and self.group_count):
+        if not (self.grouped and count and self.group_count):
             return None
-        return grouped if count >= len(grouped) else grouped.largest(count)
+        return self.grouped if count >= len(self.grouped) else self.grouped.largest(count)
 
 
 def window_of(model: Accumulator[Any]) -> Window[Any] | None:
@@ -111,6 +113,6 @@ def panes_of(window: Window[Any] | None) -> dict[Any, Accumulator[Any]]:
 def with_window_size(model: Any, size: str) -> Any:
     """An empty accumulator like this one, but for the size of its window."""
     chosen = vars(model.options)
-    if isinstance(model, Window):
+    if model is window_of(model):
         return Window(**chosen | {"size": size})
     return Grouped(**chosen | {"template": with_window_size(chosen["template"], size)})

@@ -1,19 +1,19 @@
 """The shapes in which a snapshot keeps results: sections of columns, and single records."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Results
+from .._core.accumulator import Results
 from .._inputs.arrays import Array
 from .._inputs.categories import Label
 from .._inputs.keys import Key
 from .._measures.bounds import Bounds
 from .._measures.catalog import MAX_ERROR, METRICS
-from .._measures.intervals import UNDEFINED, Interval
-from .._measures.metric import CountMetric, ScoreMetric
+from .._measures.intervals import Interval
+from .._measures.metric import CountMetric
 
 Scope = Literal["overall", "class", "group", "period", "feed"]
 
@@ -22,7 +22,6 @@ _SCORE_COUNTS = ("scored_rows", "scores_out_of_range", "checked_rows")
 _NOT_METRICS = (*ROW_COUNTS, *_SCORE_COUNTS, "threshold", "classes_scored")
 ENDS = ("lower", "upper")
 _ROWS_AT_ONCE = 4096
-_MAX_CLASSES_FOR_INTERVALS = 20  # A metric of scores takes an interval for each class.
 
 
 class Record(NamedTuple):
@@ -85,16 +84,14 @@ class Section:
         keys: The class, group key or start of each row.
         columns: The results, by their names in `compute()`.
         key_names: The names of the key columns, if groups have them.
-        parts: Builds the accumulator of each row for one side, where intervals are wanted.
-        are_averages: Whether results are averages over classes.
+        find_intervals: Gives the ends for a column, a level and `bootstrap`, if it has any.
     """
 
     scope: Scope
     keys: Sequence[Key]
     columns: Mapping[str, Column]
     key_names: tuple[str, ...] | None = None
-    parts: Callable[[str], Sequence[Accumulator[Any]]] = lambda side: ()
-    are_averages: bool = False
+    find_intervals: Callable[[Column, float, bool], Array | None] | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -134,33 +131,26 @@ class Section:
         """The ends of each value's confidence interval. Slow ones need `bootstrap`."""
         if self._has_ends(column.key):
             return np.column_stack([self.columns[f"{column.key}_{end}"].values for end in ENDS])
-        entry = METRICS.get(column.metric)
-        if isinstance(entry, ScoreMetric):
-            is_quick = entry.influence is not None
-            bootstrap &= not self.are_averages  # Resampling the bins of every class takes minutes.
-        else:  # Resampling counts takes milliseconds, which one row can afford.
-            is_quick = self.scope == "overall" or bool(
-                isinstance(entry, CountMetric) and entry.trials
-            )
-        ends = np.full((len(self), 2), np.nan)
-        if column.is_metric and (is_quick or bootstrap):
-            for row, part in enumerate(self.parts(column.side)):
-                if not isinstance(entry, ScoreMetric) or _width(part) <= _MAX_CLASSES_FOR_INTERVALS:
-                    ends[row] = _interval(part, column.metric, level)
-        return ends
+        ends = self._found_ends(column, level, bootstrap)
+        return np.full((len(self), 2), np.nan) if ends is None else ends
+
+    def with_intervals(self, level: float, metrics: Collection[str] | None = None) -> "Section":
+        """The same, with `_lower` and `_upper` after each of the metrics that has an interval."""
+        columns = {}
+        for key, column in self.columns.items():
+            columns[key] = column
+            is_wanted = metrics is None or column.metric in metrics
+            ends = self._found_ends(column, level, False) if is_wanted else None
+            for end, values in () if ends is None else zip(ENDS, ends.T, strict=True):
+                columns[f"{key}_{end}"] = Column(column.side, f"{column.metric}_{end}", values)
+        return replace(self, columns=columns)
+
+    def _found_ends(self, column: Column, level: float, bootstrap: bool) -> Array | None:
+        if not (self.find_intervals and column.is_metric):
+            return None
+        if (ends := self.find_intervals(column, level, bootstrap)) is None:
+            return None
+        return np.r_[ends, np.full((len(self) - len(ends), 2), np.nan)]  # Empty groups come last.
 
     def _has_ends(self, key: str) -> bool:
         return key in self.columns and all(f"{key}_{end}" in self.columns for end in ENDS)
-
-
-def _width(model: Accumulator[Any]) -> int:
-    return getattr(model.state, "width", 1)
-
-
-def _interval(model: Accumulator[Any], metric: str, level: float) -> Interval:
-    """NaN where the model has no interval, as for weighted rows or a user's own kind."""
-    ask: Callable[[str, float], Interval] | None = getattr(model, "confidence_interval", None)
-    try:
-        return ask(metric, level) if ask else UNDEFINED
-    except ValueError:
-        return UNDEFINED

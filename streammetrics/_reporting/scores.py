@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._analysis.baseline import Baseline
+from .._analysis.estimates import Shift
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Results
@@ -45,13 +46,14 @@ class Scores(Nesting):
         baseline: Baseline | None,
         metrics: Sequence[str] | None,
         level: float,
+        shift: Shift,
         without: Collection[str],
     ) -> None:
         """`without` names the results that the model gives already."""
         super().__init__(source, span, end)
         self.baseline, self._labelled, self._metrics = baseline, labelled, metrics
         self._level, self._summary = level, _COUNTS | {k: k for k in _SUMMARY if k not in without}
-        self._is_live = span == "current"
+        self._shift, self._is_live = shift, span == "current"
         self.covers = "all predictions"
         if self.is_current and (window := window_of(source)):
             self.covers = f"the predictions of the last {window.options.size}"
@@ -86,7 +88,7 @@ class Scores(Nesting):
         rows = history if starts else self._labelled.total
         if not (self.baseline and rows and rows.count):
             return None
-        columns = _columns(self.baseline.check(rows, metric, self._level))
+        columns = _columns(self.baseline.check(rows, metric, self._level, self._shift))
         scope: Scope = "period" if starts else "overall"
         return Section(scope, starts or [None], columns) if columns else None
 
@@ -118,7 +120,7 @@ class Scores(Nesting):
         found = {name: known[source] for name, source in self._summary.items()}
         if baseline := self.baseline:
             own = baseline.of_group(key, self.key_names) if is_group else None
-            found |= (own or baseline).results(scores, self._metrics, self._level)
+            found |= (own or baseline).results(scores, self._metrics, self._level, self._shift)
             found |= {"has_own_baseline": own is not None} if is_group else {}
         return found
 

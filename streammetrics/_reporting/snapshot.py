@@ -9,10 +9,12 @@ import numpy as np
 
 from .._analysis.baseline import Baseline
 from .._analysis.comparison import Comparison, compare
-from .._analysis.verdict import Criteria
+from .._analysis.criteria import Criteria
+from .._analysis.reading import Reading
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import Array, brief
+from .._inputs.keys import Key
 from .._measures.bounds import Bounds
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.paired_test import PairedTest
@@ -37,6 +39,8 @@ def snapshot(
     metrics: Metrics = "all",
     span: Span = "all",
     now: Moment | None = None,
+    where: Mapping[str, Key] | None = None,
+    since: Moment | None = None,
     level: float = 0.95,
     bootstrap: bool = False,
     pair_names: Sequence[str] | None = None,
@@ -54,9 +58,11 @@ def snapshot(
             names. Counts of rows always come with them.
         span: "all" covers every row, however old, and "current" the current window.
         now: When a current window by time ends; by default with its newest row.
-        level: The level of the confidence intervals, which overall results and periods have.
+        where: Key values, such as `{"country": "DE"}`, to cover only the groups that have them.
+        since: A time, to cover only the panes from then on.
+        level: The level of the confidence intervals.
         bootstrap: Whether to add the intervals that are slow to resample: those of a binary
-            model's curve metrics other than ROC AUC, and for periods also F1 and the like.
+            model's KS, calibration error and break-even point, for up to 1,000 rows of a section.
         pair_names: What to call the two models of a `PairedMetrics`; by default "a" and "b".
         **criteria: The arguments of `verdict`, with `watch` for its `metrics`.
 
@@ -84,8 +90,10 @@ def snapshot(
         metrics = [metrics]
     sides = dict(zip("ab", pair_names or "ab", strict=True))
     request = Request(metrics, span, now, sides, Baseline.of(baseline), level, criteria)
-    found = tuple(Breakdown(str(name), model, request) for name, model in named.items())
-    return Snapshot(found, level, bootstrap)
+    found = [Breakdown(str(name), Reading.of(m, now), request) for name, m in named.items()]
+    if where or since is not None:
+        found = [model.narrowed(where or {}, since) for model in found]
+    return Snapshot(tuple(found), level, bootstrap)
 
 
 class Contest(NamedTuple):

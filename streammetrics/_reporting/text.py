@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._analysis.wording import key_text
 from .._inputs.arrays import Array
 from .._measures.catalog import title
-from .breakdown import Breakdown, joined, key_text
+from .breakdown import Breakdown, joined
 from .records import Column, Section
 from .scores import Scores
 from .snapshot import Contest

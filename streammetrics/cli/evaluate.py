@@ -10,7 +10,7 @@ from .options import AsJson, BaselineFile, Report, counting_command
 from .saved import baseline_note, check_outputs, load_baseline
 
 if TYPE_CHECKING:
-    from .._analysis.verdict import Criteria
+    from .._analysis.criteria import Criteria
     from .settings import Settings
 
 

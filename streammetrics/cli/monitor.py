@@ -16,7 +16,7 @@ from .options import BaselineFile, counting_command
 from .saved import check_outputs, load_baseline
 
 if TYPE_CHECKING:
-    from .._analysis.verdict import Criteria
+    from .._analysis.criteria import Criteria
     from .settings import Settings
 
 
@@ -76,7 +76,7 @@ def monitor(
     """Count a stream of JSON Lines, and serve a live page and Prometheus metrics."""
     from prometheus_client import CollectorRegistry
 
-    from .._analysis.verdict import judgeable
+    from .._analysis.criteria import judgeable
     from .._service.access import Access
     from .._service.log import harmless_stderr
     from .._service.monitor import Monitor

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from .._analysis.baseline import Baseline
-from .._analysis.verdict import Criteria
+from .._analysis.criteria import Criteria
 from .._files.terminal import for_terminal
 from .._measures.catalog import title
 from .._reporting import text

@@ -11,7 +11,7 @@ from .flags import reason
 
 if TYPE_CHECKING:
     from .._analysis.baseline import Baseline
-    from .._analysis.verdict import Criteria
+    from .._analysis.criteria import Criteria
 
 
 def load_state(path: Path) -> Any:
@@ -46,9 +46,7 @@ def load_baseline(path: Path | None, model: Any, criteria: "Criteria") -> "Basel
 
 
 def baseline_note(path: Path | None, baseline: "Baseline | None") -> dict[str, str]:
-    return (
-        {"Baseline": f"{path.name} ({baseline.scores.count:,} rows)"} if path and baseline else {}
-    )
+    return {"Baseline": f"{path.name} ({baseline.count:,} rows)"} if path and baseline else {}
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path | None]) -> None:

@@ -10,7 +10,7 @@ from .options import AsJson, BaselineFile, Report
 from .saved import baseline_note, check_outputs, load_baseline, load_state
 
 if TYPE_CHECKING:
-    from .._analysis.verdict import Criteria
+    from .._analysis.criteria import Criteria
 
 
 @judging_command

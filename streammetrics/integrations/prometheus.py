@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector as BaseCollector
 
 from .._analysis.baseline import Baseline
-from .._analysis.verdict import Criteria
+from .._analysis.criteria import Criteria
 from .._core.accumulator import Metrics
 from .._core.stateful import Stateful
 from .._inputs import options

@@ -1,0 +1,64 @@
+"""An accumulator or a join, read at one moment, so that later updates change nothing."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from .._compose.label_join import LabelJoin
+from .._compose.narrowing import narrowed
+from .._compose.unlabelled import has_scores
+from .._compose.window import Moment
+from .._core.accumulator import Accumulator, Results
+from .._inputs.keys import Key
+from ..exceptions import InputError
+
+Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]
+
+
+class Reading(NamedTuple):
+    """What a model holds.
+
+    Attributes:
+        rows: A copy of the accumulator, or a join's labelled rows.
+        predictions: Every prediction of a join, in the same nesting, if each has one score.
+        end: Where the current window of `rows` ends. None leaves that to the window.
+        counters: A join's counters, with `labelled_share` unless it has a default label.
+    """
+
+    rows: Accumulator[Any]
+    predictions: Accumulator[Any] | None
+    end: Moment | None
+    counters: Results
+
+    @classmethod
+    def of(cls, source: Source, now: Moment | None = None) -> Self:
+        match source:
+            case Accumulator():
+                return cls(source.copy(), None, now, {})
+            case LabelJoin():
+                rows, end, counters, share = source.view(now)
+                predictions = source.predictions() if has_scores(rows) else None
+                shares = {} if share is None else {"labelled_share": share}
+                return cls(rows, predictions, end, {**counters, **shares})
+        kind = type(source).__name__
+        raise InputError(f"expected an accumulator, a LabelJoin or a dict of them, not {kind}")
+
+    @property
+    def leaf(self) -> Any:
+        """The innermost accumulator: the empty template of a nesting, or else the rows."""
+        return self.rows.layers()[-1]
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.leaf.kind != "score_distribution")
+
+    @property
+    def scored(self) -> Accumulator[Any] | None:
+        """Every row with its score, or None for a kind that has no one score for each row."""
+        if self.predictions is not None:
+            return self.predictions
+        return self.rows if has_scores(self.rows) or not self.has_labels else None
+
+    def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> Self:
+        """Only the groups that match, and the panes from `since` on."""
+        predictions = self.predictions and narrowed(self.predictions, where, since)
+        return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
