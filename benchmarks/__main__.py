@@ -35,10 +35,19 @@ def require_avx2():
         sys.exit("Numba is not held to AVX2")
 
 
+def write_section(section):
+    """Replace the section of the figures page that has this heading, or add it at the end."""
+    page = Path(__file__).parent.parent / "docs" / "figures.md"
+    parts = [*page.read_text(encoding="utf-8").split("\n## "), section.removeprefix("\n## ") + "\n"]
+    by_heading = {part.partition("\n")[0]: part for part in parts}
+    page.write_text("\n## ".join(by_heading.values()), encoding="utf-8")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=", ".join(all_suites()))
     parser.add_argument("--avx2", action="store_true", help="hold Numba, but no peer, to AVX2")
+    parser.add_argument("--write", action="store_true", help="put the results on the figures page")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(all_suites()):
         parser.error(f"there is no suite {min(unknown)}")
@@ -48,10 +57,13 @@ def main():
         require_avx2()
     for suite in arguments.suites or all_suites():
         title, switch = (", held to AVX2", "--avx2 ") if arguments.avx2 else ("", "")
-        print(f'\n## {suite.capitalize()}{title}\n\n`make bench SUITES="{switch}{suite}"`')
+        harness.printed.clear()
+        harness.say(f'\n## {suite.capitalize()}{title}\n\n`make bench SUITES="{switch}{suite}"`')
         module = importlib.import_module(f"benchmarks.{suite}")
-        print(f"\n{' '.join(module.__doc__.split())}", flush=True)
+        harness.paragraph(module.__doc__)
         module.main()
+        if arguments.write:
+            write_section("\n".join(harness.printed))
     if harness.missed:
         sys.exit(f"\nMissed: {'; '.join(harness.missed)}")
 

@@ -7,11 +7,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 import tracemalloc
 from typing import NamedTuple
 
-missed = []
+missed, printed = [], []
 
 
 def _compilations():
@@ -96,10 +97,20 @@ def verdict(case, is_met):
     return "met" if is_met else "**missed**"
 
 
+def say(text):
+    """Print a part of the figures page."""
+    print(text, flush=True)
+    printed.append(text)
+
+
+def paragraph(text):
+    say("\n" + textwrap.fill(" ".join(text.split()), 100, break_on_hyphens=False))
+
+
 def table(title, header, rows):
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    say(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        say(f"| {' | '.join(map(str, row))} |")
 
 
 def races(title, rows):
