@@ -6,6 +6,8 @@ from ._analysis.estimates import Estimate as Estimate
 from ._analysis.estimates import EstimateCheck as EstimateCheck
 from ._analysis.estimates import check_estimate as check_estimate
 from ._analysis.estimates import estimate as estimate
+from ._analysis.fairness import fairness as fairness
+from ._analysis.slices import weak_slices as weak_slices
 from ._client import Client as Client
 from ._compose.grouped import Grouped as Grouped
 from ._compose.label_join import LabelJoin as LabelJoin

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, Self, cast
 
 import numpy as np
 
-from .._core.accumulator import Columns, Metrics, Results
+from .._core.accumulator import Metrics, Results
 from .._core.state import Options, Stack, State
 from .._inputs import options
 from .._inputs.arrays import ArrayLike, brief
@@ -17,6 +17,7 @@ from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
 from .pane_state import GroupsOfPanes, Panes
+from .results import require_suited, results
 from .wrapper import Part, Wrapper
 
 DEFAULT_MAX_GROUPS = 10_000_000
@@ -146,6 +147,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         self,
         metrics: Metrics = None,
         *,
+        level: float | None = None,
+        frequency_weights: bool = False,
         by_period: bool = False,
         as_arrays: bool = False,
         **arguments: Any,
@@ -154,6 +157,9 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
 
         Args:
             metrics: Names of results; by default those of `compute`, or "all" for `compute_all`.
+            level: Adds confidence intervals at this level, such as 0.95, as `<metric>_lower` and
+                `<metric>_upper`. A metric that needs a bootstrap has them only if it is named.
+            frequency_weights: Whether a weight of 3 stands for three rows in those intervals.
             by_period: For groups of windows, whether each kept pane has a row. Otherwise a group's
                 row covers its current window.
             as_arrays: Whether results come as NumPy arrays, which are smaller than lists.
@@ -169,13 +175,15 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             {'group': ['DE', 'FR'], 'count': [2, 1], 'recall': [0.5, 1.0]}
         """
         if by_period:
-            return self._cell_table(metrics, as_arrays, arguments)
-        state = self.state
-        keys = self._key_columns(selected(state.keys, order := sorted_places(state.keys)))
-        results = self._template.tabulate(state.slots, metrics, **arguments)
-        for name, c in results.items():
-            results[name] = c[order] if isinstance(c, np.ndarray) else [c[slot] for slot in order]
-        return self._table(keys, results, as_arrays)
+            keys, stack = self._cells()
+            order = np.arange(len(stack))
+        else:
+            stack, order = self._plain((state := self.state).slots), sorted_places(state.keys)
+            keys = self._key_columns(selected(state.keys, order))
+        found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
+        for name, c in found.items():
+            found[name] = c[order] if isinstance(c, np.ndarray) else [c[slot] for slot in order]
+        return self._table(keys, found, as_arrays)
 
     def mean(
         self, metric: str, weights: Literal["rows", "positives"] | None = None, **arguments: Any
@@ -188,7 +196,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             **arguments: The metric's arguments, such as `threshold`.
 
         Returns:
-            The mean, or NaN if no group has a value.
+            The mean, or NaN if no group has a value. A metric that does not suit the scores is
+            refused, as it is by `total()`.
 
         Examples:
             >>> m = sm.Grouped(sm.BinaryMetrics())
@@ -198,12 +207,13 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         """
         if weights not in (None, "rows", "positives"):
             raise ValueError(f'weights must be "rows", "positives" or None, not {brief(weights)}')
-        slots = self.state.slots
-        values = np.asarray(self._template.tabulate(slots, [metric], **arguments)[metric], float)
+        slots = self._plain(self.state.slots)
+        values = np.asarray(self._leaf.tabulate(slots, [metric], **arguments)[metric], float)
+        require_suited(self._leaf, slots, values, metric, **arguments)
         shares = np.isfinite(values) | np.isinf(values)
         if weights:
             name = "count" if weights == "rows" else weights
-            shares = shares * np.asarray(self._template.tabulate(slots, [name])[name])
+            shares = shares * np.asarray(self._leaf.tabulate(slots, [name])[name])
         used = np.flatnonzero(shares)
         return float(np.average(values[used], weights=shares[used])) if len(used) else np.nan
 
@@ -257,9 +267,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         flat = Grouped(leaf, max_groups=chosen.max_groups, key_name=chosen.key_name)
         return flat.with_state(replace(groups, forgotten=merged(state.forgotten)), self.learned)
 
-    def tabulate(self, stack: Stack[Groups], metrics: Metrics = None, **arguments: Any) -> Columns:
-        totals = self._template.state.stack([groups.total() for groups in stack])
-        return self._template.tabulate(totals, metrics, **arguments)
+    def _headlines(self, stack: Stack[Groups]) -> Stack[Any]:
+        return self._template.state.stack([groups.total() for groups in stack])
 
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned.inner)

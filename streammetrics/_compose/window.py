@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias
 
 import numpy as np
 
-from .._core.accumulator import Columns, Metrics, Results
+from .._core.accumulator import Metrics, Results
 from .._core.state import Options, Stack, State
 from .._inputs import options, periods, times
 from .._inputs.arrays import ArrayLike
@@ -17,6 +17,7 @@ from ..exceptions import InputError, Option
 from .clock import PaneLayout
 from .grouped import Grouped
 from .pane_state import Panes, PanesOfGroups
+from .results import results
 from .wrapper import Part, Wrapper
 
 Length = str | dt.timedelta | int
@@ -285,6 +286,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
         self,
         metrics: Metrics = None,
         *,
+        level: float | None = None,
+        frequency_weights: bool = False,
         by_group: bool = False,
         as_arrays: bool = False,
         **arguments: Any,
@@ -293,6 +296,9 @@ class Window(Wrapper[Part, Panes], kind="window"):
 
         Args:
             metrics: Names of results; by default those of `compute`, or "all" for `compute_all`.
+            level: Adds confidence intervals at this level, such as 0.95, as `<metric>_lower` and
+                `<metric>_upper`. A metric that needs a bootstrap has them only if it is named.
+            frequency_weights: Whether a weight of 3 stands for three rows in those intervals.
             by_group: For a window of groups, whether each group has its own rows.
             as_arrays: Whether results come as NumPy arrays, which are smaller than lists.
             **arguments: The arguments of the named metrics, such as `threshold`.
@@ -307,15 +313,12 @@ class Window(Wrapper[Part, Panes], kind="window"):
             {'start': [0, 2], 'end': [2, 4], 'recall': [0.5, 1.0]}
         """
         if by_group:
-            return self._cell_table(metrics, as_arrays, arguments)
-        state = self.state
-        spans = self._period_columns(list(state.panes))
-        stack = state.blank.stack([pane.state for pane in state.panes.values()])
-        return self._table(spans, self._template.tabulate(stack, metrics, **arguments), as_arrays)
-
-    def tabulate(self, stack: Stack[Panes], metrics: Metrics = None, **arguments: Any) -> Columns:
-        current = self._template.state.stack([window.current() for window in stack])
-        return self._template.tabulate(current, metrics, **arguments)
+            keys, stack = self._cells()
+        else:
+            keys = self._period_columns(list((state := self.state).panes))
+            stack = self._plain(state.blank.stack([pane.state for pane in state.panes.values()]))
+        found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
+        return self._table(keys, found, as_arrays)
 
     def require_mergeable(self) -> None:
         if self.by_rows:
@@ -324,6 +327,9 @@ class Window(Wrapper[Part, Panes], kind="window"):
                 "use a duration as size, or merge their total()s"
             )
         super().require_mergeable()
+
+    def _headlines(self, stack: Stack[Panes]) -> Stack[Any]:
+        return self._template.state.stack([window.current() for window in stack])
 
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.buffer import Buffer, Contents
-from .._core.state import AnyState, Learned, Options
+from .._core.state import AnyState, Learned, Options, Stack
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
@@ -46,13 +46,13 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         steps: Steps | None = None,
         max_groups: int | None = None,
     ) -> None:
-        self._template = template
+        self._template, self._leaf = template, cast(Accumulator[Any], template.layers()[-1])
         if isinstance(template, Wrapper):  # each of the two has one of these
             steps, max_groups = steps or template._steps, max_groups or template._max_groups
         self._steps, self._max_groups = steps, max_groups
         limit = partial(_group_limit, max_groups) if max_groups else None
         nested = partial(shortcuts.NestedBuffer, steps=steps, group_limit=limit)
-        is_quick = has_shortcuts(template.layers()[-1])
+        is_quick = has_shortcuts(self._leaf)
         super().__init__(options, state, learned, nested if is_quick else Buffer)
 
     def update(
@@ -135,7 +135,9 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         for name in key_names if learned.is_known else ():
             if name not in columns or key_names.count(name) > 1:
                 raise InputError(f"by() takes each of {list(columns)} once at most, not {name!r}")
-        if learned.is_known and learned.names is None:
+        if learned.is_known and (
+            learned.names is None or (learned.names == key_names and len(columns) > 1)
+        ):
             return source
         if self.kind == "grouped":
             self.require_mergeable()
@@ -145,6 +147,11 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             return empty
         state = cast(Any, state).rolled_up(itemgetter(*map(columns.index, key_names)))
         return empty.with_state(state, replace(learned, names=None if is_plain else key_names))
+
+    def tabulate(
+        self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: Any
+    ) -> Columns:
+        return self._leaf.tabulate(self._plain(self._headlines(stack)), metrics, **arguments)
 
     def require_mergeable(self) -> None:
         self._template.require_mergeable()
@@ -165,6 +172,14 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             )
         return template.empty()
 
+    @abstractmethod
+    def _headlines(self, stack: Stack[AnyState]) -> Stack[Any]:
+        """For each state of this kind, the state of the template that `compute` covers."""
+
+    def _plain(self, parts: Stack[Any]) -> Stack[Any]:
+        """The same for states of the template, unless they are plain already."""
+        return self._template._headlines(parts) if isinstance(self._template, Wrapper) else parts
+
     def _layer(self, kind: str) -> Any:
         return next((layer for layer in self.layers() if layer.kind == kind), None)
 
@@ -184,21 +199,18 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         start = cache(self._layer("window").pane_start)
         return {"start": [*map(start, panes)], "end": [start(pane + 1) for pane in panes]}
 
-    def _cell_table(self, metrics: Metrics, as_arrays: bool, arguments: dict[str, Any]) -> Table:
-        """A row for each group in each pane."""
-        if not isinstance(inner := self._template, Wrapper):
+    def _cells(self) -> tuple[Columns, Stack[Any]]:
+        """The key, the period and the state of each group in each pane."""
+        if not isinstance(self._template, Wrapper):
             raise InputError("a table by group and period needs both a Grouped and a Window")
         keys, panes, stack = cells(cast(Any, self.state))
-        results = self._period_columns(panes.tolist())
-        results |= inner._template.tabulate(stack, metrics, **arguments)
-        return self._table(self._key_columns(keys), results, as_arrays)
+        return _beside(self._key_columns(keys), self._period_columns(panes.tolist())), stack
 
     def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> Table:
-        keys = {f"{name}_key" if name in results else name: c for name, c in keys.items()}
         if as_arrays:
-            return Table(keys | {name: np.asarray(column) for name, column in results.items()})
+            return Table(_beside(keys, {name: np.asarray(c) for name, c in results.items()}))
         lists = {n: c.tolist() if isinstance(c, np.ndarray) else c for n, c in results.items()}
-        return Table(keys | lists)
+        return Table(_beside(keys, lists))
 
     def _added(self, contents: Contents, batch: Batch) -> Contents:
         if self._max_groups and batch.grouping:
@@ -225,6 +237,10 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
                     "; raise it, or use coarser keys",
                 )
         return after
+
+
+def _beside(keys: Columns, others: Columns) -> Columns:
+    return {f"{name}_key" if name in others else name: c for name, c in keys.items()} | others
 
 
 def _group_limit(max_groups: int, contents: Contents) -> shortcuts.GroupLimit:

@@ -1,0 +1,58 @@
+"""The groups of any nesting, and their roll-ups to fewer key columns, as stacks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compose.group_state import Groups
+from .._compose.grouped import Grouped
+from .._compose.window import Window
+from .._inputs.arrays import Array, brief
+from .._inputs.categories import factorize
+from .._inputs.distinct import united
+from .._inputs.keys import Key
+from ..exceptions import InputError
+
+
+def plain_groups(model: Any, name: str) -> Grouped[Any]:
+    """All the rows of a model with groups, without its join or window. A pair is its first."""
+    if getattr(model, "kind", None) == "label_join":
+        model = model.current()
+    if isinstance(model, Window):
+        model = model.total()
+    if not isinstance(model, Grouped):
+        raise InputError(
+            f"{name} must have groups, but is {brief(model)}; count the rows in a Grouped"
+        )
+    has_window = isinstance(model.options.template, Window)
+    grouped: Grouped[Any] = model.without_window() if has_window else model.copy()
+    if (leaf := grouped.options.template).kind == "paired":
+        state, first = grouped.state, Grouped(leaf.a, key_name=grouped.options.key_name)
+        groups = Groups.of(leaf.a.state, state.keys, [pair.a for pair in state.slots])
+        return first.with_state(groups, grouped.learned)
+    return grouped
+
+
+class RollUp(NamedTuple):
+    """The slices that some key columns make."""
+
+    columns: tuple[int, ...]
+    slice_of: Array  # each group's
+    firsts: Array  # a group of each slice
+
+
+def roll_ups(keys: Sequence[Key], width: int, depth: int) -> Iterator[RollUp]:
+    """By each set of up to `depth` columns, fewest first, and last by all of them."""
+    places = range(width if width > 1 else 0)
+    codes = [united([[*map(itemgetter(place), keys)]])[1][0] for place in places]
+    for count in range(1, min(depth + 1, width)):
+        for columns in combinations(places, count):
+            slice_of = np.zeros(len(keys), np.int32)
+            for place in columns:
+                slice_of, firsts = factorize(slice_of * np.int64(len(keys)) + codes[place])
+            yield RollUp(columns, slice_of, firsts)
+    every = np.arange(len(keys), dtype=np.int32)
+    yield RollUp(tuple(range(width)), every, every)

@@ -1,0 +1,68 @@
+"""The results of a stack of plain states: with intervals, and with the reason for a gap."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .._core.accumulator import Accumulator, Columns, Metrics
+from .._core.state import Stack
+from .._inputs.arrays import Array
+from .._measures.catalog import METRICS
+from .._metrics.uncertainty import is_quick, uncertainty
+from ..exceptions import InputError, Option
+
+
+def results(
+    leaf: Accumulator[Any],
+    stack: Stack[Any],
+    metrics: Metrics,
+    level: float | None,
+    frequency_weights: bool,
+    arguments: Mapping[str, Any],
+) -> Columns:
+    """`leaf.tabulate`, and at a level the two ends of each metric's interval after it."""
+    found = leaf.tabulate(stack, metrics, **arguments)
+    if level is None:
+        return found
+    table: Columns = {}
+    for name, column in found.items():
+        table[name], metric = column, _without_side(leaf, name)
+        # A bootstrap for each state is too slow to run unasked.
+        if metric in METRICS and (is_quick(metric) or metrics not in (None, "all")):
+            own = {k: v for k, v in arguments.items() if k in METRICS[metric].arguments}
+            given = own if leaf.kind in ("binary", "paired") else arguments
+            ends = uncertainty(
+                leaf, stack, name, level, frequency_weights=frequency_weights, **given
+            )
+            table[f"{name}_lower"], table[f"{name}_upper"] = ends.lower, ends.upper
+    if len(table) == len(found):
+        raise InputError("none of these results has an interval; leave out ", Option("level"))
+    return table
+
+
+def _without_side(leaf: Accumulator[Any], name: str) -> str:
+    """The metric in a result's name, which for a pair starts with one of its models."""
+    return name[2:] if leaf.kind == "paired" and name[:2] in ("a_", "b_") else name
+
+
+def require_suited(
+    leaf: Accumulator[Any], stack: Stack[Any], values: Array, name: str, **arguments: Any
+) -> None:
+    """Refuse a metric that all these rows together would refuse, such as F1 of unscaled scores.
+
+    A table has NaN for that, just as for a state with too few rows.
+    """
+
+    def ask(state: Any) -> None:
+        part, metric = leaf.with_state(state), _without_side(leaf, name)
+        model = part if metric == name else getattr(part, name[0])
+        if callable(method := getattr(model, metric, None)):
+            method(**arguments)
+
+    if not (gaps := np.isnan(values)).any():
+        return
+    with suppress(InputError):  # One state is asked first, which spares most calls the merge.
+        return ask(stack[int((stack.row_counts()[0] * gaps).argmax())])
+    ask(leaf.state.stack().merge([(stack, np.zeros(len(stack), np.int32))], 1)[0])
