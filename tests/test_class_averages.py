@@ -192,7 +192,8 @@ def test_as_many_thresholds_as_labels_need_a_word_on_their_meaning():
 def test_a_state_from_before_that_refusal_keeps_its_meaning():
     old = sm.load(FIXTURES / "multilabel_thresholds.state")
     m = sm.MultilabelMetrics(2, threshold=0.2, thresholds=[0.8])
-    assert old == filled(m, [[1, 0], [1, 1]], [[0.3, 0.1], [0.9, 0.5]])
+    m.update([[1, 0], [1, 1]], [[0.3, 0.1], [0.9, 0.5]])
+    assert (old.options, old.compute_all()) == (m.options, close(m.compute_all()))
     assert old.recall() == 1
 
 
@@ -321,14 +322,13 @@ def test_weights_count_as_rows_only_if_the_user_says_so(options):
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        (lambda m: m.f1("samples"), "average must be"),
+        (lambda m: m.f1("mean"), "average must be"),
         (lambda m: m.bounds("auc"), "no metric 'auc'"),
         (lambda m: m.f1(threshold=0.3), "highest score"),
         (lambda m: m.accuracy(threshold=0.3), "highest score"),
         (lambda m: m.bounds("fbeta"), "beta="),
         (lambda m: m.bounds("top_k_accuracy"), "k="),
         (lambda m: m.top_k_accuracy(2), r"top_k=\[2\]"),
-        (lambda m: m.calibration_error(), 'average="macro"'),
     ],
 )
 def test_a_question_without_an_answer_names_the_way_out(ask, message):

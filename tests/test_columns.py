@@ -170,8 +170,9 @@ def test_the_types_of_names_match_the_catalog():
 
 def test_the_type_of_averages_has_those_that_are_taken():
     m = sm.evaluate([0, 0, 0, 1, 2], y_score=np.eye(3)[[0, 0, 1, 1, 0]], classes=3)
-    found = {average: m.precision(average) for average in get_args(catalog.Average)}
-    assert found == close({"macro": 7 / 18, "micro": 3 / 5, "weighted": 1 / 2})
+    tags = sm.evaluate(np.eye(3)[[0, 0, 0, 1, 2]], np.eye(3)[[0, 0, 1, 1, 0]], labels=3)
+    found = {average: tags.precision(average) for average in get_args(sm.Average)}
+    assert found == close({"macro": 7 / 18, "micro": 3 / 5, "weighted": 1 / 2, "samples": 3 / 5})
     with pytest.raises(ValueError, match="average"):
         m.precision("samples")
 

@@ -14,7 +14,7 @@ from .confusion import Counts, ratio
 from .metric import Arguments, CountMetric
 
 # scikit-learn averages these with an undefined term as 0. All others skip such a class.
-_ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "dice", "fbeta", "iou")
+ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "dice", "fbeta", "iou")
 _COUNT_MARGIN, _MEAN_MARGIN = 1e-9, 1e-13  # These exceed the relative error of rounding.
 
 
@@ -66,7 +66,7 @@ class CountAverage(NamedTuple):
         weights = self._weights(counts.likeliest)  # No threshold changes the support.
         # If a class has a value without its rows in doubt, it has one wherever they fall.
         is_sure = ~np.isnan(self._metric(_certain(counts)))
-        if self.name in _ZERO_IF_UNDEFINED:
+        if self.name in ZERO_IF_UNDEFINED:
             ends = np.nan_to_num(lower) * is_sure, np.nan_to_num(upper)
             return self._with_margin(*(mean_of_defined(end, weights) for end in ends))
         # A class that may be skipped can pull the mean no further than its own value.
@@ -86,7 +86,7 @@ class CountAverage(NamedTuple):
 
     def _terms(self, counts: Counts) -> Array:
         values = self._metric(counts)
-        return np.nan_to_num(values) if self.name in _ZERO_IF_UNDEFINED else values
+        return np.nan_to_num(values) if self.name in ZERO_IF_UNDEFINED else values
 
     def _weights(self, counts: Counts) -> Array:
         return self.included * (counts.tp + counts.fn if self.average == "weighted" else 1.0)

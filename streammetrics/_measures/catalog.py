@@ -18,7 +18,7 @@ ScoreMetricName = Literal[
     "normalized_entropy", "brier_score", "calibration_error", "calibration_ratio",
 ]  # fmt: skip
 MetricName = Literal[CountMetricName, ScoreMetricName]
-Average = Literal["macro", "micro", "weighted"]
+Average = Literal["macro", "micro", "weighted", "samples"]
 
 
 class CountArguments(TypedDict, total=False):
@@ -148,6 +148,7 @@ MAX_ERROR = "_max_error"  # a result's key ends so if it says how far off a metr
 
 _OTHER_TITLES = {
     "count": "Rows",
+    "roc_auc_ovo": "ROC AUC, one against one",
     "mean": "Mean score",
     "p05": "5th percentile",
     "median": "Median score",

@@ -39,6 +39,11 @@ def noise_in_matrix(
 ) -> Noise:
     """For one class a row, from the confusion matrix's occupied cells and their rows' weight."""
     shifts = shifts_in_matrix(statistic, counts, truth, predicted, step := float(units.min()))
+    return noise_in_cells(shifts, weights, units, step)
+
+
+def noise_in_cells(shifts: Array, weights: Array, units: Array, step: float) -> Noise:
+    """From how a statistic changes if each cell loses the weight `step`. A row is in one cell."""
     rows, sizes = weights[:, np.newaxis] / step, units[:, np.newaxis] / step
     return _noise(shifts[:, np.newaxis], rows, sizes)
 

@@ -118,16 +118,16 @@ def _summed_distances(weights: KappaWeights, places: Array, counts: Array) -> Ar
 
 
 def weighted_kappa(
-    truth: Array, predicted: Array, counts: Array, weights: KappaWeights
+    truth: Array, predicted: Array, counts: Array, weights: KappaWeights, step: float = 1
 ) -> tuple[float, Array]:
-    """Cohen's kappa of some cells between ordered classes, and with one row fewer in each cell."""
+    """Cohen's kappa of some cells between ordered classes, and with `step` less in each cell."""
     if weights not in (None, "linear", "quadratic"):
         raise ValueError(f'weights must be "linear", "quadratic" or None, not {weights!r}')
     if not len(counts):
         return math.nan, counts
     places, inverse = np.unique([truth, predicted], return_inverse=True)
     rows, columns = inverse.reshape(2, -1)
-    shares, one = counts / counts.sum(), 1 / counts.sum()  # Products of counts overflow.
+    shares, one = counts / counts.sum(), step / counts.sum()  # Products of counts overflow.
     true_shares, predicted_shares = (np.bincount(at, shares, len(places)) for at in (rows, columns))
     from_truth = _summed_distances(weights, places, predicted_shares)
     from_prediction = _summed_distances(weights, places, true_shares)

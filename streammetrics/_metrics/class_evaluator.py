@@ -90,18 +90,21 @@ class ClassEvaluator(ABC):
     def _noise(self, statistic: Statistic, counts: Counts) -> Noise: ...
 
     @abstractmethod
-    def _overall(self, name: str, given: Given) -> tuple[float, Bounds]: ...
+    def _overall(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
+        """A metric that is no average over the classes, and its bounds."""
 
     @abstractmethod
-    def _overall_interval(self, name: str, given: Given, level: float, seed: int) -> Interval: ...
+    def _overall_interval(
+        self, name: str, average: Averaging, given: Given, level: float, seed: int
+    ) -> Interval: ...
 
     @abstractmethod
     def _overall_results(self, everything: bool) -> Results:
         """The row counts and the overall metrics."""
 
     def value(self, name: str, average: Averaging | None, given: Given) -> float | Array:
-        if self._is_overall(name, average):
-            return self._overall(name, given)[0]
+        if self._is_overall(name, average, given := _changed(given)):
+            return self._overall(name, average or "auto", given)[0]
         if average is None:
             return self._each([name], given)[name].value[self.shown]
         if _is_count(name):
@@ -111,8 +114,8 @@ class ClassEvaluator(ABC):
         return averages.mean_of_defined(values, self._weights(name, average))
 
     def bounds(self, name: str, average: Averaging | None, given: Given) -> Bounds | list[Bounds]:
-        if self._is_overall(name, average):
-            return self._overall(name, given)[1]
+        if self._is_overall(name, average, given := _changed(given)):
+            return self._overall(name, average or "auto", given)[1]
         if average is None:
             _, lower, upper = self._each([name], given)[name]
             return list(map(Bounds, lower[self.shown].tolist(), upper[self.shown].tolist()))
@@ -122,8 +125,8 @@ class ClassEvaluator(ABC):
         self, name: str, average: Averaging | None, given: Given, level: float, seed: int
     ) -> Interval | list[Interval]:
         intervals.normal_quantile(level)  # This refuses a bad level whatever the state.
-        if self._is_overall(name, average):
-            return self._overall_interval(name, given, level, seed)
+        if self._is_overall(name, average, given := _changed(given)):
+            return self._overall_interval(name, average or "auto", given, level, seed)
         if average is None:
             each = self._each_interval(name, given, level, seed)[1]
             return [Interval(*ends) for ends in each[self.shown].tolist()]
@@ -160,17 +163,25 @@ class ClassEvaluator(ABC):
                 table[name + MAX_ERROR] = max_error(value, (lower, upper))
         return {key: column[self.shown] for key, column in table.items()}
 
-    def _is_overall(self, name: str, average: Averaging | None) -> bool:
+    def _is_overall(self, name: str, average: Averaging | None, given: Given) -> bool:
         if average not in (*get_args(Averaging), None):
             raise ValueError(
-                f'average must be "auto", "macro", "micro", "weighted" or None, not {average!r}'
+                'average must be "auto", "macro", "micro", "weighted", "samples" or None, '
+                f"not {average!r}"
             )
         if name not in (*self.OVERALL, *METRICS):
             known = ", ".join(dict.fromkeys([*self.OVERALL, *METRICS]))
             raise ValueError(f"there is no metric {brief(name)}; choose from {known}")
         if name not in METRICS and average is None:
             raise ValueError(f"{name} has no value for each class; leave average out")
-        return name in self.OVERALL and (average == "auto" or name not in METRICS)
+        if name == "roc_auc" and "multi_class" in given:
+            if given["multi_class"] != "ovo" or average not in ("auto", "macro", "weighted"):
+                raise ValueError(
+                    'multi_class must be "ovr", or "ovo" with a macro or weighted average'
+                )
+            return True
+        is_default = name in self.OVERALL and (average == "auto" or name not in METRICS)
+        return is_default or average == "samples"
 
     def _offered(self, names: Iterable[str]) -> list[str]:
         """Those of the metrics that can be had without arguments."""
@@ -202,7 +213,7 @@ class ClassEvaluator(ABC):
     def _count_average(
         self, name: str, average: Averaging, given: Given
     ) -> tuple[CountAverage, CountLimits]:
-        arguments = _checked(name, given)
+        arguments = checked(name, given)
         counts = self.counts(arguments.get("threshold"))
         # As in scikit-learn, a class that was asked for counts even if no row has shown it.
         is_present = self._is_present if self.chosen is None else lambda c: c.total > 0
@@ -259,7 +270,7 @@ class ClassEvaluator(ABC):
         self, name: str, given: Given, level: float, seed: int
     ) -> tuple[Array, Array]:
         """Each class's value, and the ends of its interval as a binary accumulator gives them."""
-        values, arguments = self._each([name], given)[name].value, _checked(name, given)
+        values, arguments = self._each([name], given)[name].value, checked(name, given)
         if isinstance(metric := METRICS[name], CountMetric):
             counts = self.counts(arguments.get("threshold")).likeliest
             found = noise.of_counts(metric, counts, arguments, self.row_weights())
@@ -280,7 +291,7 @@ class ClassEvaluator(ABC):
         seed: int,
     ) -> Array:
         kept, metric = None if self.frequency_weights else excess, METRICS[name]
-        found = noise.of_bins(metric, chunks, self.scoring, _checked(name, given), kept, seed)
+        found = noise.of_bins(metric, chunks, self.scoring, checked(name, given), kept, seed)
         return np.column_stack(noise.uncertain(metric, found, level)[2:])
 
     def _excess(self, name: str) -> Array:
@@ -300,9 +311,19 @@ def with_error(name: str, value: float, bounds: Bounds, always: bool = False) ->
     return {name: value}
 
 
+def _changed(given: Given) -> Given:
+    """Without the keywords that only some forms of a metric take, if they have their defaults."""
+    defaults = {"multi_class": "ovr", "weights": None, "threshold": None}
+    return {
+        k: v
+        for k, v in given.items()
+        if not (k in defaults and np.ndim(v) == 0 and v == defaults[k])
+    }
+
+
 def _is_count(name: str) -> bool:
     return isinstance(METRICS[name], CountMetric)
 
 
-def _checked(name: str, given: Given) -> Arguments:
+def checked(name: str, given: Given) -> Arguments:
     return catalog.arguments_by_metric([name], given)[name]

@@ -8,27 +8,36 @@ import numpy as np
 from .._core.accumulator import Results
 from .._inputs.arrays import Array
 from .._kernels.threads import cached
-from .._measures import catalog, class_intervals, classes, intervals, noise
+from .._measures import averages, class_intervals, classes, columns, intervals, noise
 from .._measures.averages import Statistic
-from .._measures.bounds import Bounds
+from .._measures.bounds import Bounds, Estimate
 from .._measures.calibration import log_losses
+from .._measures.catalog import METRICS
 from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
 from .._measures.intervals import Interval
+from .._measures.metric import Arguments
 from .._measures.scoring import Need, Scoring
 from .._sketch.bins import Bins
 from .._sketch.stack import SketchStack
 from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
-from .class_evaluator import ClassEvaluator, Given, with_error
+from .class_evaluator import UNKNOWN, Averaging, ClassEvaluator, Given, checked, with_error
 from .class_states import MulticlassState
 
 
 class MulticlassEvaluator(ClassEvaluator):
     """Counts come from the confusion matrix, in which the prediction is the highest score."""
 
-    OVERALL = (*classes.OVERALL, "log_loss", "top_k_accuracy", "brier_score", "calibration_error")
+    OVERALL = (
+        *classes.OVERALL,
+        "log_loss",
+        "normalized_entropy",
+        "top_k_accuracy",
+        "brier_score",
+        "calibration_error",
+    )
 
     def __init__(self, state: MulticlassState, ignored: int, every_class: bool) -> None:
         self._state, self._cell_weights = state, state.cells.weights
@@ -76,18 +85,22 @@ class MulticlassEvaluator(ClassEvaluator):
         rest = ratio(classes.sum_of_others(own * support), classes.sum_of_others(support))
         return np.array([np.nan_to_num(rest, nan=mean), own])
 
-    def loss_noise(self) -> tuple[float, float]:
-        """The variance of the log loss, and its third cumulant over that."""
-        chunks, total = self.sketches("an interval for log_loss").bins(), self._cell_weights.sum()
-        mean, rows = self._log_loss(), self.row_weights()[1] / total
+    def loss_noise(self, centres: Array | None = None) -> tuple[float, float]:
+        """The variance of the log loss, and its third cumulant over that.
 
-        def moments(bins: Bins) -> Array:  # The positives are the rows of each true class.
-            gaps = log_losses(bins.table.ranges).mean(axis=1) - mean
-            return np.array(
+        With `centres`, it is that of the loss less the centre of each row's class.
+        """
+        chunks, total = self.sketches("an interval for log_loss").bins(), self._cell_weights.sum()
+        rows, start, moments = self.row_weights()[1] / total, 0, []
+        centres = np.full(len(rows), self._log_loss()) if centres is None else centres
+        for bins in chunks:  # The positives are the rows of each true class.
+            sizes = np.diff(bins.offsets)
+            own = centres[start : (start := start + len(sizes))].repeat(sizes)
+            gaps = log_losses(bins.table.ranges).mean(axis=1) - own
+            moments.append(
                 [bins.each(bins.sum(bins.table.weights[:, 1] * gaps**k)) for k in (2, 3)]
             )
-
-        second, third = (np.hstack([*map(moments, chunks)]) / total * [rows, rows**2]).sum(axis=1)
+        second, third = (np.hstack(moments) / total * [rows, rows**2]).sum(axis=1)
         return float(second), abs(float(ratio(third, second))) if second else 0.0
 
     @cached
@@ -103,42 +116,68 @@ class MulticlassEvaluator(ClassEvaluator):
         weights, units = self._cell_weights, self.row_weights()[1, truth]
         return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights, units)
 
-    def _overall(self, name: str, given: Given) -> tuple[float, Bounds]:
-        if self.chosen is not None:
+    def _overall(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
+        if average == "samples":
+            raise ValueError('average="samples" is for several labels a row; here it is accuracy')
+        if name == "roc_auc":
+            _, each, weights = self._pairs(average, given)
+            return averages.mean_estimate(name, each, weights)
+        if name == "kappa" and self._is_special_kappa(given):
+            value = classes.weighted_kappa(*self._kappa_cells()[:3], given.get("weights"))[0]
+        elif self.chosen is not None:
             raise ValueError(f"{name} is of whole rows; for some classes, pass an average too")
-        if name == "calibration_error":
-            raise ValueError(
-                "calibration_error has several definitions for one class a row; "
-                'for the mean of each class against the rest, pass average="macro"'
-            )
-        if name == "top_k_accuracy":
+        elif name == "top_k_accuracy":
             if list(given) != ["k"]:
                 raise ValueError("top_k_accuracy needs the argument k=, and takes no other")
             value = self._top_k_accuracy(given["k"])
-            return value, Bounds(value, value)
-        if "threshold" in catalog.arguments_by_metric([name], given)[name]:
-            self.counts(given["threshold"])
-        if name == "brier_score":
-            mean, ends = self._every_column._averaged(name, "macro", {})
-            return self._brier_scale * mean, Bounds(*(self._brier_scale * end for end in ends))
-        value = self._log_loss() if name == "log_loss" else classes.OVERALL[name](self._counts)
+        elif name == "calibration_error":
+            return self._top_calibration_error(checked(name, given))
+        else:
+            self.counts(checked(name, given).get("threshold"))
+            if name == "brier_score":
+                mean, ends = self._every_column._averaged(name, "macro", {})
+                return self._brier_scale * mean, Bounds(*(self._brier_scale * end for end in ends))
+            value = (
+                classes.OVERALL[name](self._counts) if name in classes.OVERALL else self._log_loss()
+            )
+            if name == "normalized_entropy":
+                value = float(ratio(value, self._surprises()[1]))
         return value, Bounds(value, value)
 
-    def _overall_interval(self, name: str, given: Given, level: float, seed: int) -> Interval:
-        value, counts, units = self._overall(name, given)[0], self._counts, self.row_weights()[1]
-        if not (total := self._cell_weights.sum()):
+    def _overall_interval(
+        self, name: str, average: Averaging, given: Given, level: float, seed: int
+    ) -> Interval:
+        value = self._overall(name, average, given)[0]
+        if math.isnan(value):
             return intervals.UNDEFINED
+        counts, units, total = self._counts, self.row_weights()[1], self._cell_weights.sum()
         if name in ("accuracy", "error_rate", "top_k_accuracy"):
             hits, misses = (count + units / len(units) / 2 for count in (counts.tp, counts.fn))
             trials = total / noise.weight_of_trial(hits, misses, units)
             return Interval(*intervals.wilson(value, trials, level).tolist())
         if name == "brier_score":
-            columns = self._every_column.weighing(self.frequency_weights)
-            ends = columns._averaged_interval(name, "macro", {}, level, seed)
+            every = self._every_column.weighing(self.frequency_weights)
+            ends = every._averaged_interval(name, "macro", {}, level, seed)
             return Interval(*(self._brier_scale * end for end in ends))
-        if name == "log_loss":
-            variance, slope = self.loss_noise()
-            return Interval(*intervals.skewed(value, variance, slope, level).clip(0).tolist())
+        if name in ("log_loss", "normalized_entropy"):
+            surprises, scale = self._surprises() if name != "log_loss" else (None, 1)
+            variance, slope = self.loss_noise(None if surprises is None else value * surprises)
+            limits = intervals.skewed(value, variance / scale**2, slope / scale, level)
+            return Interval(*limits.clip(0).tolist())
+        if name == "calibration_error":
+            chunks, excess = [self.top(name)], self._state.top.class_excess
+            return Interval(*self._ends(name, chunks, excess, given, level, seed)[0].tolist())
+        if name == "roc_auc":
+            return self._pairs_interval(average, given, level, seed)
+        if name == "kappa" and self._is_special_kappa(given):
+            truth, predicted, weights, own = self._kappa_cells()
+            step = float(own.min())
+            without = classes.weighted_kappa(truth, predicted, weights, given.get("weights"), step)[
+                1
+            ]
+            found = class_intervals.noise_in_cells(without - value, weights, own, step)
+            rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro=False)
+            return class_intervals.interval_from(value, found, METRICS[name], rows, level)
         is_macro = name == "balanced_accuracy"
         return self._jackknife(name, classes.OVERALL[name], self._counts, is_macro, level)
 
@@ -149,9 +188,86 @@ class MulticlassEvaluator(ClassEvaluator):
         results["log_loss"] = self._log_loss() if has_scores else math.nan
         for k in state.top_k:
             results[f"top_{k}_accuracy"] = self._top_k_accuracy(k) if has_scores else math.nan
-        if everything and self._has_sketches:
-            results |= with_error("brier_score", *self._overall("brier_score", {}), always=True)
+        if state.pairs is not None:
+            found = self._overall("roc_auc", "macro", {}) if has_scores else UNKNOWN
+            results |= with_error("roc_auc_ovo", *found, always=True)
+        if everything and has_scores:
+            results["normalized_entropy"] = self._overall("normalized_entropy", "auto", {})[0]
+        for name in ("brier_score", "calibration_error") * (everything and self._has_sketches):
+            results |= with_error(name, *self._overall(name, "auto", {}), always=True)
         return results
+
+    def _top_calibration_error(self, arguments: Arguments) -> tuple[float, Bounds]:
+        bins = self.top("calibration_error")
+        found = METRICS["calibration_error"].estimate(bins, self.scoring, arguments)
+        value, lower, upper = map(float, found)
+        if 0 < bins.rows < self._state.size:  # Format 1 kept no top probabilities.
+            lost = 1 - sum(bins.table.totals()) / float(self._cell_weights.sum())
+            lower, upper = max(lower * (1 - lost) - lost, 0), upper * (1 - lost) + lost
+            if arguments.get("strategy") == "quantile":  # Those rows would move the intervals too.
+                lower, upper = 0, 1
+        return value, Bounds(lower, upper)
+
+    def _surprises(self) -> tuple[Array, float]:
+        """The loss of each class's rows, and its mean, if the classes' shares were predicted."""
+        support = self._counts.tp + self._counts.fn
+        shares = ratio(support, float(support.sum()))
+        losses = -np.log(np.where(shares > 0, shares, 1))
+        return losses, float(shares @ losses)
+
+    def _is_special_kappa(self, given: Given) -> bool:
+        return given.keys() <= {"weights"} and (bool(given) or self.chosen is not None)
+
+    def _kappa_cells(self) -> tuple[Array, Array, Array, Array]:
+        """Each cell's two places in the order of the classes, its weight, and that of one row."""
+        places = self.numbers
+        if self.chosen is not None:  # As in scikit-learn, rows with any other class are left out.
+            places = np.full(len(self.numbers), -1)
+            places[self.chosen] = np.arange(len(self.chosen))
+        kept = (places[self._cells] >= 0).all(axis=0)
+        truth, predicted = self._cells[:, kept]
+        return (
+            places[truth],
+            places[predicted],
+            self._cell_weights[kept],
+            self.row_weights()[1, truth],
+        )
+
+    def _pairs(self, average: Averaging, given: Given) -> tuple[SketchStack, Estimate, Array]:
+        """For each class and each other: its scores on the rows of both, their AUC, its weight."""
+        if (pairs := self._state.pairs) is None:
+            raise InputError(
+                "one-against-one AUC needs the scores of each pair of classes; create the "
+                "accumulator with ",
+                Option("one_vs_one", True),
+            )
+        self._require_scores("roc_auc")
+        width = len(self.numbers)
+        own, other = np.divmod(np.arange(len(pairs)), width or 1)
+        copies = [
+            (pairs, np.where((own == other) & (own != k), own * width + k, -1))
+            for k in range(width * bool(len(pairs)))
+        ]
+        pairs, support = pairs.merge(copies, len(pairs)), self._counts.tp + self._counts.fn
+        each = columns.estimates(
+            pairs.bins(), self.scoring, ["roc_auc"], max_fpr=given.get("max_fpr")
+        )
+        weights = support[own] + support[other] if average == "weighted" else 1
+        return pairs, each["roc_auc"], weights * (self.is_averaged[own] & self.is_averaged[other])
+
+    def _pairs_interval(
+        self, average: Averaging, given: Given, level: float, seed: int
+    ) -> Interval:
+        pairs, each, weights = self._pairs(average, given)
+        units, width = self.row_weights()[1], len(self.numbers)
+        excess = (units - 1) * (self._counts.tp + self._counts.fn)
+        excess = np.array([np.tile(excess, width), excess.repeat(width)])
+        arguments = {"max_fpr": given.get("max_fpr")}
+        ends = self._ends("roc_auc", pairs.bins(), excess, arguments, level, seed)
+        of_weights = units.max(keepdims=True) if average == "weighted" else None
+        return class_intervals.mean_interval(
+            each.value, ends, weights, of_weights, METRICS["roc_auc"], level
+        )
 
     @property
     def _every_column(self) -> "MulticlassEvaluator":

@@ -1,17 +1,21 @@
 """The accumulator for rows that can have any number of labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from .._inputs import options
-from .._inputs.arrays import ArrayLike, brief
+from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.batch import UNSET, Batch, NanPolicy
 from .._inputs.binary_rows import prediction_given
 from .._inputs.categories import Label
 from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis, checked_names
 from .._inputs.label_rows import LabelRule
+from .._measures import operating
+from .._measures.catalog import CountArguments, CountMetricName
+from .._measures.evaluator import Evaluator
 from .._measures.scoring import Scoring
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
@@ -22,6 +26,8 @@ from .class_states import MultilabelState
 from .multilabel_evaluator import MultilabelEvaluator, one_for_each
 from .negative_label import NegativeLabel
 from .per_class import PerClassMetrics, Threshold
+
+_FAR = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -166,6 +172,58 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         """
         return float(self._value("subset_accuracy", "auto"))
 
+    def best_threshold(self, name: CountMetricName, **arguments: Unpack[CountArguments]) -> Array:
+        """For each label, the highest threshold at which a count metric is at its best.
+
+        Args:
+            name: The metric, such as "f1", "youden", "fbeta" or "cost".
+            **arguments: `beta` for "fbeta", and the costs for "cost".
+
+        Returns:
+            The thresholds, which `threshold=` takes. Infinity means that never predicting the
+            label is best, and is also given for a label that has no rows.
+
+        Examples:
+            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
+            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
+            >>> m.best_threshold("f1"), m.f1(threshold=m.best_threshold("f1"))
+            (array([0.9, 0.2]), 1.0)
+        """
+        found = np.array([own.best_threshold(name, **arguments) for own in self._each_label()])
+        return np.where(np.isnan(found), np.inf, found)
+
+    def threshold_at(
+        self,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        fpr: float | None = None,
+    ) -> Array:
+        """For each label, the threshold that meets one constraint.
+
+        Args:
+            precision: The lowest precision allowed.
+            recall: The lowest recall allowed.
+            fpr: The highest false positive rate allowed.
+
+        Returns:
+            The thresholds as `BinaryMetrics` finds them, with NaN where none meets the limit.
+
+        Examples:
+            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
+            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
+            >>> m.threshold_at(recall=0.5)
+            array([0.9, 0.4])
+        """
+        limits = {"precision": precision, "recall": recall, "fpr": fpr}
+        each = (own.bins_for("threshold_at") for own in self._each_label())
+        return np.array([operating.threshold_at(bins, **limits) for bins in each])
+
+    def _each_label(self) -> Iterator[Evaluator]:
+        evaluator = self._evaluator(every_class=True)
+        sketches = evaluator.sketches("a threshold")
+        return (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
+
     def _evaluator(self, every_class: bool = False) -> MultilabelEvaluator:
         return MultilabelEvaluator(self.state, self._scoring, every_class)
 
@@ -191,6 +249,8 @@ def _checked_thresholds(
         )
     if threshold is not None:
         each = one_for_each(threshold if np.ndim(threshold) else [threshold] * width, width)
+        # `best_threshold` gives infinity for a label that is best never predicted.
+        each = tuple(np.nan_to_num(each, posinf=_FAR, neginf=-_FAR).tolist())
         distinct = options.declared_thresholds(each) or ()
         if len(distinct) > 1:
             return each, tuple(sorted(set(shared or ()) - set(each))) or None

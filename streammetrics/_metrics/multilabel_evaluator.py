@@ -1,5 +1,6 @@
 """Answer for one multilabel state."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from .._core.accumulator import Results
 from .._inputs.arrays import Array, as_floats, brief
 from .._kernels.threads import cached
 from .._measures import class_intervals, columns, intervals, noise
-from .._measures.averages import Statistic
+from .._measures.averages import ZERO_IF_UNDEFINED, Statistic, count_function, mean_of_defined
 from .._measures.bounds import Bounds
 from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
@@ -17,7 +18,15 @@ from .._measures.intervals import Interval
 from .._measures.scoring import Need, Scoring, are_probabilities
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
-from .class_evaluator import UNKNOWN, ClassEvaluator, Given, class_totals, with_error
+from .class_evaluator import (
+    UNKNOWN,
+    Averaging,
+    ClassEvaluator,
+    Given,
+    checked,
+    class_totals,
+    with_error,
+)
 from .class_states import MultilabelState
 
 
@@ -79,29 +88,58 @@ class MultilabelEvaluator(ClassEvaluator):
     def _noise(self, statistic: Statistic, counts: Counts) -> Noise:
         return class_intervals.noise_in_columns(statistic, counts, self.row_weights())
 
-    def _overall(self, name: str, given: Given) -> tuple[float, Bounds]:
+    def _overall(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
         if name == "hamming_loss":
             return self._averaged("error_rate", "micro", given)
-        if given:
-            raise ValueError("subset_accuracy takes no argument, as it has the default threshold")
-        self.counts(None)  # This refuses if there is no default threshold.
-        state = self._state
-        ends = (ratio(right, state.weight) for right in (state.right, state.right + state.unjudged))
-        return float(ratio(state.right, state.right + state.wrong)), Bounds(*map(float, ends))
+        values, weights = self._by_row(name, given)
+        value, known = mean_of_defined(values, weights), weights.sum() / (self._state.weight or 1)
+        if known > 1 - 1e-9:
+            return value, Bounds(value, value)
+        # The rows that were counted at another threshold, or in format 1, may have any value.
+        lower = float(value * known if known else ratio(0, self._state.weight))
+        return value, Bounds(lower, lower + float(1 - known))
 
-    def _overall_interval(self, name: str, given: Given, level: float, seed: int) -> Interval:
+    def _overall_interval(
+        self, name: str, average: Averaging, given: Given, level: float, seed: int
+    ) -> Interval:
         if name == "hamming_loss":
             return self._averaged_interval("error_rate", "micro", given, level, seed)
+        values, weights = self._by_row(name, given)
+        if math.isnan(value := mean_of_defined(values, weights)):
+            return intervals.UNDEFINED
         squares = (self.row_weights() * class_totals(self._sketches)).sum(axis=0).max(initial=0)
-        rows = ratio((self._state.right + self._state.wrong) * self._state.weight, squares)
-        return Interval(*intervals.wilson(self._overall(name, given)[0], rows, level).tolist())
+        rows = ratio(weights.sum() * self._state.weight, squares)
+        variance = mean_of_defined((values - value) ** 2, weights) / rows
+        return Interval(*intervals.within_limits(value, variance, 0, 1, rows, level).tolist())
+
+    def _by_row(self, name: str, given: Given) -> tuple[Array, Array]:
+        """The values that a metric takes within single rows, and the weight of those rows."""
+        if "multi_class" in given:
+            raise ValueError("multi_class is for one class a row; each label stands alone")
+        if name not in (*ZERO_IF_UNDEFINED, "subset_accuracy"):
+            known = ", ".join(ZERO_IF_UNDEFINED)
+            raise ValueError(f'{name} has no average="samples"; those with one are {known}')
+        if self.chosen is not None or given.keys() - {"beta"} or (given and name != "fbeta"):
+            raise ValueError(
+                f"{name} of whole rows is counted over all labels at the default threshold, and "
+                "takes no other; choose those when you create the accumulator"
+            )
+        self.counts(None)  # This refuses if there is no default threshold.
+        state = self._state
+        if name == "subset_accuracy":
+            return np.array([1.0, 0.0]), np.array([state.right, state.wrong])
+        fp, fn, tp = np.array(np.unravel_index(state.outcomes.keys, [state.width + 1] * 3), float)
+        values = count_function(name, checked(name, given))(Counts(tp, fp, 0 * tp, fn))
+        return np.nan_to_num(values), state.outcomes.weights
 
     def _overall_results(self, everything: bool) -> Results:
         results: Results = {"count": self._state.size, "omitted": self._state.omitted}
         results["out_of_range"] = self._out_of_range
         has_counts = self.offers("default threshold")
         for name in self.OVERALL:
-            results |= with_error(name, *(self._overall(name, {}) if has_counts else UNKNOWN))
+            results |= with_error(
+                name, *(self._overall(name, "auto", {}) if has_counts else UNKNOWN)
+            )
         return results
 
 

@@ -10,9 +10,11 @@ from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET
 from .._inputs.categories import Label
 from .._inputs.classes import Classes
+from .._measures.averages import ZERO_IF_UNDEFINED
 from .._measures.bounds import Bounds
 from .._measures.calibration import Strategy
 from .._measures.catalog import METRICS, CountArguments, MetricName
+from .._measures.classes import KappaWeights
 from .._measures.intervals import Interval
 from .._tables import Table
 from .binary import BinaryMetrics
@@ -20,6 +22,7 @@ from .class_evaluator import Averaging, ClassEvaluator
 
 ClassMetricName = Literal[MetricName, "top_k_accuracy", "subset_accuracy", "hamming_loss"]
 Threshold = float | Sequence[float] | Array | None
+MultiClass = Literal["ovr", "ovo"]
 Labels = Sequence[Label] | Array | None
 
 
@@ -32,6 +35,8 @@ class ClassArguments(CountArguments, total=False):
     bins: int
     strategy: Strategy
     k: int
+    weights: KappaWeights
+    multi_class: MultiClass
 
 
 class CostArguments(TypedDict):
@@ -84,6 +89,7 @@ Examples:
     {example}
 """
 _THRESHOLD = "\n    threshold: For multilabel only, another threshold, or one for each label."
+_SAMPLES = '\n        For multilabel, "samples" is the mean of its value within each row.'
 _COSTS = """
     fp_cost: The cost of a false positive.
     fn_cost: The cost of a false negative.
@@ -128,6 +134,7 @@ def _method(name: str, example: list[float]) -> Any:
         "threshold": (of_counts, _THRESHOLD, ""),
         "fp_cost": (of_costs, _COSTS + _THRESHOLD, ", fp_cost=1, fn_cost=3"),
     }[next(iter(metric.arguments), None)]
+    more = _SAMPLES * (name in ZERO_IF_UNDEFINED) + more
     method.__name__, method.__qualname__ = name, f"PerClassMetrics.{name}"
     method.__doc__ = _DOCSTRING.format(
         title=metric.title, more=more, name=name, given=given, example=example
@@ -352,7 +359,6 @@ class PerClassMetrics(Accumulator[AnyState]):
     balanced_accuracy: CountMethod = _method("balanced_accuracy", example=[0.75, 0.75])
     youden: CountMethod = _method("youden", example=[0.5, 0.5])
     mcc: CountMethod = _method("mcc", example=[0.5, 0.5])
-    kappa: CountMethod = _method("kappa", example=[0.4, 0.4])
     cost: CostMethod = _method("cost", example=[0.33, 1.0])
     total_cost: CostMethod = _method("total_cost", example=[1.0, 3.0])
     average_precision: ScoreMethod = _method("average_precision", example=[1.0, 0.83])
@@ -390,6 +396,7 @@ class PerClassMetrics(Accumulator[AnyState]):
         Args:
             beta: How many times as much recall matters as precision.
             average: "macro" by default, "micro", "weighted" by support, or None for each class.
+                For multilabel, "samples" is the mean of its value within each row.
             threshold: For multilabel only, another threshold, or one for each label.
             labels: The classes to cover, if not all.
 
@@ -403,18 +410,70 @@ class PerClassMetrics(Accumulator[AnyState]):
         return self._value("fbeta", average, labels, beta=beta, threshold=threshold)
 
     @overload
+    def kappa(
+        self,
+        average: Averaging = "auto",
+        *,
+        weights: KappaWeights = None,
+        threshold: Threshold = None,
+        labels: Labels = None,
+    ) -> float: ...
+    @overload
+    def kappa(
+        self, average: None, *, threshold: Threshold = None, labels: Labels = None
+    ) -> Array: ...
+    def kappa(
+        self,
+        average: Averaging | None = "auto",
+        *,
+        weights: KappaWeights = None,
+        threshold: Threshold = None,
+        labels: Labels = None,
+    ) -> float | Array:
+        """Cohen's kappa: agreement beyond that of guessing at the same rates.
+
+        Args:
+            average: "macro", "micro", "weighted" or None sets each class against the rest. With
+                one class a row, the default is the kappa of whole rows.
+            weights: For that of whole rows, "linear" or "quadratic" makes a mistake count by how
+                far apart the two classes are in their order.
+            threshold: For multilabel only, another threshold, or one for each label.
+            labels: The classes to cover, if not all, in their order.
+
+        Returns:
+            A float or, with `average=None`, an array in class order.
+
+        Examples:
+            >>> m = sm.evaluate([0, 1, 2, 2], y_pred=[0, 1, 1, 2], classes=3)
+            >>> round(m.kappa(), 3), round(m.kappa(weights="quadratic"), 3)
+            (0.636, 0.8)
+        """
+        return self._value("kappa", average, labels, weights=weights, threshold=threshold)
+
+    @overload
     def roc_auc(
-        self, average: Averaging = "auto", *, max_fpr: float | None = None, labels: Labels = None
+        self,
+        average: Averaging = "auto",
+        *,
+        max_fpr: float | None = None,
+        multi_class: MultiClass = "ovr",
+        labels: Labels = None,
     ) -> float: ...
     @overload
     def roc_auc(
-        self, average: None, *, max_fpr: float | None = None, labels: Labels = None
+        self,
+        average: None,
+        *,
+        max_fpr: float | None = None,
+        multi_class: MultiClass = "ovr",
+        labels: Labels = None,
     ) -> Array: ...
     def roc_auc(
         self,
         average: Averaging | None = "auto",
         *,
         max_fpr: float | None = None,
+        multi_class: MultiClass = "ovr",
         labels: Labels = None,
     ) -> float | Array:
         """ROC AUC of each class against the rest, or an average over the classes that have one.
@@ -422,6 +481,8 @@ class PerClassMetrics(Accumulator[AnyState]):
         Args:
             average: "macro" by default, "micro", "weighted" by support, or None for each class.
             max_fpr: The false positive rate up to which a partial AUC is taken.
+            multi_class: With one class a row, "ovo" averages over the pairs of classes instead.
+                It needs `one_vs_one=True`.
             labels: The classes to cover, if not all.
 
         Returns:
@@ -431,7 +492,7 @@ class PerClassMetrics(Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1]], classes=3).roc_auc(None)
             array([ 1.,  1., nan])
         """
-        return self._value("roc_auc", average, labels, max_fpr=max_fpr)
+        return self._value("roc_auc", average, labels, max_fpr=max_fpr, multi_class=multi_class)
 
     @overload
     def calibration_error(
