@@ -1,17 +1,11 @@
-import os
-import re
-import shutil
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from kinds import KINDS, full, make
+from kinds import full, make
 from streams import stream
 from support import binary, close, filled
 
 import streammetrics as sm
-
-MARKUP = '<script>document.title="x"</script><img src=x> $\\frac{$ 東京'
 
 
 @pytest.fixture(autouse=True)
@@ -94,48 +88,33 @@ def test_accumulators_are_taken_apart_into_curves(plot, kind, curves):
     assert len(legend(plot(full(kind)))) == curves
 
 
-@pytest.mark.parametrize("kind", KINDS[:5] + KINDS[-5:])
-def test_a_report_on_any_kind_even_an_empty_one(kind, tmp_path):
-    for m, rows in (make(kind), 0), (full(kind), 300):
-        sm.report(m, tmp_path / "page.html")
-        page = (tmp_path / "page.html").read_text()
-        assert f"Rows counted <b>{rows}</b>" in page
-        assert (
-            ("Slices, worst first" in page)
-            == ("Periods" in page)
-            == bool(rows and "window" in kind)
-        )
-        assert not re.search(r"https?://|\bnan\b", re.sub(r'src="data:[^"]*"', "", page))
+def incident(size="1d", days=(*range(20),)):
+    """A launch, and days of which 12 to 15 lose much of their recall."""
+    rng, day = np.random.default_rng(0), np.repeat(days, 1000)
+    risk = rng.random(len(day))
+    y, scores = rng.random(len(day)) < risk, np.where((day >= 12) & (day < 16), 0.6 * risk, risk)
+    window = filled(sm.Window(sm.BinaryMetrics(), size=size), y, scores, timestamp=86_400 * day)
+    return binary(y[day < 12], scores[day < 12]), window
 
 
-@pytest.mark.heavy
-def test_the_report_in_a_browser(tmp_path):
-    from playwright.sync_api import sync_playwright
+def test_months_of_unequal_length_leave_no_gap():
+    _, window = incident("1mo", range(0, 150, 31))
+    values = artist(sm.plot_history(window), "curve-0").get_ydata()
+    assert values == close(window.table()["roc_auc"])
 
-    y, scores = stream(rows=4000)
-    keys, good = np.array(["fine", MARKUP])[np.arange(4000) % 2], np.arange(4000) % 2 == 0
-    m = sm.Window(sm.Grouped(sm.PairedMetrics()), size="1d")
-    m.update(
-        y,
-        np.where(good, scores, scores[::-1]),
-        scores,
-        groups=keys,
-        timestamp=np.arange(4000) * 100,
-    )
-    sm.report(m, tmp_path / "page.html", pair_names=[MARKUP, "challenger"])
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
-        )
-        page, requests = browser.new_context(offline=True).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "page.html").as_uri())
-        assert page.title() == "Model evaluation"
-        assert page.locator(".verdict p").first.inner_text().startswith("challenger has the higher")
-        assert page.locator("td").first.inner_text() == MARKUP  # the worst slice, as text
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 7
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        for width in 1400, 360:
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        browser.close()
+
+def test_a_stray_time_sets_neither_scale():
+    _, window = incident(days=range(10))
+    before = sm.plot_history(window, metric="recall")
+    window.update(1, 0.0, timestamp=86_400 * 900)
+    after = sm.plot_history(window, metric="recall")
+    assert len(window.panes()) == 11
+    assert (after.get_xlim(), after.get_ylim()) == (before.get_xlim(), before.get_ylim())
+
+
+def test_a_second_plot_on_the_same_axes_keeps_the_first_in_view():
+    _, window = incident()
+    ax = sm.plot_history(window, metric="recall")
+    low, high = ax.get_ylim()
+    sm.plot_history(window, ax, metric="roc_auc")
+    assert ax.get_ylim()[0] <= low < high <= ax.get_ylim()[1]

@@ -240,8 +240,8 @@ def test_a_users_own_kind_reaches_every_output(nesting, capsys, tmp_path):
     assert (["FR", "3.0000", "3.0000"] in lines) == bool(nesting)
     sm.report(m, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "<strong>2.0000</strong>" in page
-    assert ('alt="History"' in page) == bool(nesting)
+    assert "<strong>2.000</strong>" in page
+    assert ("<summary>Periods</summary>" in page) == bool(nesting)
     served = samples(generate_latest(Collector(m, "m")).decode())
     scope = "overall_" if nesting else ""
     assert (served[f"m_{scope}error_row",], served[f"m_{scope}groups_",]) == (2, 4)
@@ -254,8 +254,8 @@ def test_predicted_labels_reach_every_output(capsys, tmp_path):
     m.update([0, 1, 1], y_pred=[0, 1, 0], groups="DE")
     assert re.search(r"^Recall +0.5000", printed(capsys, m), re.MULTILINE)
     sm.report({"old": m, "new": m}, tmp_path / "page.html")
-    pictures = re.findall('alt="(.*?)"', (tmp_path / "page.html").read_text())
-    assert pictures == ["Confusion matrix", "Confusion matrix", "History"]
+    pictures = re.findall("<figcaption><h3>(.*?)<", (tmp_path / "page.html").read_text())
+    assert pictures == ["old: Confusion matrix", "new: Confusion matrix"]
     served = samples(generate_latest(Collector(m, "m")).decode())
     assert served["m_recall", "DE"] == 0.5
     assert math.isnan(served["m_roc_auc", "DE"])

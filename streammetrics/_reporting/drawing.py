@@ -1,35 +1,20 @@
-"""What all plots share: axes, styles, lines and legends."""
+"""Draw a chart with Matplotlib. Each mark has a gid of its role and number, such as "curve-0"."""
 
 from __future__ import annotations
 
-import datetime as dt
-import itertools
-import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._inputs.arrays import Array
 from .._kernels.threads import FIRST_USE
-from .records import Section
+from .charts import COLOURS, Chart, Line
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-
-# Okabe and Ito's colours, with dashes and markers so that no plot depends on them.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
-_DASHES = ("-", "--", "-.", ":")
-_MARKERS = "os^Dv"
-
-
-class Style(NamedTuple):
-    number: int
-    colour: str
-    dashes: str
-    marker: str
+_LIGHT = {name: light for name, (light, _) in COLOURS.items()}
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -43,66 +28,68 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(figsize=(5.2, 4.4), layout="constrained")[1]
 
 
-def styles() -> Iterator[Style]:
-    return map(Style, itertools.count(), *map(itertools.cycle, (_COLOURS, _DASHES, _MARKERS)))
-
-
-def draw_line(
-    ax: Axes,
-    x: Array | Sequence[float],
-    y: Array | Sequence[float],
-    style: Style,
-    label: str,
-    marker_size: float = 0,
-    gid: str = "curve",
-) -> Line2D:
-    (line,) = ax.plot(x, y, color=style.colour, linestyle=style.dashes, linewidth=1.6)
-    line.set(label=label, gid=f"{gid}-{style.number}")
-    if marker_size:
-        line.set(marker=style.marker, markersize=marker_size)
-    return line
-
-
-def with_legend(
-    ax: Axes,
-    lines: list[Line2D],
-    place: Literal["best", "lower right"] = "best",
-    marks: Sequence[Line2D] = (),
-) -> Axes:
-    if lines:
-        handles = list(zip(lines, marks, strict=True)) if marks else lines
-        labels = [str(line.get_label()) for line in lines]
-        size = "small" if len(lines) <= 6 else "xx-small"
-        legend = ax.legend(handles, labels, loc=place, fontsize=size, handlelength=3)
-        for text in legend.get_texts():
+def draw(chart: Chart, ax: Axes | None, legend: Literal["best", "lower right"] = "best") -> Axes:
+    ax = axes(ax)
+    earlier = [ax.get_xlim(), ax.get_ylim()] if ax.has_data() else []
+    handles: list[Artist] = [_line(ax, line) for line in chart.lines]
+    for x, lower, upper, style, role, has_bars in chart.bands:
+        shared: dict[str, Any] = {"color": _LIGHT[style.colour], "gid": f"{role}-{style.number}"}
+        if has_bars:
+            ax.vlines(x, lower, upper, alpha=0.35, lw=2, zorder=1, **shared)
+        else:
+            ax.fill_between(x, lower, upper, alpha=0.2, lw=1, **shared)
+    for rule in chart.rules:
+        across = ax.axvline if rule.axis == "x" else ax.axhline
+        handles.append(across(rule.value, color=_LIGHT["grey"], ls="--", lw=1.2, zorder=1))
+        handles[-1].set(label=rule.label, gid=rule.role)
+    for number, (start, end, label) in enumerate(chart.episodes):
+        handles.append(ax.axvspan(start, end, color=_LIGHT["alarm"], alpha=0.1, lw=0, zorder=0))
+        is_repeat = label in (episode.label for episode in chart.episodes[:number])
+        handles[-1].set(label="" if is_repeat else label, gid=f"alarm-{number}")
+    _frame(ax, chart, earlier)
+    if named := [handle for handle in handles if handle.get_label()]:
+        size = "small" if len(named) <= 6 else "xx-small"
+        labels = [str(handle.get_label()) for handle in named]
+        for text in ax.legend(named, labels, loc=legend, fontsize=size, handlelength=3).get_texts():
             text.set_parse_math(False)  # A name with dollar signs is not a formula.
     return ax
 
 
-def with_gaps(keys: Sequence[dt.datetime | int], points: Array) -> tuple[Array, Array]:
-    """The starts and a row for each column of `points`, with NaN where panes have no rows."""
-    starts = np.array(keys)
-    steps = np.diff(starts)
-    if len(steps):
-        gaps = np.flatnonzero(steps > steps.min()) + 1
-        starts = np.insert(starts, gaps, starts[gaps - 1] + steps.min())
-        points = np.insert(points, gaps, math.nan, axis=0)
-    return starts, points.T
+def _line(ax: Axes, line: Line) -> Line2D:
+    style, colour = line.style, _LIGHT[line.style.colour]
+    (drawn,) = ax.plot(line.x, line.y, color=colour, linestyle=style.dashes, linewidth=1.6)
+    drawn.set(label=line.label, gid=f"{line.role}-{style.number}")
+    if line.marker_size:
+        drawn.set(marker=style.marker, markersize=line.marker_size)
+    if line.steps:
+        drawn.set(drawstyle=f"steps-{line.steps}")
+    if line.shade:
+        ax.fill_between(line.x, line.y, step=line.steps, color=colour, alpha=line.shade, lw=0)
+    if style.colour == "grey":
+        drawn.set(linewidth=0.9, zorder=1)
+    return drawn
 
 
-def cut_short(text: str, length: int = 28) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+def _frame(ax: Axes, chart: Chart, earlier: list[tuple[float, float]]) -> None:
+    """The scales, limits and labels. What the user drew on these axes before stays in view."""
+    for place, (name, axis, ruler) in enumerate(
+        [("x", chart.x, ax.xaxis), ("y", chart.y, ax.yaxis)]
+    ):
+        ruler.set_label_text(axis.label, parse_math=False)
+        if axis.scale == "log":
+            ax.set(**{f"{name}scale": "log"})
+        if axis.limits:
+            ends = np.r_[ruler.convert_units(list(axis.limits)), earlier[place] if earlier else ()]
+            ends = ends[ends > 0] if axis.scale == "log" else ends
+            ax.set(**{f"{name}lim": (ends.min(), ends.max())})
+    if chart.x.scale == "time" and chart.x.limits:
+        from matplotlib import dates
 
-
-def label_periods(ax: Axes, sections: Sequence[Section], ylabel: str) -> None:
-    is_by_time = any(isinstance(periods.keys[0], dt.datetime) for periods in sections)
-    if is_by_time:
-        from matplotlib.dates import ConciseDateFormatter
-
-        locator = ax.xaxis.get_major_locator()
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, dt.UTC))  # type: ignore[no-untyped-call]
-    ax.set(xlabel="Start of period (UTC)" if is_by_time else "First row")
-    ax.set_ylabel(ylabel, parse_math=False)
+        zone = chart.x.limits[0].tzinfo
+        locator = dates.AutoDateLocator(zone)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
+    if chart.note:
+        ax.set_title(chart.note, fontsize="x-small", color="0.35", loc="left", wrap=True)
     ax.grid(color="0.92")
     ax.set_axisbelow(True)

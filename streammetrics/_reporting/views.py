@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compose.unlabelled import score_distribution
 from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryState
 from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.per_class import PerClassMetrics
+from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
 from .breakdown import Breakdown, joined
+from .records import Section
 
 
 class Matrix(NamedTuple):
@@ -21,6 +24,14 @@ class Matrix(NamedTuple):
     classes: list[str]
     counts: Array
     threshold: float | None
+
+    @property
+    def shares(self) -> Array:
+        """Each cell's share of its row."""
+        return np.asarray(self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-300))
+
+    def text(self, row: int, column: int) -> str:
+        return format(self.counts[row, column], ",.0f" if self.counts.dtype.kind == "i" else ".4g")
 
 
 def curves_of(model: Breakdown, *, by_group: bool = False) -> Iterator[tuple[str, BinaryMetrics]]:
@@ -44,6 +55,24 @@ def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
         case MulticlassMetrics() as rows if rows.state.top.size == rows.count:
             return rows.state.top, ["wrong", "right"]
     raise InputError("by_class needs binary or multiclass metrics with labels and scores")
+
+
+def binary_rows(single: Breakdown) -> BinaryMetrics | None:
+    return single.total if isinstance(single.total, BinaryMetrics) else None
+
+
+def binary_scores(model: Breakdown) -> ScoreDistribution | None:
+    """Every score of a binary model, labelled or not. None unless all its rows have one."""
+    if not model.singles[0].has_threshold:
+        return None
+    scores: ScoreDistribution = score_distribution((model.scores or model).total)
+    return scores if scores.count > scores.scores.predicted_rows == 0 else None
+
+
+def row_counts(section: Section) -> Array:
+    """How many rows each group or period has. A user's own kind may not say, and gets ones."""
+    counts = (c.values for c in section.columns.values() if c.metric in ("count", "scored_rows"))
+    return next(counts, np.ones(len(section), int))
 
 
 def has_matrix(single: Breakdown, max_classes: int) -> bool:

@@ -121,6 +121,7 @@ def monitor(
             now=time.time(),
             feed=loop.feed.copy(),
             pair_names=settings.pair_names,
+            **criteria,
         )
 
     make = partial(live.model, settings)

@@ -1,0 +1,110 @@
+"""What a chart shows, whoever draws it: `drawing` with Matplotlib, or `svg` for the page."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from .._inputs.arrays import Array
+
+Values = Array | Sequence[Any]  # numbers or, along an axis of time, datetimes
+Dashes = Literal["-", "--", "-.", ":", "none"]
+
+# Each colour on a light and on a dark ground. The first seven follow Okabe and Ito.
+COLOURS = {
+    "blue": ("#0072B2", "#5AB4F0"),
+    "orange": ("#B86A00", "#F0B24A"),
+    "green": ("#00845F", "#3CC9A0"),
+    "ink": ("#1B2430", "#E6EAF0"),
+    "pink": ("#B8578D", "#E59BC4"),
+    "violet": ("#6B4FC8", "#B0A0F5"),
+    "sky": ("#2B94C9", "#A5DCF8"),
+    "grey": ("#727C8A", "#939DAB"),
+    "alarm": ("#C5281C", "#FF8577"),
+}
+_DASHES: tuple[Dashes, ...] = ("-", "--", "-.", ":")
+_MARKERS = "os^Dv"
+
+
+class Style(NamedTuple):
+    """Series differ in dashes and markers too, so that no chart depends on colour."""
+
+    number: int
+    colour: str
+    dashes: Dashes = "-"
+    marker: str = "o"
+
+
+class Line(NamedTuple):
+    """NaN leaves a gap. The legend names each line that has a label."""
+
+    x: Values
+    y: Values
+    style: Style
+    label: str = ""
+    role: str = "curve"
+    marker_size: float = 0
+    steps: Literal["post", "mid"] | None = None
+    shade: float = 0  # the opacity of the area under it
+
+
+class Band(NamedTuple):
+    """The range from `lower` to `upper`, as an area or as a bar at each x."""
+
+    x: Values
+    lower: Array
+    upper: Array
+    style: Style
+    role: str = "interval"
+    has_bars: bool = False
+
+
+class Rule(NamedTuple):
+    """A line across the whole chart, where one axis has this value."""
+
+    axis: Literal["x", "y"]
+    value: float
+    label: str
+    role: str
+
+
+class Episode(NamedTuple):
+    """A shaded run of periods in which an alarm stood."""
+
+    start: Any
+    end: Any
+    label: str
+
+
+class Axis(NamedTuple):
+    label: str
+    limits: tuple[Any, Any] | None  # None only if there is nothing to draw
+    scale: Literal["linear", "log", "time"] = "linear"
+
+
+class Chart(NamedTuple):
+    x: Axis
+    y: Axis
+    lines: Sequence[Line]
+    bands: Sequence[Band] = ()
+    rules: Sequence[Rule] = ()
+    episodes: Sequence[Episode] = ()
+    note: str = ""
+
+
+def styles() -> Iterator[Style]:
+    cycles = map(itertools.cycle, ([*COLOURS][:7], _DASHES, _MARKERS))
+    return map(Style, itertools.count(), *cycles)
+
+
+def cut_short(text: str, length: int = 28) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def short(value: float) -> str:
+    """A result in the few digits that a legend or a headline figure has room for."""
+    if value != value:
+        return "n/a"
+    if 0 < abs(value) < 0.01 or abs(value) >= 1e9:
+        return f"{value:.2g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"

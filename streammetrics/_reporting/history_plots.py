@@ -1,0 +1,238 @@
+"""Results over the panes of a window, as charts and as Matplotlib plots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from .._analysis.baseline import Baseline
+from .._analysis.criteria import Criteria
+from .._analysis.verdict import Finding
+from .._measures.catalog import METRICS, title
+from ..exceptions import InputError
+from .breakdown import Breakdown, Source, joined
+from .charts import Band, Chart, Line, Rule, Style, cut_short, short, styles
+from .drawing import draw
+from .records import Column, Section
+from .scores import Scores
+from .snapshot import Models, snapshot
+from .text import CAVEAT
+from .timeline import Timeline
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Named = Sequence[tuple[str, Breakdown]]  # with what the legend calls each
+
+_ENDS = ("", "_lower", "_upper")
+
+
+def plot_history(
+    models: Models,
+    ax: Axes | None = None,
+    *,
+    metric: str = "roc_auc",
+    baseline: Source | None = None,
+    level: float = 0.95,
+    pair_names: Sequence[str] | None = None,
+    **criteria: Unpack[Criteria],
+) -> Axes:
+    """Draw a metric in each pane of a window, with its confidence interval where it has one.
+
+    The panes in which an alarm stood are shaded, and a cross marks where each was raised.
+
+    Args:
+        models: A `Window` in any nesting, a join on one, or a dict of named ones.
+        ax: Where to draw; by default in a new figure.
+        metric: Any key of `compute_all()`.
+        baseline: A reference with labels. Its value is drawn as a line, and alarms are raised
+            against it; without one, against the earlier panes.
+        level: The level of the intervals.
+        pair_names: What to call the two models of a `PairedMetrics`.
+        **criteria: What raises an alarm, such as `tolerance`, as for `snapshot`.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> m = sm.Window(sm.BinaryMetrics(), size="1d")
+        >>> m.update([1, 1], [0.9, 0.4], timestamp=["2026-03-04", "2026-03-05"])
+        >>> ax = sm.plot_history(m, metric="recall")
+        >>> [line.get_ydata().tolist() for line in ax.lines]
+        [[1.0, 0.0]]
+    """
+    can_alarm = metric in METRICS and bool(METRICS[metric].direction)
+    if can_alarm:
+        criteria.setdefault("watch", [metric])
+    found = snapshot(
+        models, baseline=baseline, metrics=[metric], level=level, pair_names=pair_names, **criteria
+    ).models
+    for model in found:
+        _require_window(model, "plot_history")
+    findings = [f for model in found if can_alarm for f in model.verdict.findings if not f.slice]
+    findings = [f for f in findings if (f.metric, f.basis) == (metric, "labels")]
+    return draw(history_chart(_named(found), metric, findings, level, is_thorough=True), ax)
+
+
+def history_chart(
+    models: Named,
+    metric: str,
+    findings: Sequence[Finding],
+    level: float = 0.95,
+    *,
+    is_thorough: bool = False,
+) -> Chart:
+    """A thorough chart has the intervals that are slow to resample too, as bars if they are few."""
+    series = [one for name, model in models for one in _series(name, model, metric)]
+    timeline = Timeline([periods for _, periods, _ in series])
+    for (name, periods, column), style in zip(series, styles(), strict=False):
+        ends = periods.intervals(column, level, bootstrap=is_thorough)
+        starts, (values, lower, upper) = timeline.points(periods, column.values, *ends.T)
+        timeline.lines.append(
+            Line(starts, values, style, cut_short(name), marker_size=timeline.dot)
+        )
+        has_bars = is_thorough and not timeline.is_dense
+        timeline.bands.append(Band(starts, lower, upper, style, has_bars=has_bars))
+    # Without a baseline, an alarm says what the earlier panes gave.
+    level_before = models[0][1].baseline_value(metric)
+    name = "earlier periods" if np.isnan(level_before) else "baseline"
+    if np.isnan(level_before) and findings:
+        level_before = findings[0].baseline
+    if np.isfinite(level_before):
+        timeline.rules.append(Rule("y", level_before, f"{name} {short(level_before)}", "baseline"))
+    timeline.mark(findings)
+    return timeline.chart(title(metric), METRICS.get(metric))
+
+
+def plot_drift(models: Models, ax: Axes | None = None, *, baseline: Source) -> Axes:
+    """Draw the KS distance from a baseline in each pane of a window, and the limit that it has.
+
+    Args:
+        models: A `Window` in any nesting, a join on one, or a dict of named ones.
+        ax: Where to draw; by default in a new figure.
+        baseline: The reference, as for `drift`.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> launch, later = sm.ScoreDistribution(), sm.Window(sm.ScoreDistribution(), size=100)
+        >>> launch.update(np.arange(100))
+        >>> later.update(np.arange(200))
+        >>> sm.plot_drift(later, baseline=launch).lines[0].get_ydata().tolist()
+        [0.0, 1.0]
+    """
+    found = snapshot(models, baseline=baseline, metrics=["count"]).models
+    return draw(drift_chart(_named(found)), ax)
+
+
+def drift_chart(models: Named, findings: Sequence[Finding] = ()) -> Chart:
+    found = list(_histories(models, "plot_drift"))
+    timeline = Timeline([periods for _, _, periods, _ in found])
+    lines = timeline.lines
+    for name, _, periods, style in found:
+        keys = "drift_ks", "drift_ks_limit", "has_drifted"
+        starts, (ks, limit, flags) = timeline.columns(periods, *keys)
+        lines.append(Line(starts, ks, style, joined(name, "KS distance"), "curve", timeline.dot))
+        dotted = Style(style.number, "ink" if len(found) == 1 else style.colour, ":")
+        lines.append(Line(starts, limit, dotted, joined(name, "limit"), "limit", steps="mid"))
+        if "drift_class_shift" in periods.columns:
+            (shift,) = timeline.columns(periods, "drift_class_shift")[1]
+            label = joined(name, "shift in classes")
+            lines.append(Line(starts, shift, style._replace(dashes="--"), label, "classes"))
+            ks = np.where(ks > limit, ks, shift)  # A cross goes on the line that caused it.
+        timeline.cross(starts[flags == 1], ks[flags == 1], style, joined(name, "drift"))
+    timeline.shade(findings)
+    return timeline.chart("Distance from the baseline", from_zero=True)
+
+
+def plot_estimate(
+    models: Models,
+    ax: Axes | None = None,
+    *,
+    baseline: Source,
+    metric: str | None = None,
+    level: float = 0.95,
+) -> Axes:
+    """Draw a metric's estimate and its band in each pane of a window, and the real values so far.
+
+    A bar at each real value shows what `check_estimate` allows for the rows that have labels, and
+    a cross marks a value outside it.
+
+    Args:
+        models: A `Window` in any nesting, a join on one, or a dict of named ones.
+        ax: Where to draw; by default in a new figure.
+        baseline: The labelled reference, as for `estimate`.
+        metric: By default "roc_auc", or "accuracy" for several classes.
+        level: The level of each pane's band, and of all bars together.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> labels, scores = [0, 0, 0, 1, 0, 1, 1, 1] * 50, ([0.2] * 4 + [0.8] * 4) * 50
+        >>> later = sm.Window(sm.BinaryMetrics(), size=400)
+        >>> later.update(labels + [0, 1] * 200, scores + scores)
+        >>> ax = sm.plot_estimate(later, baseline=sm.evaluate(labels, scores))
+        >>> ax.get_legend_handles_labels()[1]
+        ['estimated, with its 95% band', 'real', 'gap']
+    """
+    prepared = Baseline.of(baseline)
+    if not (prepared and prepared.metrics):
+        raise InputError("an estimate needs a baseline with both labels and scores")
+    if (metric := metric or prepared.headline) not in prepared.metrics:
+        raise InputError(f"{metric!r} has no estimate; choose from {', '.join(prepared.metrics)}")
+    found = snapshot(models, baseline=prepared, metrics=[metric], level=level).models
+    return draw(estimate_chart(_named(found), metric, level=level), ax)
+
+
+def estimate_chart(
+    models: Named, metric: str, findings: Sequence[Finding] = (), level: float = 0.95
+) -> Chart:
+    found = list(_histories(models, "plot_estimate"))
+    timeline = Timeline([periods for _, _, periods, _ in found])
+    for name, scores, periods, style in found:
+        keys = [f"estimated_{metric}{end}" for end in _ENDS]
+        starts, (values, lower, upper) = timeline.columns(periods, *keys)
+        label = joined(name, f"estimated, with its {100 * level:g}% band")
+        timeline.lines.append(Line(starts, values, style, label, marker_size=timeline.dot / 2))
+        timeline.bands.append(Band(starts, lower, upper, style))
+        is_headline = scores.baseline and metric == scores.baseline.headline
+        if checks := scores.checks if is_headline else scores.check(metric):
+            keys = [f"actual_{metric}", *(f"expected_{metric}{e}" for e in _ENDS[1:]), "has_gap"]
+            starts, (actual, lower, upper, flags) = timeline.columns(checks, *keys)
+            real = style._replace(colour="ink" if len(found) == 1 else style.colour, dashes="none")
+            label = joined(name, "real")
+            timeline.lines.append(Line(starts, actual, real, label, "real", timeline.dot))
+            grey = style._replace(colour="grey")
+            timeline.bands.append(Band(starts, lower, upper, grey, "check", has_bars=True))
+            timeline.cross(starts[flags == 1], actual[flags == 1], style, joined(name, "gap"))
+    timeline.shade(findings)
+    return timeline.chart(title(metric), METRICS[metric])._replace(note=CAVEAT)
+
+
+def _named(models: Sequence[Breakdown]) -> Named:
+    return [(model.name, model) for model in models]
+
+
+def _series(name: str, model: Breakdown, metric: str) -> Iterator[tuple[str, Section, Column]]:
+    for periods in filter(None, (model.periods, model.scores and model.scores.periods)):
+        for column in periods.columns.values():
+            if column.metric == metric:
+                yield joined(name, model.pair_names.get(column.side, "")), periods, column
+
+
+def _histories(models: Named, plot: str) -> Iterator[tuple[str, Scores, Section, Style]]:
+    for (name, model), style in zip(models, styles(), strict=False):
+        _require_window(model, plot)
+        if not (model.scores and model.scores.baseline):
+            raise InputError(f"{plot} needs a baseline")
+        if model.scores.periods:
+            yield cut_short(name), model.scores, model.scores.periods, style
+
+
+def _require_window(model: Breakdown, plot: str) -> None:
+    if not model.has_window:
+        raise InputError(f"{plot} needs a Window, not {type(model.total).__name__}")

@@ -1,0 +1,91 @@
+"""Which metrics get a chart over time, and in what order."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from ..._analysis.verdict import Finding
+from ..._analysis.wording import slice_text
+from ..._measures.catalog import title
+from ..breakdown import Breakdown, joined
+from ..history_plots import drift_chart, estimate_chart, history_chart
+from .blocks import Figure
+from .choices import Focus
+
+MEANINGS = {
+    "roc_auc": "How often a positive is ranked above a negative",
+    "average_precision": "Precision, averaged over all thresholds",
+    "break_even_point": "Precision where it equals recall",
+    "precision": "Of the rows flagged, the share that is right",
+    "recall": "Of the true cases, the share that is found",
+    "f1": "Precision and recall in one number",
+    "accuracy": "The share of all rows predicted rightly",
+    "subset_accuracy": "The share of rows with every label right",
+    "flag_rate": "The share of rows that reach the threshold",
+    "drift_ks": "The most that any threshold's flag rate has moved",
+}
+_USUAL = ("roc_auc", "precision", "recall", "accuracy", "flag_rate", "mean")
+_MAX_METRICS = 4  # beside those with a finding
+_ESTIMATE = (
+    "From the scores alone. A bar is what chance allows the real value; a cross is outside it."
+)
+
+
+def leading_figure(model: Breakdown) -> Figure | None:
+    """The history behind the first finding, with its slice beside all rows, or the usual one."""
+    verdict = model.verdict
+    if not verdict.findings:
+        return next(figures(model, Focus()), None)
+    first = verdict.findings[0]
+    series = [(model.name, model)]
+    if first.slice:
+        name = slice_text(first.slice)
+        series = [(name, model.narrowed(first.slice)), ("all rows", model)]
+    findings = [f for f in verdict.findings if f.slice == first.slice]
+    figure = _figure(series, first.metric, first.basis == "estimate", findings)
+    return figure and figure._replace(title=joined(series[0][0], figure.title))
+
+
+def figures(model: Breakdown, focus: Focus) -> Iterator[Figure]:
+    """The chosen metric, those with findings, the usual ones, and then drift and the estimate."""
+    findings = focus.findings(model)
+    defined = [m for m in (*focus.verdict(model).metrics, *_USUAL) if _has_history(model, m)]
+    if not defined and model.periods:  # a user's own kind
+        defined = [c.metric for c in model.periods.columns.values() if c.is_metric]
+    wanted = [(focus.metric, False), *((f.metric, f.basis == "estimate") for f in findings)]
+    wanted += [(metric, False) for metric in dict.fromkeys(defined) if metric != "drift_ks"][
+        :_MAX_METRICS
+    ]
+    if model.scores and (baseline := model.scores.baseline):
+        wanted += [("drift_ks", False), (baseline.headline, True)]
+    for metric, is_estimate in dict.fromkeys(wanted):
+        if figure := _figure([(model.name, model)], metric, is_estimate, findings):
+            yield figure._replace(title=joined(model.name, figure.title))
+
+
+def _figure(
+    series: Sequence[tuple[str, Breakdown]],
+    metric: str,
+    is_estimate: bool,
+    findings: Sequence[Finding],
+) -> Figure | None:
+    key = f"estimated_{metric}" if is_estimate else metric
+    if not _has_history(series[0][1], key):
+        return None
+    if len(series) == 1:  # The title has its name.
+        series = [("", series[0][1])]
+    own = [f for f in findings if (f.metric, f.basis == "estimate") == (metric, is_estimate)]
+    if is_estimate:
+        return Figure(title(key), _ESTIMATE, estimate_chart(series[:1], metric, own))
+    if metric == "drift_ks":
+        caption = f"{MEANINGS[metric]}. Past the limit, that is drift."
+        return Figure("Drift of the scores", caption, drift_chart(series[:1], own))
+    return Figure(title(metric), MEANINGS.get(metric, ""), history_chart(series, metric, own))
+
+
+def _has_history(model: Breakdown, metric: str) -> bool:
+    """Whether there are several periods, and the metric is defined in any."""
+    for periods in filter(None, (model.periods, model.scores and model.scores.periods)):
+        for column in periods.columns.values():
+            if column.metric == metric and not all(map(math.isnan, column.values)):
+                return len(periods) > 1
+    return False
