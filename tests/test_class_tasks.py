@@ -235,3 +235,11 @@ def test_intervals_cover_as_often_as_they_say(draw, options, name, arguments):
         ]
     )
     assert 0.93 <= np.mean((lower <= truth) & (truth <= upper)) <= 0.975
+
+
+@pytest.mark.parametrize(("draw", "kind"), [(classes, "classes"), (tags, "labels")])
+def test_one_class_keeps_its_sampling_weights(draw, kind):
+    (y, scores), weights = draw(300), np.where(np.arange(300) % 10, 1, 50)
+    m = sm.evaluate(y, scores, sample_weight=weights, **{kind: 4})
+    alone = sm.evaluate(y == 1 if y.ndim == 1 else y[:, 1], scores[:, 1], sample_weight=weights)
+    assert m[1].confidence_interval("roc_auc") == close(alone.confidence_interval("roc_auc"))

@@ -133,3 +133,69 @@ def test_quantile_bounds_hold_where_bins_overlap():
     assert m.state.sketch.bins().overlaps
     lower, upper = m.bounds("calibration_error", strategy="quantile")
     assert lower <= quantile_error(y, scores.astype(float), 10) <= upper
+
+
+def soft_rows():
+    rng = np.random.default_rng(0)
+    scores = rng.random(200)
+    return (scores + rng.normal(0, 0.3, 200)).clip(0, 1), scores
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(200) % 3 + 0.5], ids=["plain", "weighted"])
+def test_a_soft_label_is_part_of_a_row_in_each_class(weights):
+    y, scores = soft_rows()
+    m = binary(y, scores, weights, soft_labels=True)
+    parts = np.r_[1 - y, y] * (1 if weights is None else np.tile(weights, 2))
+    expected = binary(np.repeat([0, 1], 200), np.tile(scores, 2), parts).compute_all()
+    assert m.compute_all() == close(expected | {"count": 200})
+    losses = -y * np.log(scores) - (1 - y) * np.log1p(-scores)
+    assert m.log_loss() == close(np.average(losses, weights=weights))
+    assert sm.from_bytes((m + m).to_bytes()).count == 400
+
+
+def test_soft_labels_count_once_in_every_nesting():
+    (y, scores), ids = soft_rows(), np.arange(200)
+    plain = sm.BinaryMetrics(soft_labels=True, nan_policy="omit", ignore_label=-1)
+    y[:2], weights = [np.nan, -1], ids % 3 + 0.5
+    expected = filled(plain.empty(), y[::2], scores[::2], sample_weight=weights[::2])
+    m = filled(sm.Grouped(plain), y, scores, sample_weight=weights, groups=ids % 2)
+    m = sm.from_bytes(m.to_bytes())
+    assert m[0].compute_all() == close(expected.compute_all())
+    assert m[0].confidence_interval("recall") == close(expected.confidence_interval("recall"))
+    assert m.table()["count"] == sm.score_distribution(m).table()["count"] == [99, 99]
+    assert m.count == m.total().compute()["count"] == sm.score_distribution(m).compute()["count"]
+    events, join = plain.empty(), sm.LabelJoin(plain, max_wait="1h")
+    for label, score in zip(y[2:].tolist(), scores[2:].tolist(), strict=True):
+        events.update(label, score)
+    join.add_predictions(ids[2:], scores[2:], timestamp=0)
+    join.add_labels(ids[2:], y[2:], timestamp=0)
+    whole = filled(plain.empty(), y[2:], scores[2:]).compute()
+    assert events.compute() == close(whole)
+    assert join.current().compute() == close(whole)
+
+
+def test_the_two_parts_of_a_soft_row_are_not_taken_for_two_rows():
+    soft = sm.evaluate([0.5] * 100, y_pred=[1] * 100, soft_labels=True)
+    hard = sm.evaluate([0, 1] * 50, y_pred=[1] * 100)
+    assert soft.confidence_interval("precision") == close(hard.confidence_interval("precision"))
+
+
+def test_hard_labels_are_the_same_with_the_option():
+    y, scores = stream(rows=100)
+    assert binary(y, scores, soft_labels=True).compute_all() == binary(y, scores).compute_all()
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        ([0.5, 1.5], {"soft_labels": True}, "holds 1.5 at row 1, but soft labels"),
+        ([0.5, -1], {"soft_labels": True}, "holds -1 at row 1, but soft labels"),
+        ([0.5, None], {"soft_labels": True}, "missing"),
+        ([0.5, "yes"], {"soft_labels": True}, "must hold numbers"),
+        ([0.5, 1], {"soft_labels": True, "pos_label": 0}, "name no others"),
+        ([0.5, 1], {}, "soft_labels=True"),
+    ],
+)
+def test_refusals_of_soft_labels(labels, options, message):
+    with pytest.raises(sm.InputError, match=message):
+        binary(labels, [0.1, 0.2], **options)

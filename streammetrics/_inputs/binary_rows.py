@@ -26,6 +26,7 @@ class BinaryRule(NamedTuple):
     ignore_label: Label | None
     from_logits: bool
     nan_policy: NanPolicy
+    soft_labels: bool = False
 
     @property
     def positive(self) -> Label:
@@ -48,7 +49,8 @@ class BinaryRule(NamedTuple):
         """Check rows into the column "flag", which is 1 for a positive, and one for each score.
 
         `known` is the negative label of earlier rows, which only serves as a first guess. The
-        labels or the scores may be ABSENT, since a join gets them apart.
+        labels or the scores may be ABSENT, since a join gets them apart. Soft labels add the
+        column "share", unless all are 0 or 1.
         """
         scores = {name: values for name, values in scores.items() if values is not ABSENT}
         if self.positive == 0 and any(map(may_be_labels, scores.values())):
@@ -72,6 +74,7 @@ class BinaryRule(NamedTuple):
             columns = {name: batch[name] for name in given}
             if not (columns and self._passes_screen(known, labels, columns, batch)):
                 nans = {name: np.isnan(column) for name, column in columns.items()}
+                labels = self._hardened(batch, labels)
                 batch.columns["flag"] = self._flags(batch, known, {"y_true": labels}, nans)[0]
             negative = known if batch.negative is None else batch.negative
         if has_two_columns and not (self.positive == 1 and negative in (None, 0, -1)):
@@ -87,6 +90,7 @@ class BinaryRule(NamedTuple):
     ) -> Batch:
         """As `batch`, with predicted labels as flags in the column "y_pred"."""
         batch, labels = self._started(y_true, weight)
+        labels = self._hardened(batch, labels)
         codes, names = as_categories(y_pred, "y_pred")
         both = {"y_true": labels, "y_pred": Categories(batch.aligned(codes, "y_pred"), names)}
         batch.columns["flag"], batch.columns["y_pred"] = self._flags(batch, known, both, {})
@@ -95,8 +99,18 @@ class BinaryRule(NamedTuple):
     def refusal(self, name: str, label: object, negative: Label | None, *row: Row) -> InputError:
         """Why a label is neither the positive nor the negative one."""
         found: list[str | Part] = [Argument(name), f" holds {brief(label)}", *row]
+        if self.soft_labels and name == "y_true":
+            return InputError(*found, ", but soft labels must be from 0 to 1")
         if isinstance(label, float) and not isinstance(self.positive, float):
-            swapped = "; are ", Argument(name), " and ", Argument("y_score"), " swapped?"
+            swapped: tuple[str | Part, ...] = (
+                "; are ",
+                Argument(name),
+                " and ",
+                Argument("y_score"),
+                " swapped?",
+            )
+            if name == "y_true" and 0 < label < 1:
+                swapped += " If not, pass ", Option("soft_labels", True), " to BinaryMetrics"
             return InputError(*found, ", which is not a class label", *swapped)
         if negative is None and self.pos_label is None:
             return InputError(
@@ -122,6 +136,19 @@ class BinaryRule(NamedTuple):
         ignored = None if self.ignore_label is None else labels.matching(self.ignore_label).ravel()
         batch = start_batch(labels.codes.shape, labels.codes.size, ignored, weight)
         return batch, Categories(batch.aligned(labels.codes, "y_true"), labels.names)
+
+    def _hardened(self, batch: Batch, labels: Categories) -> Categories:
+        """The labels with 0 for each soft one, which goes into the batch. Bad ones stay."""
+        if not self.soft_labels:
+            return labels
+        codes, names = labels
+        if names is not None:
+            return self._hardened(
+                batch, Categories(as_floats(np.array(names, object)[codes], "y_true"), None)
+            )
+        if (is_soft := (codes > 0) & (codes < 1)).any():
+            batch.columns["share"] = codes.astype(np.float64)
+        return Categories(codes * ~is_soft, None)
 
     def _add_scores(self, batch: Batch, given: dict[str, Array]) -> bool:
         """Add a column for each score, and say whether any came as a column for each class."""

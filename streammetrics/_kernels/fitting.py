@@ -12,18 +12,6 @@ from .compiler import Array, helper, kernel
 from .keys import EDGE, Limits, ends_around, height, is_heavy, ordinal, score_at
 
 
-@kernel
-def split_classes(values: Array, flags: Array, out: Array) -> int:
-    """Copy negatives to the front of `out` and positives to the back; return the border."""
-    front, back = 0, len(values) - 1
-    for i in range(len(values)):
-        # Writing to both ends saves a branch that would be mispredicted.
-        out[np.uint64(front)] = out[np.uint64(back)] = values[i]
-        front += 1 - flags[i]
-        back -= flags[i]
-    return front
-
-
 @helper
 def _tree_order(low_a: float, high_a: float, low_b: float, high_b: float) -> int:
     """-1 if bin a comes first, 1 if bin b does, and 0 if they sit at the same node."""

@@ -20,6 +20,7 @@ class Evaluator(NamedTuple):
     omitted: int
     metrics: Mapping[str, Metric] = catalog.METRICS
     excess: Array | None = None  # of each class's squared weights; see `noise`
+    split_rows: int = 0  # those with a soft label, which the bins count twice
 
     @property
     def are_probabilities(self) -> bool:
@@ -77,6 +78,7 @@ class Evaluator(NamedTuple):
         names = results.default_names(self.scoring, in_range, everything)
         metrics: dict[str, Arguments] = {name: {} for name in names}
         found = results.results(self.bins, self.scoring, in_range, self.omitted, metrics)
+        found["count"] = self.bins.rows - self.split_rows
         return {
             key: int(value) if key in results.ROW_COUNTS else float(value)
             for key, value in found.items()

@@ -37,6 +37,8 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             logits too; only probability measures apply the sigmoid.
         nan_policy: "raise" refuses a batch with a NaN score or a missing label; "omit" leaves
             such rows out and counts them in `omitted`.
+        soft_labels: Whether a label may be any number from 0 to 1. A label of 0.3 counts as 0.3 of
+            a positive and 0.7 of a negative.
 
     Examples:
         >>> m = sm.BinaryMetrics()
@@ -58,6 +60,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         ignore_label: Label | None = None,
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
+        soft_labels: bool = False,
     ) -> None:
         chosen = BinaryOptions(
             thresholds=thresholds,  # type: ignore[arg-type]
@@ -67,6 +70,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             ignore_label=ignore_label,
             from_logits=from_logits,
             nan_policy=nan_policy,
+            soft_labels=soft_labels,
         )
         self._rule = chosen.rule()
         state, learned = BinaryState(chosen.empty_sketch()), NegativeLabel(self._rule)
@@ -170,7 +174,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             self.options.thresholds, self.options.from_logits, states.predicted_rows == 0
         )
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**columns.table(chunks, scoring, metrics, omitted, **arguments)}
+        return {**states.recounted(columns.table(chunks, scoring, metrics, omitted, **arguments))}
 
     def _evaluator(self) -> Evaluator:
         return self.state.evaluator(self.options)

@@ -1,8 +1,8 @@
 """The options that binary, paired and multilabel accumulators share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
 from .._core.state import Options
 from .._inputs import options
@@ -19,8 +19,8 @@ DEFAULT_MAX_BINS = 16384
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class BinaryOptions(Options):
-    """The arguments of `BinaryMetrics`, checked and in their plainest form."""
+class SharedOptions(Options):
+    """How binary labels and scores are read and kept, checked and in their plainest form."""
 
     ADJUSTABLE: ClassVar[tuple[str, ...]] = (
         "thresholds",
@@ -55,7 +55,34 @@ class BinaryOptions(Options):
         )
 
     def rule(self) -> BinaryRule:
-        return BinaryRule(*(vars(self)[name] for name in BinaryRule._fields))
+        return BinaryRule(
+            self.pos_label, self.neg_label, self.ignore_label, self.from_logits, self.nan_policy
+        )
+
+    def shared(self) -> dict[str, Any]:
+        """These options without those that a subclass adds."""
+        return {field.name: vars(self)[field.name] for field in fields(SharedOptions)}
 
     def empty_sketch(self) -> Sketch:
         return Sketch(self.max_bins, options.bin_edges(self.thresholds, self.from_logits))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class BinaryOptions(SharedOptions):
+    """The arguments of `BinaryMetrics`."""
+
+    soft_labels: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(soft_labels=options.flag(self.soft_labels, "soft_labels"))
+        are_named = self.pos_label not in (None, 1) or self.neg_label not in (None, 0)
+        if self.soft_labels and (are_named or self.ignore_label == 0):
+            raise InputError(
+                Option("soft_labels", True),
+                " takes labels from 0 for a negative to 1 for a positive; name no others",
+            )
+
+    def rule(self) -> BinaryRule:
+        rule = super().rule()
+        return rule._replace(neg_label=0, soft_labels=True) if self.soft_labels else rule

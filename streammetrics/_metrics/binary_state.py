@@ -17,10 +17,23 @@ from .._measures.metric import Arguments, Metric
 from .._measures.scoring import Scoring
 from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
-from .binary_options import BinaryOptions
+from .binary_options import SharedOptions
 
-_TALLIES = 4  # a state's fields after its sketch
+_TALLIES = 5  # a state's fields after its sketch
 _NO_TALLIES = np.zeros((0, _TALLIES))
+
+
+def _in_both_classes(rows: Batch) -> tuple[Batch, Array, Array]:
+    """Rows with soft labels as weighted hard ones, the row that each is from, and its weight.
+
+    The two parts of a row are not independent, so the noise goes by the whole row's weight.
+    """
+    whole = np.ones(rows.size) if rows.weights is None else rows.weights
+    weights = np.column_stack([(1 - rows["share"]) * whole, rows["share"] * whole]).ravel()
+    used = np.flatnonzero(weights > 0)
+    parts = rows.without("share").take(origins := used >> 1)
+    parts.columns |= {"flag": (used & 1).astype(np.uint8), "weight": weights[used]}
+    return parts, origins, whole[origins]
 
 
 def excess_of(weights: Array | None, flags: Array) -> tuple[float, float]:
@@ -34,10 +47,11 @@ class BinaryState(State):
     predicted_rows: int = 0  # those that came with a predicted label in place of a score
     excess: float = 0.0  # of the squared weights over the weights, so 0 for unweighted rows
     positive_excess: float = 0.0  # the positives' part of it
+    split_rows: int = 0  # those with a soft label, which the sketch counts in both classes
 
     @property
     def size(self) -> int:
-        return self.sketch.rows
+        return self.sketch.rows - self.split_rows
 
     @property
     def negative_rows(self) -> int:
@@ -67,23 +81,33 @@ class BinaryState(State):
         excess = None if frequency_weights else self.class_excess[:, 0]
         return noise.row_weights(np.array(totals), np.array(rows), excess)
 
-    def evaluator(self, options: BinaryOptions) -> Evaluator:
+    def evaluator(self, options: SharedOptions) -> Evaluator:
         scoring = Scoring(options.thresholds, options.from_logits, not self.predicted_rows)
-        return Evaluator(self.sketch.bins(), scoring, self.omitted, excess=self.class_excess)
+        return Evaluator(
+            self.sketch.bins(),
+            scoring,
+            self.omitted,
+            excess=self.class_excess,
+            split_rows=self.split_rows,
+        )
 
     def add(self, batch: Batch, column: str = "y_score") -> Self:
-        rows, sketch = batch.without_omitted(), self.sketch
-        if rows.size:
-            sketch = sketch.add(rows[column], rows["flag"], rows.weights)
-        predicted_rows = self.predicted_rows + rows.size * ("y_pred" in rows.columns)
-        omitted = self.omitted + batch.size - rows.size
-        excess, of_positives = excess_of(rows.weights, rows["flag"])
+        rows = parts = batch.without_omitted()
+        if "share" in rows.columns:
+            parts, _, whole = _in_both_classes(rows)
+            terms = parts["weight"] * (whole.astype(np.float64) - 1)
+            excess, of_positives = float(terms.sum()), float(terms @ parts["flag"])
+        else:
+            excess, of_positives = excess_of(rows.weights, rows["flag"])
         return type(self)(
-            sketch,
-            omitted,
-            predicted_rows,
+            self.sketch.add(parts[column], parts["flag"], parts.weights)
+            if rows.size
+            else self.sketch,
+            self.omitted + batch.size - rows.size,
+            self.predicted_rows + rows.size * ("y_pred" in rows.columns),
             self.excess + excess,
             self.positive_excess + of_positives,
+            self.split_rows + parts.size - rows.size,
         )
 
     def merge(self, others: Sequence[Self]) -> Self:
@@ -93,6 +117,7 @@ class BinaryState(State):
             self.predicted_rows + sum(other.predicted_rows for other in others),
             self.excess + sum(other.excess for other in others),
             self.positive_excess + sum(other.positive_excess for other in others),
+            self.split_rows + sum(other.split_rows for other in others),
         )
 
     def dump(self) -> Saved:
@@ -102,13 +127,17 @@ class BinaryState(State):
         tallies = stored_count(saved["omitted"]), stored_count(saved["predicted_rows"])
         sums = saved["excess"], saved.get("positive_excess", 0.0)
         require(all(type(own) is float and np.isfinite(own) for own in sums), "a sum is invalid")
-        return type(self)(self.sketch.load(saved["sketch"]), *tallies, *sums)
+        sketch, split = self.sketch.load(saved["sketch"]), stored_count(saved.get("split_rows", 0))
+        require(2 * split <= sketch.rows, "a count is invalid")
+        return type(self)(sketch, *tallies, *sums, split)
 
     def compact(self) -> Self:
         return replace(self, sketch=self.sketch.compact())
 
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
-        rows = [(s.omitted, s.predicted_rows, s.excess, s.positive_excess) for s in states]
+        rows = [
+            (s.omitted, s.predicted_rows, s.excess, s.positive_excess, s.split_rows) for s in states
+        ]
         tallies = np.array(rows, np.float64)
         sketches = SketchStack(self.sketch, [state.sketch for state in states])
         return BinaryStack(sketches, tallies if tallies.any() else _NO_TALLIES)
@@ -126,10 +155,12 @@ class BinaryStack(Stack[BinaryState]):
         return len(self.sketches)
 
     def __getitem__(self, slot: int) -> BinaryState:
-        omitted, predicted, *sums = (
-            self._tallies[slot].tolist() if slot < len(self._tallies) else (0, 0)
+        if slot >= len(self._tallies):
+            return BinaryState(self.sketches[slot])
+        omitted, predicted, excess, of_positives, split = self._tallies[slot].tolist()
+        return BinaryState(
+            self.sketches[slot], int(omitted), int(predicted), excess, of_positives, int(split)
         )
-        return BinaryState(self.sketches[slot], int(omitted), int(predicted), *sums)
 
     @property
     def negative_rows(self) -> int:
@@ -145,27 +176,40 @@ class BinaryStack(Stack[BinaryState]):
         return np.array([excess - of_positives, of_positives])
 
     def noise(
-        self, metric: Metric, options: BinaryOptions, arguments: Arguments, frequency_weights: bool
+        self, metric: Metric, options: SharedOptions, arguments: Arguments, frequency_weights: bool
     ) -> noise.Noise:
         scoring = Scoring(options.thresholds, options.from_logits, self.predicted_rows == 0)
         excess = None if frequency_weights else self.class_excess
         return noise.of_bins(metric, self.sketches.bins(), scoring, arguments, excess)
 
     def row_counts(self) -> tuple[Array, Array]:
-        return self.sketches.rows, self._grown(len(self))[:, 0].astype(np.int64)
+        omitted, *_, split = self._grown(len(self)).T
+        return self.sketches.rows - split.astype(np.int64), omitted.astype(np.int64)
+
+    def recounted(self, table: dict[str, Array]) -> dict[str, Array]:
+        """A table made from the sketches, with each row of a soft label counted once."""
+        is_off = "count" in table and self._tallies[:, 4].any()
+        return table | {"count": self.row_counts()[0]} if is_off else table
 
     def add(self, slots: Array, size: int, batch: Batch) -> Self:
         tallies, omitted = self._tallies, batch.columns.get("omitted")
-        if batch.columns.keys() & {"omitted", "y_pred", "weight"}:
+        if batch.columns.keys() & {"omitted", "y_pred", "weight", "share"}:
             tallies = self._grown(size)
         if omitted is not None:
             tallies[:, 0] += np.bincount(slots[omitted], minlength=size)
             slots, batch = slots[~omitted], batch.without_omitted()
         if "y_pred" in batch.columns:
             tallies[:, 1] += np.bincount(slots, minlength=size)
-        if batch.weights is not None:
-            weights = batch.weights.astype(np.float64, copy=False)
-            by_class = np.bincount(2 * slots + batch["flag"], weights * (weights - 1), 2 * size)
+        row_weights = batch.weights
+        if "share" in batch.columns:
+            batch, origins, row_weights = _in_both_classes(batch)
+            tallies[:, 4] += np.bincount(slots[origins], minlength=size) - np.bincount(
+                slots, minlength=size
+            )
+            slots = slots[origins]
+        if row_weights is not None:
+            terms = batch["weight"] * (row_weights.astype(np.float64, copy=False) - 1)
+            by_class = np.bincount(2 * slots + batch["flag"], terms, 2 * size)
             tallies[:, 2:4] += by_class.reshape(-1, 2) @ [[1, 0], [1, 1]]
         if not batch.size:
             return type(self)(self.sketches.merge([], size), tallies)
@@ -192,7 +236,8 @@ class BinaryStack(Stack[BinaryState]):
         tallies = stored_array(saved["tallies"], np.float64, (None, None))
         require(2 < tallies.shape[1] <= _TALLIES, "a count is invalid")
         tallies = np.pad(tallies, ((0, 0), (0, _TALLIES - tallies.shape[1])))
-        are_counts = tallies[:, :2] == tallies[:, :2].clip(0, 2**53).round()
+        counts = tallies[:, [0, 1, 4]]
+        are_counts = counts == counts.clip(0, 2**53).round()
         is_valid = len(tallies) in (0, size) and are_counts.all() and np.isfinite(tallies).all()
         require(is_valid, "a count is invalid")
         return type(self)(self.sketches.load(saved["sketches"], size), tallies)

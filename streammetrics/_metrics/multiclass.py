@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -160,7 +160,9 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, one = self.state, self._one_class
         sketches = MulticlassEvaluator(state, -1, every_class=True).sketches("a curve")
-        own = BinaryState(sketches[self._classes.column(label)], state.omitted)
+        own = BinaryState(sketches[column := self._classes.column(label)], state.omitted)
+        if (excess := state.excess) is not None:
+            own = replace(own, excess=float(excess.sum()), positive_excess=float(excess[column]))
         return one.with_state(own, NegativeLabel(one.options.rule(), 0))
 
     def confusion_matrix(self) -> ClassConfusionMatrix:

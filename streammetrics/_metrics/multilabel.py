@@ -20,7 +20,7 @@ from .._measures.scoring import Scoring
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
-from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
+from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, SharedOptions, Thresholds
 from .binary_state import BinaryState
 from .class_states import MultilabelState
 from .multilabel_evaluator import MultilabelEvaluator, one_for_each
@@ -31,14 +31,14 @@ _FAR = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class MultilabelOptions(BinaryOptions):
+class MultilabelOptions(SharedOptions):
     """The arguments of `MultilabelMetrics`, checked and in their plainest form.
 
     A default threshold that all labels share is the first of `thresholds`, as for binary metrics.
     `threshold` repeats it only if there are as many of those as labels.
     """
 
-    ADJUSTABLE = (*BinaryOptions.ADJUSTABLE, "threshold", "class_axis")
+    ADJUSTABLE = (*SharedOptions.ADJUSTABLE, "threshold", "class_axis")
 
     labels: int | tuple[Label, ...]
     threshold: float | tuple[float, ...] | None = None
@@ -140,6 +140,9 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         state, column = self.state, self._classes.column(label)
         sketch = state.sketches.merge([], state.width)[column]
         own = BinaryState(sketch, state.omitted, min(state.predicted_rows, sketch.rows))
+        if state.excess is not None:
+            negatives, positives = state.excess[:, column].tolist()
+            own = replace(own, excess=negatives + positives, positive_excess=positives)
         return BinaryMetrics(**vars(_options_of(self.options, column))).with_state(
             own, self.learned
         )
@@ -260,7 +263,7 @@ def _checked_thresholds(
 
 def _options_of(chosen: MultilabelOptions, column: int) -> BinaryOptions:
     """One label's options. All labels have the same exact thresholds, so that they can pool."""
-    binary = BinaryOptions(**{name: vars(chosen)[name] for name in vars(BinaryOptions())})
+    binary = BinaryOptions(**chosen.shared())
     if not isinstance(each := chosen.threshold, tuple):
         return binary
     return replace(binary, thresholds=(each[column], *each, *(chosen.thresholds or ())))

@@ -6,7 +6,6 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .. import _kernels
 from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack, State
 from .._inputs.arrays import ArrayLike
@@ -18,7 +17,7 @@ from .._measures import paired_test
 from .._measures.paired_test import PairedTest
 from .._sketch.pairs import Pairs, PairSummary
 from .binary import BinaryMetrics
-from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
+from .binary_options import DEFAULT_MAX_BINS, SharedOptions, Thresholds
 from .binary_state import BinaryState
 from .negative_label import NegativeLabel
 
@@ -56,11 +55,12 @@ class PairedState(State):
         rows, summaries = batch.without_omitted(), self.summaries
         for start in range(0, rows.size, _PASS_ROWS):
             part = rows.take(slice(start, min(start + _PASS_ROWS, rows.size)))
-            pairs = Pairs(*np.ones((3, part.size)))
-            for name, out in zip(("y_score_a", "y_score_b", "weight"), pairs, strict=True):
-                if name in part.columns:
-                    border = _kernels.split_classes(part[name], part["flag"], out)
-            sides = pairs.take(slice(border)), pairs.take(slice(border, None))
+            weights = np.ones(part.size) if part.weights is None else part.weights
+            columns = part["y_score_a"], part["y_score_b"], weights
+            sides = (
+                Pairs(*(column.take(at).astype(np.float64, copy=False) for column in columns))
+                for at in (np.flatnonzero(part["flag"] == side) for side in (0, 1))
+            )
             summaries = tuple(map(PairSummary.with_rows, summaries, sides))
         return type(self)(self.a.add(batch, "y_score_a"), self.b.add(batch, "y_score_b"), summaries)
 
@@ -109,7 +109,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         0.25
     """
 
-    options: BinaryOptions
+    options: SharedOptions
     learned: NegativeLabel
 
     def __init__(
@@ -134,7 +134,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         )
         summaries = (PairSummary(model.options.max_bins),) * 2
         state = PairedState(model.state, model.state, summaries)
-        super().__init__(model.options, state, model.learned)
+        super().__init__(SharedOptions(**model.options.shared()), state, model.learned)
 
     def update(
         self,

@@ -252,7 +252,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         """
         bins, scoring, omitted, *_ = self.scores.evaluator(self._binary)
         found = distribution.table([bins], scoring, None, omitted)
-        return {key: column.item() for key, column in found.items()}
+        return {key: column.item() for key, column in found.items()} | {"count": self.count}
 
     def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: Any) -> Columns:
         if type(self) is not ScoreDistribution:  # only its own methods can give its results
@@ -264,7 +264,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         scoring = Scoring(kept.thresholds, kept.from_logits, states.predicted_rows == 0)
         keys = None if metrics == "all" else [metrics] if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**distribution.table(chunks, scoring, keys, omitted, **arguments)}
+        return {**states.recounted(distribution.table(chunks, scoring, keys, omitted, **arguments))}
 
     def _evaluator(self) -> Evaluator:
         evaluator = self.scores.evaluator(self._binary)
