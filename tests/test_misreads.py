@@ -43,7 +43,9 @@ def test_a_table_with_a_log_is_refused_from_every_side(run, kind, marker):
     files = {f"lake/t/{marker}": "{}", "lake/t/a=1/0.parquet": part, "lake/t/a=1/1.parquet": part}
     shell_glob = "lake/t/a=1/0.parquet lake/t/a=1/1.parquet"
     for name in "lake", "lake/t", "lake/t/a=1", "lake/t/*/*.parquet", shell_glob:
-        assert f"the {kind} format" in run(f"eval {name} {COLUMNS}", files, fails=True)
+        is_opened = (kind, name) == ("Delta", "lake/t")
+        cause = "its Delta log cannot be read" if is_opened else f"the {kind} format"
+        assert cause in run(f"eval {name} {COLUMNS}", files, fails=True)
     assert run(f"eval lake/t/a=1/0.parquet {COLUMNS} --json") == EXPECTED.compute()
 
 

@@ -101,7 +101,7 @@ def test_bad_lines_are_reported_and_skipped_alone(tmp_path):
         good[0] | change
         for change in (
             {"y": 7},
-            {"y": [1]},
+            {"y": [1, 0]},
             {"p": "high"},
             {"p": float("nan")},
             {"p": 10**400},

@@ -185,7 +185,7 @@ def made_of(*pieces):
 @given(made_of("0", "1", "234", "000", ".", ",", "-", " ", "e", "e+05", "%", "_", "é", "\t", "inf"))
 def test_short_cuts_for_numbers_and_ids_follow_the_rules(engine, texts):
     for decimal in None, ".", ",":
-        check_short_cut(engine, selections.numbers("cell", "VARCHAR", decimal), texts)
+        check_short_cut(engine, selections.numbers("cell", "VARCHAR", decimal, texts), texts)
     check_short_cut(engine, selections.ids("cell", "VARCHAR"), texts)
 
 

@@ -16,24 +16,42 @@ Cell = str | float | None
 
 # An id such as 7.0 is 7, but 7.000 may be seven thousand. DuckDB is given this pattern too.
 WHOLE_NUMBER = r"^(-?\d+)[.,](?:00?|0{4,})$"
+# Numbers as array libraries print them, such as tensor(0.93, device='cuda:0') and [0.7 0.3].
+LISTED = (
+    r"(?s)\s*(?:(?:(?:tf\.)?[Tt]ensor|[Aa]rray|(?:np|numpy)\.\w+)\(([^=()]*)(?:,\s*\w+=.*)?\)"
+    r"|([\[{].*[\]}]))\s*"
+)
+LIST_ENDS, LIST_SEPARATOR = "[]{} \r\n", r"\s*,\s*|\s+"
 
-_MISSING = frozenset({"", "?", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
+_FORMULA_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_MISSING = frozenset(
+    ("", "?", ".", "-", "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n", *_FORMULA_ERRORS)
+)
 _TRUTHS = {"true": 1, "false": 0}
 _ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "t": 1, "f": 0}
 _THOUSANDS = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_LISTED = re.compile(LISTED, re.ASCII)
 _OTHER_MARK = {".": ",", ",": "."}
 _MAX_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's name, and the rule by which its cells are read."""
+    """A column's name, and the rule by which its cells are read.
+
+    A column of predictions holds a label or a list of class scores, whichever most cells do.
+    """
 
     name: str
-    role: Literal["label", "number", "key", "time", "id"]
+    role: Literal["label", "number", "prediction", "key", "time", "id"]
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or one of the words for a missing value."""
+    return not cell[:1].isdigit() and normalized(cell) in _MISSING
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -49,6 +67,13 @@ def _proven_mark(cell: str) -> str | None:
 
 def number(cell: str, decimal: str | None) -> float:
     """NaN if the cell is missing. `decimal` settles numbers such as 1,234."""
+    if (listed := items(cell)) is not None:
+        if len(listed) != 1:
+            raise ValueError(
+                f"{brief(cell)}, which is not one number; pick one by ending the name with an "
+                "index such as [1], or pass --classes"
+            )
+        cell, decimal = listed[0], "."
     text = normalized(cell).replace("\N{MINUS SIGN}", "-")
     if text in _MISSING:
         return math.nan
@@ -69,6 +94,29 @@ def number(cell: str, decimal: str | None) -> float:
         return float(digits.replace(",", ".") + ("e-2" if text.endswith("%") else ""))
     except ValueError:
         raise ValueError(f"{brief(cell)}, which is not a number") from None
+
+
+def items(cell: str) -> list[str] | None:
+    """The items of a list or an array as it is printed, or None if the cell is something else."""
+    found = _LISTED.fullmatch(cell)
+    return (
+        re.split(LIST_SEPARATOR, (found[1] or found[2] or "").strip(LIST_ENDS)) if found else None
+    )
+
+
+def is_several(cell: str) -> bool:
+    """Whether a cell lists more than one item."""
+    return len(items(cell) or ()) > 1
+
+
+def numbers(cell: str, count: int) -> list[float]:
+    """A list of a score for each class. All are NaN if the cell is missing."""
+    if is_missing(cell):
+        return [math.nan] * count
+    listed = items(cell) or [cell]
+    if len(listed) != count:
+        raise ValueError(f"{brief(cell)}, but --classes calls for a list of {count} scores")
+    return [number(item.strip('"'), ".") for item in listed]
 
 
 def key(cell: Cell) -> str | None:

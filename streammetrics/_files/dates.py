@@ -10,6 +10,7 @@ from typing import TypeGuard
 
 from .._inputs import times
 from .._inputs.arrays import brief
+from .cells import is_missing
 
 # A count of a unit is (count - zero) * scale ticks, rounded, and a tick is so many microseconds.
 UNITS = {
@@ -19,7 +20,8 @@ UNITS = {
     "ns": (0, 1e-3, 1),
     "excel": (25569, 86400e3, 1000),
 }
-ORDERS = ("day-first", "month-first")
+ORDERS = ("day-first", "month-first", "year-first")
+MISSING = -(2**63)  # NumPy's NaT
 EPOCH_SECONDS = (1e8, 1e11)  # Numbers in this range can be nothing else.
 
 # DuckDB is given these two patterns too.
@@ -27,13 +29,15 @@ ISO = (
     r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)([T ]([01]\d|2[0-3])(:?\d\d(:?\d\d([.,]\d+)?)?)?"
     r"(Z|[+-][01]\d(:?[0-5]\d)?)?)?"
 )
-DAY_AND_MONTH = r"^\s*(\d\d?)[-/., ]+(\d\d?)[-/., ]+\d\d"
+DAY_AND_MONTH = r"^\s*(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)"
 
 # Groups of one letter are named after their codes in strptime, and _ stands for any separator.
 _DATES = (
     r"(?P<Y>\d{4})_(?P<m>\d\d?)(?:_(?P<d>\d\d?))?",
     r"(?P<Y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
-    r"(?P<first>\d\d?)_(?P<second>\d\d?)_(?P<year>\d{4}|\d\d)",
+    r"(?P<first>\d\d?)_(?P<second>\d\d?)_(?P<third>\d{4}|\d\d)",
+    r"(?P<Y>\d{4})(?:-|(?=\d{3}T))(?P<j>\d{3})",
+    r"(?P<G>\d{4})-?W(?P<V>\d\d)(?:-?(?P<u>[1-7]))?",
     r"(?P<m>\d\d?)_(?P<Y>\d{4})",
     r"(?P<d>\d\d?)_(?P<month>[a-z]{3,9})_(?P<year>\d{4}|\d\d)",
     r"(?P<month>[a-z]{3,9})_(?P<d>\d\d?)_(?P<year>\d{4}|\d\d)",
@@ -41,14 +45,17 @@ _DATES = (
 )
 _WEEKDAY = r"(?:(?P<a>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)_)?"
 _CLOCK = (
-    r"(?:(?:T|_|(?<=\d{8}))(?P<H>\d\d?)(?:[:.]|(?<=\d\d))(?P<M>\d\d)"
-    r"(?:[:.]?(?P<S>\d\d)(?:[.,](?P<f>\d{1,9}))?)?(?:\s?(?P<p>[ap]m))?"
-    r"\s*(?P<zone>[-+a-z].{0,40})?)?"
+    r"(?:(?:T|_|(?<=\d{8}))(?P<H>\d\d?)(?:(?:[:.]|(?<=\d\d))(?P<M>\d\d)"
+    r"(?:[:.]?(?P<S>\d\d)(?:[.,](?P<f>\d{1,12}))?)?|(?<=T\d\d)|(?=\s?[ap]m))(?:\s?(?P<p>[ap]m))?"
+    r"\s*(?P<zone>[-+a-z\[].{0,60})?)?"
 )
 _NAIVE_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _ISO = re.compile(ISO)
+_CODES = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
+_HAS_CLOCK = re.compile("%-?[HIcsTXzZ]")
+_LEAP_SECOND = re.compile(r"[T ]\d\d:?\d\d:?60")
 _MONTHS = "january february march april may june july august september october november december"
-_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?(?: .*)?")
+_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?(?:[ \[].*)?")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 _UNDIVIDED_DATE = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 # Small numbers that may not be seconds: what each may be, and the format that reads it so.
@@ -64,25 +71,30 @@ class TimeReader:
     """Reads the times of one column. What a cell leaves in doubt, most of the others settle.
 
     Args:
-        time_format: An order of day and month, a unit, or a strptime pattern.
+        time_format: An order of day, month and year, a unit, or a strptime pattern.
+        zone: Where a date without a time of day starts, and whose abbreviations come first.
+        may_be_missing: Whether a cell without a time gives `MISSING`, and not an error.
     """
 
-    def __init__(self, time_format: str | None) -> None:
+    def __init__(
+        self, time_format: str | None, zone: dt.tzinfo = dt.UTC, may_be_missing: bool = False
+    ) -> None:
         if time_format and time_format not in (*UNITS, *ORDERS) and "%" not in time_format:
             raise ValueError(
-                f"--time-format must be day-first, month-first, s, ms, us, ns, excel or a pattern "
+                f"--time-format must be {', '.join([*ORDERS, *UNITS])} or a pattern "
                 f"such as %d.%m.%Y, not {time_format!r}"
             )
         self._format = time_format or ""
+        self.zone, self._may_be_missing = zone, may_be_missing
         self._votes: Counter[str] = Counter()
 
     @property
     def order(self) -> str | None:
-        """Whether the day or the month comes first, if that is settled."""
+        """Whether the day, the month or the year comes first, if that is settled."""
         if self._format in ORDERS:
             return self._format
-        day_first, month_first = (self._votes[order] for order in ORDERS)
-        return None if day_first == month_first else ORDERS[month_first > day_first]
+        *_, second, first = sorted(ORDERS, key=self._votes.__getitem__)
+        return first if self._votes[first] > self._votes[second] else None
 
     @property
     def unit(self) -> str | None:
@@ -103,7 +115,10 @@ class TimeReader:
             if _is_epoch(cell) or ((text := _text(cell))[4:5] == "-" and text[:4].isdecimal()):
                 continue  # The usual spellings prove nothing, and should cost little.
             if found := re.match(DAY_AND_MONTH, text):
-                self._votes[_proven_order(int(found[1]), int(found[2])) or "neither"] += 1
+                orders = list(_readings(*found.groups()))
+                self._votes[orders[0] if len(orders) == 1 else "several"] += 1
+            elif self._format == "excel":
+                self._votes["time of day"] += not text.isdecimal() and bool(_NUMBER.fullmatch(text))
             elif _UNDIVIDED_DATE.fullmatch(text) or _doubt(text):
                 self._votes["calendar"] += 1
             elif _NUMBER.fullmatch(text) and 0 < _number(text) < EPOCH_SECONDS[0]:
@@ -113,8 +128,10 @@ class TimeReader:
         if not self._format and _is_epoch(cell):
             return round(cell * 1e6)
         text = _text(cell)
-        if not text:
-            raise ValueError("no time; give every row one")
+        if is_missing(text):
+            if self._may_be_missing:
+                return MISSING
+            raise ValueError("no time; give every row one, or leave such rows out with --where")
         try:
             micros = self._micros(text)
         except ValueError as error:
@@ -128,19 +145,24 @@ class TimeReader:
     def pattern(self, cell: str) -> str | None:
         """A strptime pattern that reads cells like this one as this reader would, if any does."""
         if self.has_pattern:
-            return None if "%Z" in self._format else self._format
+            is_local = self.zone is not dt.UTC and not _HAS_CLOCK.search(self._format)
+            return None if "%Z" in self._format or is_local else self._format
         found = None if self.unit and _NUMBER.fullmatch(cell) else _spelling(cell)
         parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
         if not found or parts.pop("zone", "Z") not in ("Z", "UTC", "GMT"):
             return None
-        if "first" in parts and not self.order:
+        if "G" in parts or (self.zone is not dt.UTC and "H" not in parts):
             return None
-        day_first = self.order == "day-first"
+        codes = {}
+        if "first" in parts:
+            if self.order not in _readings(parts["first"], parts["second"], parts["third"]):
+                return None
+            order = _CODES[self.order].replace("y", "Y" if len(parts["third"]) == 4 else "y")
+            codes = dict(zip(("first", "second", "third"), order, strict=True))
         for name in reversed(parts):
             size = len(parts[name])
             code = {
-                "first": "d" if day_first else "m",
-                "second": "m" if day_first else "d",
+                **codes,
                 "year": "Y" if size == 4 else "y",
                 "month": "B" if size > 3 else "b",
                 "a": "A" if size > 3 else "a",
@@ -151,21 +173,25 @@ class TimeReader:
 
     def _micros(self, text: str) -> int | None:
         if self.has_pattern:
-            moment = _by_pattern(text, self._format)
+            moment = _by_pattern(text, self._format, self.zone)
+            has_clock = bool(_HAS_CLOCK.search(self._format))
         elif _NUMBER.fullmatch(text) and (self.unit or not _UNDIVIDED_DATE.fullmatch(text)):
             return self._counted(text)
         elif self._format in UNITS:
             return None
-        elif _ISO.fullmatch(text):
+        elif _ISO.fullmatch(text) and not _LEAP_SECOND.search(text):
             try:
-                moment = dt.datetime.fromisoformat(text)
+                moment, has_clock = dt.datetime.fromisoformat(text), len(text) > 10
             except ValueError:
                 return None
+        elif found := _spelling(text.replace("\N{MINUS SIGN}", "-")):
+            moment, has_clock = self._spelt_out(found.groupdict()), bool(found["H"])
         else:
-            found = _spelling(text)
-            moment = self._spelt_out(found.groupdict()) if found else None
+            return None
         if moment is None:
             return None
+        if not (has_clock or moment.tzinfo):
+            moment = moment.replace(tzinfo=self.zone)
         return (moment - (times.EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
 
     def _counted(self, text: str) -> int | None:
@@ -180,46 +206,61 @@ class TimeReader:
             raise ValueError(
                 "which is thousands of years away; name its unit, as in --time-format ms"
             )
+        if self.unit == "excel" and text.isdecimal() and not self._votes["time of day"]:
+            return times.instant(times.as_datetime(round(ticks) * tick).date(), "", self.zone)
         return round(ticks) * tick
 
     def _spelt_out(self, parts: dict[str, str | None]) -> dt.datetime | None:
         found = {name: int(text) for name, text in parts.items() if text and text.isdecimal()}
         if "first" in found:
-            found["d"], found["m"] = self._day_and_month(found["first"], found["second"])
+            written = (str(parts[place]) for place in ("first", "second", "third"))
+            found["Y"], found["m"], found["d"] = self._ordered(*written)
         if name := parts.get("month"):
             months = enumerate(_MONTHS.split(), 1)
             found["m"] = next((at for at, month in months if month.startswith(name.lower())), 0)
         if year := parts.get("year"):
-            found["Y"] = int(year) if len(year) == 4 else 1969 + (int(year) - 69) % 100
+            found["Y"] = _year(year)
         if half := parts["p"]:
             if not 1 <= found["H"] <= 12:
                 return None
             found["H"] = found["H"] % 12 + 12 * (half.lower() == "pm")
-        if "H" in found and "d" not in found:
+        if "H" in found and not found.keys() & {"d", "j", "u"}:
             return None
         hour, minute, second = (found.get(code, 0) for code in "HMS")
         fraction = int((parts["f"] or "").ljust(6, "0")[:6])
         try:
-            moment = dt.datetime(found["Y"], found["m"], found.get("d", 1), 0, minute, second)
+            # A leap second counts as the one before it.
+            moment = _day(found).replace(minute=minute, second=59 if second == 60 else second)
             is_midnight = (hour, minute, second) == (24, 0, 0)
             moment = moment + dt.timedelta(days=1) if is_midnight else moment.replace(hour=hour)
         except (ValueError, OverflowError):
             return None
-        return _in_zone(moment.replace(microsecond=fraction), parts["zone"] or "Z")
+        return _in_zone(moment.replace(microsecond=fraction), parts["zone"] or "Z", self.zone)
 
-    def _day_and_month(self, first: int, second: int) -> tuple[int, int]:
-        proven = _proven_order(first, second)
-        order = self.order or proven
-        if not self.order and self._votes[ORDERS[0]]:
-            raise ValueError("but the column has dates with the day first and with the month first")
-        if proven and proven != order:
-            raise ValueError(f"which is {proven}, but other dates or --time-format are not")
-        if not order and first != second:
+    def _ordered(self, first: str, second: str, third: str) -> tuple[int, int, int]:
+        """The year, month and day of a date such as 03/04/26."""
+        readings = _readings(first, second, third)
+        if not readings:
+            return 0, 0, 0
+        if self.order:
+            if self.order not in readings:
+                raise ValueError(
+                    f"which is {' or '.join(readings)}, but other dates or --time-format are not"
+                )
+            return readings[self.order]
+        if (
+            len(proven := [order.removesuffix("-first") for order in ORDERS if self._votes[order]])
+            > 1
+        ):
             raise ValueError(
-                "which is ambiguous: the day or the month may come first; "
-                "pass --time-format day-first or --time-format month-first"
+                f"but the column has dates with the {proven[0]} first and with the {proven[1]} "
+                "first; write them all in one order"
             )
-        return (first, second) if order == "day-first" else (second, first)
+        if len(set(readings.values())) > 1:
+            parts = " or the ".join(order.removesuffix("-first") for order in readings)
+            options = " or ".join(f"--time-format {order}" for order in readings)
+            raise ValueError(f"which is ambiguous: the {parts} may come first; pass {options}")
+        return next(iter(readings.values()))
 
 
 def _is_epoch(cell: object) -> TypeGuard[float]:
@@ -240,8 +281,38 @@ def _doubt(text: str) -> tuple[str, str] | None:
     return next(((what, form) for shape, what, form in _DOUBTS if shape.fullmatch(text)), None)
 
 
-def _proven_order(first: int, second: int) -> str | None:
-    return None if (first > 12) == (second > 12) else ORDERS[second > 12]
+def _readings(first: str, second: str, third: str) -> dict[str, tuple[int, int, int]]:
+    """The year, month and day in each order that a date allows. No row is from a coming year."""
+    readings = {
+        "day-first": (_year(third), int(second), int(first)),
+        "month-first": (_year(third), int(first), int(second)),
+    }
+    if len(first) == len(third) == 2:
+        readings["year-first"] = _year(first), int(second), int(third)
+    valid = {order: day for order, day in readings.items() if 0 < day[1] <= 12 and 0 < day[2] <= 31}
+    latest = latest_year()
+    return {order: day for order, day in valid.items() if day[0] <= latest} or valid
+
+
+def latest_year() -> int:
+    """The last year that the time of a row can be in."""
+    return times.as_datetime(times.now() + times.DAY).year
+
+
+def _year(text: str) -> int:
+    return int(text) if len(text) == 4 else 1969 + (int(text) - 69) % 100
+
+
+def _day(found: dict[str, int]) -> dt.datetime:
+    """The start of a day that is given by its month, its week, or its number in the year."""
+    if "G" in found:
+        return dt.datetime.fromisocalendar(found["G"], found["V"], found.get("u", 1))
+    if "j" in found:
+        day = dt.datetime(found["Y"], 1, 1) + dt.timedelta(found["j"] - 1)
+        if day.year != found["Y"]:
+            raise ValueError("the year has no such day")
+        return day
+    return dt.datetime(found["Y"], found["m"], found.get("d", 1))
 
 
 def _spelling(text: str) -> re.Match[str] | None:
@@ -255,7 +326,7 @@ def _spellings() -> list[re.Pattern[str]]:
     return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
 
 
-def _by_pattern(text: str, pattern: str) -> dt.datetime | None:
+def _by_pattern(text: str, pattern: str, home: dt.tzinfo) -> dt.datetime | None:
     """As strptime, which would itself ignore the name of a zone."""
     pattern = pattern.replace("%-", "%")
     names = re.findall(r"[A-Za-z][\w/]*", text) if "%Z" in pattern else [""]
@@ -264,23 +335,28 @@ def _by_pattern(text: str, pattern: str) -> dt.datetime | None:
             moment = dt.datetime.strptime(text, pattern.replace("%Z", name))
         except (ValueError, re.error):
             continue
-        return moment if moment.tzinfo else _in_zone(moment, name or "Z")
+        return moment if moment.tzinfo else _in_zone(moment, name or "Z", home)
     return None
 
 
-def _in_zone(moment: dt.datetime, zone: str) -> dt.datetime | None:
+def _in_zone(moment: dt.datetime, zone: str, home: dt.tzinfo) -> dt.datetime | None:
     """A local time with its zone, which is an offset, a place or an abbreviation."""
-    if zone.upper() in ("Z", "UTC", "GMT"):
+    zone = zone[1:-1] if zone.startswith("[") and zone.endswith("]") else zone
+    if zone.upper().partition("[")[0] in ("Z", "UTC", "GMT"):
         return moment
     if found := _OFFSET.fullmatch(zone):
         offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
         return moment.replace(tzinfo=dt.timezone(offset if found[1] == "+" else -offset))
     if "/" in zone:
         return moment.replace(tzinfo=_places()[zone]) if zone in _places() else None
-    meanings = _abbreviations(moment.year).get(zone.upper(), set())
+    at_home = _abbreviations(moment.year, home).get(zone.upper())
+    meanings = at_home or _abbreviations(moment.year, None).get(zone.upper(), set())
     if len(meanings) != 1:
         known = " or ".join(sorted(map(str, meanings))) or "no known offset"
-        raise ValueError(f"whose time zone stands for {known}; write an offset such as +02:00")
+        raise ValueError(
+            f"whose time zone stands for {known}; "
+            "write an offset such as +02:00, or name its place with --time-zone"
+        )
     return moment.replace(tzinfo=next(iter(meanings)))
 
 
@@ -290,10 +366,10 @@ def _places() -> dict[str, zoneinfo.ZoneInfo]:
 
 
 @functools.lru_cache(256)
-def _abbreviations(year: int) -> dict[str | None, set[dt.timezone]]:
-    """The offsets that each abbreviation had in a year. IST, for one, has three."""
+def _abbreviations(year: int, only: dt.tzinfo | None) -> dict[str | None, set[dt.timezone]]:
+    """The offsets that each abbreviation had in a year, in one place or all. IST has three."""
     meanings = defaultdict(set)
-    for place in _places().values():
+    for place in [only] if only else _places().values():
         for season in (dt.datetime(year, month, 15, tzinfo=place) for month in (1, 7)):
             meanings[season.tzname()].add(dt.timezone(season.utcoffset() or dt.timedelta()))
     return meanings

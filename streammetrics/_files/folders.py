@@ -21,6 +21,7 @@ class File(NamedTuple):
 
     name: str
     partitions: dict[str, str | None]
+    is_delta: bool = False  # If so, it is the folder of a table.
 
 
 def listed(names: Sequence[str]) -> list[File]:
@@ -31,8 +32,9 @@ def listed(names: Sequence[str]) -> list[File]:
         if not matches:
             raise ValueError(f"there is no file {name!r}")
         for match in matches:
-            is_folder = match != "-" and os.path.isdir(match)
-            files += _data_files(Path(match)) if is_folder else [File(match, {})]
+            is_delta = os.path.isdir(os.path.join(match, _TABLE_MARKERS["Delta"]))
+            is_folder = match != "-" and os.path.isdir(match) and not is_delta
+            files += _data_files(Path(match)) if is_folder else [File(match, {}, is_delta)]
     if [file.name for file in files] != list(names[:1]):  # One file by name is only that file.
         parts = {Path(file.name).parent for file in files if file.name.endswith(".parquet")}
         _refuse_tables({folder.resolve() for folder in parts})
@@ -76,7 +78,8 @@ def _refuse_tables(folders: set[Path]) -> None:
     for folder in sorted(folders.union(*(folder.parents for folder in folders))):
         for kind, marker in _TABLE_MARKERS.items():
             if any(folder.glob(marker)):
+                way_out = "export its current rows to Parquet, and evaluate that"
                 raise ValueError(
                     f"{folder} is a table in the {kind} format, whose files may hold removed "
-                    "rows; export its current rows to Parquet, and evaluate that"
+                    f"rows; {'name that folder itself' if kind == 'Delta' else way_out}"
                 )

@@ -3,6 +3,7 @@
 These are only short cuts: each must give what the rule in `cells` or `dates` would give.
 """
 
+import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,9 +11,12 @@ from functools import partial
 from typing import NamedTuple
 
 from . import cells, dates
-from .sql import literal
+from .sql import literal, pointer
 
 _SPELLINGS_SAMPLED = 200
+_INTEGERS = {
+    f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
+}
 _DIVIDED_ISO = re.compile(rf"(?=....-\d){dates.ISO}")
 
 
@@ -20,41 +24,67 @@ class Selection(NamedTuple):
     """SQL for a column's values. Where it gives NULL, the cell's `text` is left to `read`."""
 
     value: str
-    text: str = "NULL::BOOLEAN"
+    text: str | None = None
     read: Callable[[str], object] = str
 
 
 def query(selections: Sequence[Selection], rows: str) -> str:
-    """SQL for two columns for each selection: its values, and the text of its other cells."""
+    """SQL for the values v0, v1... of the selections, and the texts t0, t1... of other cells."""
     # Within one SELECT, DuckDB would work out each value twice.
-    inner = (f"{s.value} AS v{at}, {s.text} AS t{at}" for at, s in enumerate(selections))
-    outer = (f"v{at}, CASE WHEN v{at} IS NULL THEN t{at} END" for at in range(len(selections)))
+    inner = [f"{s.value} AS v{at}" for at, s in enumerate(selections)]
+    outer = [f"v{at}" for at in range(len(selections))]
+    for at, selection in enumerate(selections):
+        if selection.text:
+            inner.append(f"{selection.text} AS t{at}")
+            outer.append(f"CASE WHEN v{at} IS NULL THEN t{at} END AS t{at}")
     return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {rows})"
 
 
-def labels(cell: str, kind: str) -> Selection:
+def step_into_text(cell: str, step: str) -> str:
+    """SQL for a field or an item of text that spells JSON or a list."""
+    item = f"{_items(cell)}[{int(step) + 1}]" if re.fullmatch("[0-9]{1,9}", step) else "NULL"
+    return f"CASE WHEN json_valid({cell}) THEN ({cell} ->> {pointer(step)}) ELSE {item} END"
+
+
+def labels(cell: str, kind: str, sample: Sequence[str]) -> Selection:
     """Labels. Here and below, `cell` is the column's SQL and `kind` its DuckDB type."""
-    if kind != "VARCHAR":
+    if kind.endswith("]"):
+        return Selection(f"{cell}::VARCHAR")
+    if kind != "VARCHAR" or not {"0", "1"}.intersection(sample):
         return Selection(cell)
     # Numbers are far cheaper to pass on than text.
     return Selection(f"(CASE {cell} WHEN '0' THEN 0 WHEN '1' THEN 1 END)::TINYINT", cell)
 
 
-def numbers(cell: str, kind: str, decimal: str | None) -> Selection:
+def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) -> Selection:
     """Scores or weights."""
-    if kind in ("FLOAT", "DOUBLE"):
+    read = partial(cells.number, decimal=decimal)
+    if kind.endswith("]"):
+        return _or_text(f"CASE WHEN len({cell}) = 1 THEN {_floats(cell, kind)}[1] END", cell, read)
+    if kind in ("FLOAT", "DOUBLE") or kind in _INTEGERS:
         return Selection(cell)
-    if "INT" in kind or kind.startswith("DECIMAL"):
-        return Selection(f"{cell}::DOUBLE")
     text = cell
     if kind == "VARCHAR" and decimal == ",":
         text = f"replace(replace({cell}, '.', 'x'), ',', '.')"  # A point needs a closer look.
-    return _or_text(f"try_cast({text} AS DOUBLE)", cell, partial(cells.number, decimal=decimal))
+    value = f"try_cast({text} AS DOUBLE)"
+    if kind == "VARCHAR" and any(map(cells.items, sample[:_SPELLINGS_SAMPLED])):
+        value = f"coalesce({value}, try_cast({_inside(cell)} AS DOUBLE))"
+    return _or_text(value, cell, read)
+
+
+def score_lists(cell: str, kind: str, count: int) -> Selection:
+    """A list of `count` scores in each cell."""
+    if kind in (f"FLOAT[{count}]", f"DOUBLE[{count}]"):
+        return Selection(cell)
+    found = _floats(cell if kind.endswith("]") else _items(cell), kind)
+    is_whole = f"lambda s: len(s) = {count} AND list_count(s) = {count}"
+    value = f"list_filter([{found}], {is_whole})[1]"  # This names the list, to make it only once.
+    return _or_text(value, cell, partial(cells.numbers, count=count))
 
 
 def ids(cell: str, kind: str) -> Selection:
     """Ids, as text."""
-    if "INT" in kind:
+    if kind in _INTEGERS:
         return Selection(f"{cell}::VARCHAR")
     text = f"nullif({cell}, 'nan')::VARCHAR" if kind in ("FLOAT", "DOUBLE") else f"{cell}::VARCHAR"
     # Spaces at the ends, letters beyond ASCII and the plus of an exponent are left to the rule.
@@ -65,14 +95,18 @@ def ids(cell: str, kind: str) -> Selection:
 
 def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Selection:
     """Microseconds since the epoch, with a short cut for each spelling in the sample."""
+    has_zone = read.zone is not dt.UTC  # Then a date starts at the zone's midnight, by the rule.
+    if kind == "DATE" and has_zone:
+        return _or_text("NULL::BIGINT", cell, dates.TimeReader(None, read.zone))
     if kind.startswith(("TIMESTAMP", "DATE")):
         return Selection(f"epoch_us({cell})", "''", read)
     text, ways = f"{cell}::VARCHAR", {}
     if not (read.has_pattern or read.unit) and any(map(_DIVIDED_ISO.fullmatch, sample)):
         is_iso = f"regexp_full_match({text}, '{dates.ISO}')"
+        is_iso += f" AND strlen({text}) > 10" * has_zone
         ways[is_iso] = f"epoch_us(try_cast({text} AS TIMESTAMPTZ))"
         sample = [found for found in sample if not _DIVIDED_ISO.fullmatch(found)]
-    if not read.has_pattern:
+    if not (read.has_pattern or (has_zone and read.unit == "excel")):
         (zero, scale, tick), (low, high) = dates.UNITS[read.unit or "s"], dates.EPOCH_SECONDS
         number = f"try_cast({cell} AS DOUBLE)"
         ticks = f"(({number} - {zero}) * {scale}::DOUBLE)"
@@ -87,6 +121,29 @@ def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Se
             parsed = f"epoch_us(try_strptime({text}, {literal(pattern)}))"
             parts.append(f"CASE WHEN strlen({text}) = {length} THEN {parsed} END")
     return _or_text(f"coalesce({', '.join([*parts, 'NULL::BIGINT'])})", cell, read)
+
+
+def proves_order(cell: str) -> str:
+    """SQL that is true of any date such as 25/03/2026 whose parts can be in only one order."""
+    first, second, third = (
+        f"try_cast(regexp_extract({cell}, '{dates.DAY_AND_MONTH}', {at}) AS INT)"
+        for at in (1, 2, 3)
+    )
+    is_no_year = f"greatest({first}, {third}) > {dates.latest_year() % 100}"
+    return f"{second} > 12 OR ({first} > 12 AND {is_no_year})"
+
+
+def _inside(cell: str) -> str:
+    inner = f"regexp_replace({cell}, {literal(f'^(?:{cells.LISTED})$|(?s).+')}, '\\1\\2')"
+    return f"trim({inner}, {literal(cells.LIST_ENDS)})"
+
+
+def _items(cell: str) -> str:
+    return f"regexp_split_to_array(nullif({_inside(cell)}, ''), {literal(cells.LIST_SEPARATOR)})"
+
+
+def _floats(items: str, kind: str) -> str:
+    return f"try_cast({items} AS {'FLOAT' if kind.startswith('FLOAT') else 'DOUBLE'}[])"
 
 
 def _or_text(value: str, cell: str, read: Callable[[str], object]) -> Selection:

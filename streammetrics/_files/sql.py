@@ -49,3 +49,8 @@ def literal(text: str | None) -> str:
 def address(path: Path) -> str:
     """SQL for a file's name, which DuckDB would otherwise take for a pattern."""
     return literal(glob.escape(str(path.absolute())))
+
+
+def pointer(key: str) -> str:
+    """SQL for the JSON pointer to one key or index."""
+    return literal("/" + key.replace("~", "~0").replace("/", "~1"))

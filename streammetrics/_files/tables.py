@@ -1,53 +1,119 @@
 """What a file format is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from . import names
 from .sql import Engine, literal
 
 
-class TextOptions(NamedTuple):
-    """How text files are read. `quotes` is None unless the user says whether they quote cells."""
+class FileOptions(NamedTuple):
+    """How files are read.
 
-    encoding: str
-    quotes: bool | None
+    Attributes:
+        encoding: That of text files.
+        quotes: Whether quotes enclose cells, or None unless the user says.
+        has_header: If False, a file whose columns are all named by number has no header.
+        sheets: The sheets of workbooks that may be read; all visible ones if there are none.
+        by_row: Whether rows are matched by their places, so that an empty one must be kept.
+    """
+
+    encoding: str = "utf-8"
+    quotes: bool | None = None
+    has_header: bool = True
+    sheets: Sequence[str] = ()
+    by_row: bool = False
+
+
+class Place(NamedTuple):
+    """SQL for a wanted column and any others of the same name, and the steps into their cells."""
+
+    cells: list[str]
+    steps: list[str]
+
+
+def data_row(row: int) -> str:
+    return f" at data row {row + 1}"
 
 
 class Table(NamedTuple):
-    """SQL for a file's rows, and for each wanted column of them."""
+    """A file's rows.
+
+    Attributes:
+        rows: SQL for them. It calls the file's columns c0, c1 and so on, because DuckDB takes
+            names that differ only in case for one.
+        columns: Where each wanted column is.
+        found: The names of all columns.
+        parts: For formats that Arrow reads: given the most rows, it yields the file in parts, and
+            `rows` is `PART`, which stands for each in turn.
+        schema: The types of those parts.
+        unchecked: Quicker SQL for `rows`, which is right as long as every number in it is plain.
+        fallback: Given DuckDB's error, another way to read the file, if there is one.
+        decimal: The mark that the separator suggests.
+        check: Running through it verifies the file's checksums.
+        row_name: Says where a row is, given its number from 0.
+    """
 
     rows: str
-    columns: dict[str, str]
-    decimal: str | None = None  # The mark that the separator suggests.
-    fallback: "Callable[[], Table] | None" = None  # A slower way, for rows that this one fails on.
-    check: Iterable[object] | None = None  # Running through it verifies the file's checksums.
+    columns: dict[str, Place]
+    found: Sequence[str]
+    parts: Callable[[int], Iterator[pa.RecordBatch]] | None = None
+    schema: pa.Schema | None = None
+    unchecked: str | None = None
+    fallback: "Callable[[str], Table | None] | None" = None
+    decimal: str | None = None
+    check: Iterable[object] = ()
+    row_name: Callable[[int], str] = data_row
+
+
+PART = "part"
 
 
 class Content(NamedTuple):
-    """An open file. `head` is its first bytes, unpacked, and `scratch` a folder for copies."""
+    """An open file. `head` is its first bytes, unpacked, and `scratch` a folder for copies.
+
+    It may lack those of the `wanted` columns that are `optional`.
+    """
 
     engine: Engine
     path: Path
     head: bytes
     wanted: Sequence[str]
+    optional: Collection[str]
     partitions: dict[str, str | None]
-    options: TextOptions
+    options: FileOptions
     scratch: Path
 
     @property
     def text(self) -> str:
         return self.head.decode("utf-8-sig", "replace")
 
-    def columns(self, found: Sequence[str]) -> tuple[dict[str, str], list[int]]:
-        """SQL for each wanted column, and the positions of those that are among the file's own.
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.wanted if name not in self.optional]
 
-        The rows must call the file's columns c0, c1 and so on, because DuckDB takes names that
-        differ only in case for one. A folder such as country=DE adds or replaces a column.
+    def columns(
+        self, found: Sequence[str], shown: Sequence[str] = ()
+    ) -> tuple[dict[str, Place], list[int]]:
+        """Where each wanted column is, and the positions of those that are the file's own.
+
+        A folder such as country=DE adds or replaces a column. A refusal lists the names `shown`,
+        if there are any.
         """
         own = [at for at, name in enumerate(found) if name not in self.partitions]
         offered = [*(found[at] for at in own), *self.partitions]
         cells = [*(f"c{at}" for at in own), *map(literal, self.partitions.values())]
-        columns = {name: cells[names.position(name, offered)] for name in self.wanted}
-        return columns, [at for at in own if f"c{at}" in columns.values()]
+        columns, used = {}, set()
+        for name in self.wanted or [""]:
+            positions, steps = names.located(name, offered) if name else ([], [])
+            if positions:
+                columns[name] = Place([cells[at] for at in positions], steps)
+                used.update(own[at] for at in positions if at < len(own))
+            elif name not in self.optional:
+                raise names.NoSuchColumnError(
+                    name, [*shown, *self.partitions] if shown else offered
+                )
+        return columns, sorted(used)

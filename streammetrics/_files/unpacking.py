@@ -3,7 +3,6 @@
 import gzip
 import io
 import lzma
-import re
 import shutil
 import sys
 import threading
@@ -17,7 +16,6 @@ from typing import IO
 import pyarrow as pa
 
 _BLOCK = 1 << 20
-_CHECKED_PAGE = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){4}")  # Its fourth field is a CRC.
 
 
 class _XzReader(io.RawIOBase):
@@ -63,24 +61,31 @@ def unpacked(path: Path) -> IO[bytes]:
     return _UNPACKERS[path.suffix](str(path)) if path.suffix in _UNPACKERS else path.open("rb")
 
 
-def readable(name: str, encoding: str, copy: Path) -> Path:
-    """The file itself, or a plain UTF-8 copy if DuckDB could not read it where it is."""
-    path, is_utf8 = Path(name), encoding.lower().replace("-", "") == "utf8"
-    is_native = path.suffix == ".gz" or path.suffix not in _UNPACKERS
-    if name != "-" and path.is_file() and is_utf8 and is_native:
+def readable(name: str, copy: Path) -> Path:
+    """The file itself, or an unpacked copy if DuckDB could not read it where it is."""
+    path = Path(name)
+    if name != "-" and path.is_file() and (path.suffix == ".gz" or path.suffix not in _UNPACKERS):
         return path
-    with sys.stdin.buffer if name == "-" else unpacked(path) as stream:
-        if is_utf8:
-            with copy.open("wb") as out:
-                shutil.copyfileobj(stream, out)
-        else:
-            copy_text(stream, encoding, copy)
+    return _copied(sys.stdin.buffer if name == "-" else unpacked(path), copy)
+
+
+def seekable(path: Path, copy: Path) -> Path:
+    """The file itself, or an unpacked copy if it is compressed."""
+    return _copied(unpacked(path), copy) if path.suffix in _UNPACKERS else path
+
+
+def _copied(stream: IO[bytes], copy: Path) -> Path:
+    with stream, copy.open("wb") as out:
+        shutil.copyfileobj(stream, out)
     return copy
 
 
-def copy_text(stream: IO[bytes], encoding: str, copy: Path, lines_skipped: int = 0) -> None:
+def copy_text(path: Path, encoding: str, copy: Path, lines_skipped: int = 0) -> None:
     """Write text as UTF-8, with one kind of line end."""
-    with io.TextIOWrapper(stream, encoding) as text, copy.open("w", encoding="utf-8") as out:
+    with (
+        io.TextIOWrapper(unpacked(path), encoding) as text,
+        copy.open("w", encoding="utf-8") as out,
+    ):
         for _ in range(lines_skipped):
             text.readline()
         shutil.copyfileobj(text, out)
@@ -91,16 +96,6 @@ def checked_blocks(path: Path) -> Iterator[object]:
     if path.suffix == ".gz":
         with unpacked(path) as stream:
             yield from iter(partial(stream.read, _BLOCK), b"")
-
-
-def checked_pages(path: Path, head: bytes, columns: list[str]) -> Iterator[object]:
-    """Read columns of a Parquet file through their checksums, if its writer added any."""
-    import pyarrow.parquet
-
-    if _CHECKED_PAGE.match(head):
-        options = {"page_checksum_verification": True, "buffer_size": _BLOCK, "pre_buffer": False}
-        with pyarrow.parquet.ParquetFile(path, **options) as file:
-            yield from file.iter_batches(columns=columns, use_threads=False)
 
 
 @contextmanager

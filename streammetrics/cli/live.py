@@ -45,6 +45,7 @@ class LiveOptions:
             size=str(size),
             step=str(step),
             keep=self.keep or times.duration_text(min(kept, times.LONGEST)),
+            time_zone=settings.time_zone,
         )
         if not self.max_wait:
             return window

@@ -1,14 +1,13 @@
 """The options that several commands share, each declared once."""
 
 import enum
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+
+from .option_sets import with_options
 
 BaselineFile = Annotated[
     Path | None,
@@ -40,10 +39,12 @@ class CountingOptions:
         str | None, _shared("COL", "The column of true labels. Without it, scores are read alone.")
     ] = None
     score: Annotated[
-        list[str] | None, _shared("COL", "The column of scores. Two make a paired comparison.")
+        list[str] | None,
+        _shared("COL", "The column of scores, or a field such as out.p. Two make a comparison."),
     ] = None
     classes: Annotated[
-        str | None, _shared("A,B,C", "Several classes, each with a score column of its name.")
+        str | None,
+        _shared("A,B,C", "Several classes, with a column for each or a list in one --score."),
     ] = None
     pos_label: Annotated[
         str | None,
@@ -81,8 +82,18 @@ class CountingOptions:
     time_format: Annotated[
         str | None,
         _shared(
-            "FORMAT", "day-first, month-first, s, ms, us, ns, excel, or a pattern such as %d.%m.%Y."
+            "FORMAT",
+            "day-first, month-first, year-first, s, ms, us, ns, excel, "
+            "or a pattern such as %d.%m.%Y.",
         ),
+    ] = None
+    time_zone: Annotated[
+        str | None,
+        _shared("ZONE", "The zone whose days and months periods follow, such as Europe/Berlin."),
+    ] = None
+    where: Annotated[
+        list[str] | None,
+        _shared("TEST", "Count only rows that pass, as in 'region in (DE, FR) and age >= 18'."),
     ] = None
     decimal: Annotated[
         str | None, _shared("MARK", "The decimal mark, where the numbers leave it in doubt.")
@@ -92,18 +103,11 @@ class CountingOptions:
     ] = None
 
 
-def counting_command(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every counting option. It gets them as its first argument, a `Settings`."""
-    shared = inspect.signature(CountingOptions).parameters
-    _, *own = inspect.signature(command).parameters.values()
+def _settings(**options: Any) -> object:
+    from .settings import Settings
 
-    @functools.wraps(command)
-    def with_settings(**arguments: Any) -> None:
-        from .settings import Settings
+    return Settings(**options)
 
-        command(Settings(**{name: arguments.pop(name) for name in shared}), **arguments)
 
-    signature = inspect.Signature([*own, *shared.values()])
-    with_settings.__signature__ = signature  # type: ignore[attr-defined]
-    with_settings.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
-    return with_settings
+# Gives a command every counting option. It gets them as its parameter `settings`.
+counting_command = with_options(CountingOptions, "settings", _settings)

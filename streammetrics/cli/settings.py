@@ -9,7 +9,8 @@ from .._files.cells import Column, LabelReader, label_value
 from .._files.columns import ColumnMap
 from .._files.dates import TimeReader
 from .._files.schema import Schema
-from .._inputs import times
+from .._files.where import conditions
+from .._inputs import periods, times
 from .._inputs.batch import NanPolicy
 from .._inputs.categories import Label
 from .._kernels.threads import cached
@@ -27,7 +28,6 @@ class Settings(CountingOptions):
         self.class_names = (
             [name.strip() for name in self.classes.split(",")] if self.classes else []
         )
-        self._check()
 
     def _check(self) -> None:
         for is_wrong, message in (
@@ -60,11 +60,19 @@ class Settings(CountingOptions):
     def schema(self) -> Schema:
         """How rows are read."""
         declared = self.class_names or [self.pos_label or "1"]
+        zone = periods.zone(self.time_zone, "--time-zone")
+        where = [c for text in self.where or () for c in conditions(text, TimeReader(None, zone))]
+        timed = [self.time, *(c.column.name for c in where if c.column.role == "time")]
         return Schema(
             self._columns(),
             Column(self.id, "id") if self.id else None,
+            where,
+            len(self.class_names),
             LabelReader(list(map(label_value, declared))),
-            TimeReader(self.time_format),
+            {
+                name: TimeReader(self.time_format, zone, may_be_missing=name != self.time)
+                for name in filter(None, timed)
+            },
             self.decimal,
             self._explain,
         )
@@ -76,6 +84,7 @@ class Settings(CountingOptions):
 
     def accumulator(self) -> "sm.Accumulator[Any]":
         """An empty accumulator of the kind that the columns call for, in groups if wanted."""
+        self._check()
         model: sm.Accumulator[Any]
         policy: NanPolicy = "omit" if self.missing == "omit" else "raise"
         classes = list(map(label_value, self.class_names))
@@ -104,8 +113,9 @@ class Settings(CountingOptions):
 
     def by_period(self, every: str) -> "sm.Accumulator[Any]":
         """An accumulator that keeps every period."""
-        times.duration(every, "--every")
-        return sm.Window(self.accumulator(), size=every, keep=times.duration_text(times.LONGEST))
+        periods.length(every, "--every")
+        keep = times.duration_text(times.LONGEST)
+        return sm.Window(self.accumulator(), size=every, keep=keep, time_zone=self.time_zone)
 
     def _declared(self, text: str | None) -> Label | None:
         return None if text is None else self.schema.label.declare(text)
@@ -116,7 +126,7 @@ class Settings(CountingOptions):
         if self.class_names:
             scores = {"y_score": numbers}
             if len(self.scores) == 1:
-                scores = {"y_pred": Column(self.scores[0], "label")}
+                scores = {"y_pred": Column(self.scores[0], "prediction")}
         else:
             names = ["y_score"] if len(numbers) == 1 else ["y_score_a", "y_score_b"]
             scores = dict(zip(names, numbers, strict=True))

@@ -1,0 +1,147 @@
+"""Rows of a file whose cells are read only when asked for, so that a row left out has no fault."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from .._inputs.arrays import Array, ArrayLike
+from .._inputs.categories import as_categories, with_plain_names
+from . import cells
+from .cells import Column
+from .schema import Schema
+from .where import Condition
+
+
+class Cells(NamedTuple):
+    """A column's values where SQL could read them, and the text of the others for `read`."""
+
+    plain: pa.Array
+    unread: pa.Array | None
+    read: Callable[[str], object]
+
+
+class Batch(NamedTuple):
+    """Some rows of one file.
+
+    Attributes:
+        cells: The cells of each column that the file has.
+        numbers: The number of each row in the file, from 0.
+        origin: The file's name.
+        name_of: Says where the row of a number is.
+    """
+
+    schema: Schema
+    cells: dict[Column, Cells]
+    numbers: range | Array
+    origin: str
+    name_of: Callable[[int], str]
+
+    def row_name(self, row: int) -> str:
+        """Where a row of this batch is in its file."""
+        return self.name_of(int(self.numbers[row]))
+
+    def part(self, rows: slice | Array) -> Self:
+        """A slice of the rows, or those for which a mask is true."""
+
+        def taken(array: pa.Array | None) -> pa.Array | None:
+            if array is None:
+                return None
+            return array[rows] if isinstance(rows, slice) else array.filter(rows)
+
+        found = {
+            column: Cells(taken(plain), taken(unread), read)
+            for column, (plain, unread, read) in self.cells.items()
+        }
+        numbers = self.numbers
+        if isinstance(numbers, range) and not isinstance(rows, slice):
+            numbers = np.arange(numbers.start, numbers.stop)
+        return self._replace(cells=found, numbers=numbers[rows])  # type: ignore[index]
+
+    def values(self, column: Column) -> ArrayLike:
+        """A column's values, as `update` takes them."""
+        plain, unread, read = self.cells[column]
+        has_unread = unread is not None and unread.null_count < len(unread)
+        is_list = bool(plain.type.num_fields)
+        if column.role in ("label", "key", "prediction") and not is_list:
+            assert unread is not None or not has_unread
+            return self._named(
+                column, unread.fill_null(plain.cast(unread.type)) if has_unread else plain
+            )
+        if has_unread:
+            plain = self._completed(column, plain, unread, read)
+        if column.role == "id":
+            return plain
+        if is_list:
+            return self._matrix(plain)
+        array: Array = plain.to_numpy(zero_copy_only=False)
+        if column.role == "time":
+            return array.view("datetime64[us]")
+        return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+    def _named(self, column: Column, values: pa.Array) -> ArrayLike:
+        found = as_categories(values, column.name)
+        if column.role != "key" and found.names is None:
+            return found
+        codes, names = found.named(column.name)
+        if column.role == "key" and values.type == "bool":
+            names = [None if name is None else bool(name) for name in names]
+        rule = cells.key if column.role == "key" else self.schema.label
+        return with_plain_names(codes, list(map(rule, names)))
+
+    def _completed(
+        self, column: Column, plain: pa.Array, unread: pa.Array, read: Callable[[str], object]
+    ) -> pa.Array:
+        encoded, results = unread.dictionary_encode(), []
+        for text in encoded.dictionary.to_pylist():
+            try:
+                results.append(read(text))
+            except ValueError as error:
+                row = self.row_name(unread.index(text).as_py())
+                raise ValueError(
+                    f"{self.origin}: column {column.name!r}{row} holds {error}"
+                ) from None
+        return pa.array(results, plain.type).take(encoded.indices).fill_null(plain)
+
+    def _matrix(self, lists: pa.Array) -> Array:
+        found = lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, self.schema.class_count)
+        if not lists.null_count:
+            return np.asarray(found)
+        matrix = np.full((len(lists), found.shape[1]), np.nan, found.dtype)
+        matrix[np.asarray(lists.is_valid())] = found
+        return matrix
+
+
+class Rows(NamedTuple):
+    """Values to count. Given some columns, `source` names their file and the rows in it."""
+
+    values: dict[Column, ArrayLike]
+    size: int
+    source: Callable[[Sequence[Column]], tuple[str, Callable[[int], str]]]
+
+    @classmethod
+    def of(cls, batches: Sequence[Batch]) -> "Rows":
+        """The values of batches that hold different columns of the same rows."""
+
+        def source(columns: Sequence[Column]) -> tuple[str, Callable[[int], str]]:
+            batch = next((b for b in batches if b.cells.keys() & columns), batches[0])
+            return batch.origin, batch.row_name
+
+        size, needed = len(batches[0].numbers), batches[0].schema.columns.needed()
+        values = {c: b.values(c) for b in batches for c in needed if size and c in b.cells}
+        return cls(values, size, source)
+
+
+def kept(batches: Sequence[Batch], conditions: Iterable[Condition]) -> list[Batch]:
+    """The rows that meet the conditions, in batches that hold other columns of the same rows."""
+    # Tests of text come first. They cannot fail, and may leave out rows that the others would.
+    for condition in sorted(conditions, key=lambda condition: condition.column.role != "key"):
+        tested = next((batch for batch in batches if condition.column in batch.cells), None)
+        if (
+            tested
+            and len(tested.numbers)
+            and not (passes := condition.passes(tested.values(condition.column))).all()
+        ):
+            batches = [batch.part(passes) for batch in batches]
+    return list(batches)

@@ -1,0 +1,40 @@
+"""JSON Lines, and JSON arrays of objects."""
+
+import json
+
+from . import names
+from .sql import address, literal, pointer
+from .tables import Content, Table
+
+
+def json_lines(content: Content) -> Table:
+    """A table in which each top-level key is a column of text."""
+    objects = f"read_json_objects({address(content.path)}, format='auto', hive_partitioning=false)"
+    for limit in "LIMIT 1000", "":  # A key may first appear late.
+        query = f"SELECT DISTINCT json_keys(json) FROM (FROM {objects} {limit})"
+        layouts = [keys for (keys,) in content.engine.sql(query).fetchall()]
+        found = sorted({key for keys in layouts for key in keys})
+        if all(names.located(name, [*found, *content.partitions])[0] for name in content.wanted):
+            break
+    fields = names.FieldNames(content.wanted)
+    others = {name: fields.other_spellings(name, layouts) for name in list(fields.distinct)}
+    # Other spellings are listed under the wanted name, so that they count as one column.
+    renamed = {key: name for name, keys in others.items() for key in keys}
+    found = list(dict.fromkeys(renamed.get(key, key) for key in found))
+    ((first,),) = content.engine.sql(f"FROM {objects} LIMIT 1").fetchall()
+    record = json.loads(first) if first.count("[") + first.count("{") < 500 else {}
+    shown = [*names.fields(record), *(key for key in found if key not in record)]
+    columns, places = content.columns(found, shown)
+    picks, pointers, distinct = ["json"], [], ", ".join(map(literal, fields.distinct))
+    for number, at in enumerate(places, 1):
+        key = found[at]
+        pointers.append(pointer(key))
+        spellings = ", ".join(f"lower(trim({literal(k)}))" for k in (key, *others.get(key, [])))
+        stands_in = f"lambda key: lower(trim(key)) IN ({spellings}) AND key NOT IN ({distinct})"
+        picks.append(
+            f"CASE WHEN exact[{number}] IS NOT NULL THEN exact[{number}] "
+            f"WHEN NOT json_exists(json, {pointers[-1]}) "
+            f"THEN json ->> list_filter(json_keys(json), {stands_in})[1] END AS c{at}"
+        )
+    exact = f"SELECT json, json ->> [{', '.join(pointers)}]::VARCHAR[] AS exact FROM {objects}"
+    return Table(f"(SELECT {', '.join(picks)} FROM ({exact}))", columns, shown)
