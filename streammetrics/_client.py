@@ -290,6 +290,8 @@ def _plain(value: Any) -> Any:
             return value
     if isinstance(value, enum.Enum):
         return _plain(value.value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, Mapping):
         return {str(name): _plain(part) for name, part in value.items()}
     if isinstance(value, list | tuple):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,15 +51,15 @@ def post(port, events, key=None, **headers):
 class Listening:
     """A monitor of the columns y and p. It keeps its port when it is started again."""
 
-    def __init__(self, state, options="", launcher=("-m", "streammetrics"), **environment):
+    def __init__(self, state, options="", **environment):
         self.state, self.port, self.options = Path(state), 0, options
-        self._launcher, self._environment = launcher, os.environ | environment
+        self._environment = os.environ | environment
 
     def start(self):
-        fixed = f"monitor --listen --label y --score p --port {self.port} {self.options}"
+        fixed = f"-m streammetrics monitor --listen --label y --score p --port {self.port} {self.options}"
         with self.state.with_suffix(".log").open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *self._launcher, *fixed.split(), "--state", self.state],
+                [sys.executable, *fixed.split(), "--state", self.state],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 env=self._environment,
@@ -143,10 +143,8 @@ def soak(state, days, rows_an_hour, kills):
         for hour, body in enumerate(hourly_bodies(rows)):
             if hour in doomed:
                 (timer := threading.Timer(rng.uniform(0, 0.02), monitor.kill)).start()
-                try:
+                with suppress(OSError, http.client.HTTPException):
                     post(monitor.port, body, str(hour))
-                except (OSError, http.client.HTTPException):
-                    pass
                 timer.join()
                 monitor.start()
                 killed += 1

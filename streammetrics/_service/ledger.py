@@ -153,7 +153,10 @@ class Ledger:
     def _discard_journal(self) -> None:
         """A journal of another state must not add its rows to this one, or call a post a repeat."""
         path = journal_path(self.path)
-        backlog = read_backlog(path)  # This also folds SQLite's side files into the main one.
+        try:
+            backlog = read_backlog(path)  # This also folds SQLite's side files into the main one.
+        except OSError as error:
+            raise OSError(f"cannot read the journal ({error}); move it away to go on") from None
         if backlog and backlog.entries:
             os.replace(path, kept := f"{path}.{backlog.saved:x}")
             self.messages.append(f"the journal belonged to another state, and is now {kept}")

@@ -1,0 +1,248 @@
+"""A monitor's rows across kills and restarts. A ledger that closes unsaved is as good as killed."""
+
+import os
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+from command_line import COLUMNS, shared_settings
+from monitors import json_lines
+
+import streammetrics as sm
+from streammetrics._core.checkpoint import Checkpoint
+from streammetrics._service import journal, recovery
+from streammetrics._service.journal import Journal
+from streammetrics._service.ledger import Post
+from streammetrics._service.recovery import load_whole
+from streammetrics._service.resuming import resumed
+from streammetrics.cli.flags import change
+from streammetrics.cli.live import LiveOptions
+
+ROWS = [{"y": at % 2, "p": 0.75} for at in range(10)]
+
+
+def opened(state, live=None, listens=True, **options):
+    settings = shared_settings(**options)
+    make = partial(LiveOptions(**live or {}).model, settings)
+    return resumed(Path(state), make, settings.schema, change, listens)
+
+
+def send(ledger, events=ROWS, key=None):
+    return ledger.take([Post(json_lines(events), key)])[0]
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The wall clock, as a list of its seconds."""
+    seconds = [1_700_000_000]
+    monkeypatch.setattr(time, "time_ns", lambda: seconds[0] * 10**9)
+    return seconds
+
+
+class Killed(BaseException):
+    pass
+
+
+def die(*_):
+    raise Killed
+
+
+@pytest.mark.parametrize(
+    "step", [(Journal, "keep"), (Checkpoint, "save"), (os, "fsync"), (Journal, "trim")]
+)
+def test_a_kill_in_a_save_and_again_in_the_recovery_loses_and_doubles_nothing(state, step):
+    with opened(state) as ledger, pytest.MonkeyPatch.context() as patch:
+        send(ledger, key="saved")
+        ledger.save()
+        first = send(ledger, [*ROWS, {"y": 2, "p": 0.5}, "{"], key="unsaved")
+        patch.setattr(*step, die)
+        with pytest.raises(Killed):
+            ledger.save()
+    assert load_whole(state)[0].count == 20
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(*step, die)
+        with pytest.raises(Killed), opened(state):
+            pass
+    with opened(state) as ledger:
+        again = send(ledger, [*ROWS, {"y": 2, "p": 0.5}, "{"], key="unsaved")
+        assert send(ledger, key="saved").is_repeat
+        assert (again.is_repeat, ledger.model.count) == (True, 20)
+    assert list(map(tuple, again.receipt.faults)) == first.receipt.faults
+    assert [at for at, _ in first.receipt.faults] == [10, 11]
+
+
+def test_posts_that_race_under_one_key_count_once(state):
+    same, other = Post(json_lines(ROWS), "a"), Post(json_lines(ROWS[:3]), "a")
+    bare = same._replace(key=None)
+    with opened(state) as ledger:
+        outcomes = ledger.take([same, bare, same, other, bare])
+        assert ledger.model.count == 30
+    assert [outcome.is_repeat for outcome in outcomes] == [False, False, True, True, False]
+    assert [outcome.is_conflict for outcome in outcomes] == [False, False, False, True, False]
+
+
+@pytest.mark.parametrize("time_column", [None, "t"])
+def test_a_replay_days_later_gives_the_same_bytes(state, clock, time_column):
+    options = {"live": {"max_wait": "1h"}, "id": "id", "time": time_column, "by": ["g"]}
+    with opened(state, **options) as ledger:
+        for turn in range(12):
+            clock[0] += 1500
+            ledger.advance()
+            now = {"t": clock[0], "g": turn % 3}
+            events = [now | {"id": f"{turn}-{at}", "p": at / 20} for at in range(20)]
+            events += [now | {"id": f"{turn - at % 4}-{at}", "y": at % 2} for at in range(20)]
+            events += [
+                now | {"id": f"+{ahead}", "p": 0.5, "t": clock[0] + ahead}
+                for ahead in (7200, 10**5)
+            ]
+            send(ledger, events[:30])
+            ledger.take_piped(json_lines(events[30:]).splitlines())
+            if turn == 3:
+                ledger.save()
+        first = ledger.model.to_bytes()
+        assert min(ledger.model.expired, ledger.model.current().count) > 0
+    clock[0] += 3 * 86400
+    assert load_whole(state)[0].to_bytes() == first
+    with opened(state, **options) as ledger:
+        assert ledger.model.to_bytes() == first
+
+
+def test_a_replay_needs_nothing_that_the_first_run_only_remembered(state):
+    """That is the order of day and month, and the refused rows that outvote a stray label."""
+    with opened(state, time="t") as ledger:
+        send(ledger, [{"y": -1, "p": 0.5, "t": "25/03/2024"}])
+        for _ in range(3):
+            assert send(ledger, [{"y": 0, "p": 0.5, "t": "25/03/2024"}]).receipt.refused
+        ledger.save()
+        for _ in range(2):
+            assert send(ledger, [{"y": 0, "p": 0.5, "t": "01/04/2024"}]).receipt.taken
+    assert load_whole(state)[0] == ledger.model
+
+
+def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):
+    with opened(state, by=["g"]) as ledger:
+        send(ledger, [row | {"g": at} for at, row in enumerate(ROWS)])
+    with opened(state, listens=False, by=["g"], score=["renamed"], threshold=[0.8]):
+        pass
+    assert (sm.load(state).count, sm.load(state).compute()["recall"]) == (10, 0)
+
+
+def test_commands_see_acknowledged_rows_and_warn_of_a_copy_without_its_journal(run):
+    with opened("state") as ledger:
+        send(ledger)
+        assert run("show state --json")["count"] == 10
+    Path("link").symlink_to("state")
+    assert "20 rows" in run("merge state link -o both")
+    shutil.copy("state", "copy")
+    assert "copy.journal, is not beside it" in load_whole(Path("copy"))[1]
+    with opened("state") as ledger:
+        ledger.save(is_last=True)
+    shutil.copy("state", "copy")
+    assert load_whole(Path("copy")) == (sm.load("state"), None)
+
+
+def test_saves_between_the_reads_of_journal_and_state_hide_nothing(state, monkeypatch):
+    def late_read(path, read=recovery.load_with_note):
+        send(ledger)
+        ledger.save()
+        return read(path)
+
+    with opened(state) as ledger:
+        send(ledger)
+        monkeypatch.setattr(recovery, "load_with_note", late_read)
+        assert load_whole(state) == (ledger.model, None)
+
+
+@pytest.mark.parametrize("fate", ["deleted", "restored", "merged"])
+def test_a_journal_is_never_applied_to_another_state(state, fate):
+    with opened(state) as ledger:
+        backup = state.read_bytes()
+        send(ledger, key="a")
+        ledger.save()
+        send(ledger, key="b")
+    if fate == "merged":
+        load_whole(state)[0].save(state)
+    elif fate == "restored":
+        state.write_bytes(backup)
+    else:
+        state.unlink()
+    with opened(state) as ledger:
+        assert ledger.model.count == (20 if fate == "merged" else 0)
+        assert not send(ledger, key="a").is_repeat
+    assert len(journal.read_backlog(Path(ledger.messages[-1].split()[-1])).entries) == 1
+
+
+@pytest.mark.parametrize("is_clean", [False, True])
+def test_a_damaged_journal_is_an_error_if_it_may_hold_rows(state, is_clean):
+    with opened(state) as ledger:
+        send(ledger)
+        ledger.save(is_last=is_clean)
+    journal.journal_path(state).write_bytes(b"not a database" * 100)
+    if is_clean:
+        assert load_whole(state)[0].count == 10
+    else:
+        with pytest.raises(ValueError, match="may hold acknowledged rows"):
+            load_whole(state)
+    with pytest.raises((ValueError, OSError), match="move it away"), opened(state):
+        pass
+
+
+def test_a_full_journal_takes_nothing_and_keeps_no_key(state, monkeypatch):
+    monkeypatch.setattr(journal, "_SETUP", f"{journal._SETUP} PRAGMA max_page_count = 20;")
+    with opened(state) as ledger:
+        outcomes = [send(ledger, ROWS * 100, key=str(at)) for at in range(8)]
+        taken = sum(not isinstance(outcome, OSError) for outcome in outcomes)
+        assert 0 < taken < 8
+        assert "full" in str(outcomes[-1])
+        assert ledger.model.count == load_whole(state)[0].count == 1000 * taken
+        ledger.save()
+        assert send(ledger, ROWS * 100, key="7").receipt.taken == 1000
+        assert ledger.model.count == load_whole(state)[0].count == 1000 * (taken + 1)
+
+
+def test_the_journal_stays_small_and_holds_no_other_field(state, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_RECEIPTS", 5)
+    monkeypatch.setattr(journal, "MAX_DETAILED_RECEIPTS", 2)
+    events = [ROWS[0] | {"card": "4111-secret"}] * 1000 + ["{"]
+    with opened(state) as ledger:
+        for at in range(20):
+            send(ledger, events, key=str(at))
+            ledger.save()
+        receipts = [send(ledger, events, key=key) for key in ("19", "15", "14")]
+    found = [(r.is_repeat, r.receipt.refused, len(r.receipt.faults)) for r in receipts]
+    assert found == [(True, 1, 1), (True, 1, 0), (False, 1, 1)]
+    assert len(stored := journal.journal_path(state).read_bytes()) < 100_000
+    assert b"secret" not in stored
+
+
+def test_what_a_kill_left_of_a_save_is_swept_up(state):
+    ours, theirs = (state.with_name(f".{name}.{'a' * 16}.tmp") for name in ("state", "other"))
+    ours.touch()
+    theirs.touch()
+    with opened(state):
+        assert (ours.exists(), theirs.exists()) == (False, True)
+
+
+@pytest.mark.parametrize("every", ["", "--time t --every 1d", "--time t --every 1mo"])
+@pytest.mark.parametrize("max_wait", [None, "1h"])
+def test_a_monitor_goes_on_from_a_backfill(run, every, max_wait):
+    rows = "".join(f"{at % 2},0.25,a,{int(time.time()) - at * 86400}\n" for at in range(40, 100))
+    run(f"eval a.csv {COLUMNS} --by g {every} --save state", {"a.csv": f"label,score,g,t\n{rows}"})
+    periods = len(sm.load("state").panes()) if every else 0
+    for restarts in 1, 2:
+        with opened("state", {"max_wait": max_wait}, by=["g"], id=max_wait and "id") as ledger:
+            send(
+                ledger, [row | {"g": "b", "id": f"{restarts}-{at}"} for at, row in enumerate(ROWS)]
+            )
+        window = ledger.model.current() if max_wait else ledger.model
+        counts = {key: group.count for key, group in window.total().items()}
+        assert counts == {"a": 60, "b": 10 * restarts}
+        assert (window.current().count, len(window.panes())) == (10 * restarts, periods + 1)
+    assert not any("carried" in message for message in ledger.messages)
