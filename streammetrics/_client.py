@@ -42,7 +42,7 @@ class Client:
     may share a client, and each process that is forked from its owner gets an empty buffer.
 
     Args:
-        url: The monitor's address, such as "http://127.0.0.1:9100". The client connects to it
+        url: The monitor's address, such as "http://127.0.0.1:8470". The client connects to it
             directly: it uses no proxy, and follows no redirect.
         token: The monitor's token; by default that in the variable STREAMMETRICS_TOKEN.
         max_pending: While this many events wait, new ones are dropped and counted.
@@ -50,7 +50,7 @@ class Client:
         exit_timeout: The seconds that `close`, and the end of the process, wait for the monitor.
 
     Examples:
-        >>> client = sm.Client("http://127.0.0.1:9100")
+        >>> client = sm.Client("http://127.0.0.1:8470")
         >>> client.send(id="order-7", score=0.93, country="DE")  # doctest: +SKIP
         >>> client.send(id="order-7", label=1)  # doctest: +SKIP
     """
@@ -66,7 +66,7 @@ class Client:
     ) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-            raise ValueError('url must be like "http://127.0.0.1:9100"; pass any token as token=')
+            raise ValueError('url must be like "http://127.0.0.1:8470"; pass any token as token=')
         if max_pending < 1 or not interval > 0 or not exit_timeout >= 0:
             raise ValueError("max_pending and interval must be over 0, and exit_timeout at least 0")
         self._address = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
@@ -76,6 +76,7 @@ class Client:
         if token := checked_token(token):
             self._headers["Authorization"] = f"Bearer {token}"
         self._max_pending, self._interval, self._exit_timeout = max_pending, interval, exit_timeout
+        self._is_closed = False
         self._reset()
         _clients.add(self)
 
@@ -89,7 +90,7 @@ class Client:
             **fields: Further fields.
 
         Examples:
-            >>> client = sm.Client("http://127.0.0.1:9100")
+            >>> client = sm.Client("http://127.0.0.1:8470")
             >>> client.send({"label": 1}, score=np.float32(0.9))  # doctest: +SKIP
         """
         try:
@@ -122,7 +123,7 @@ class Client:
             Whether that happened in time. If not, the client goes on trying.
 
         Examples:
-            >>> sm.Client("http://127.0.0.1:9100").flush()
+            >>> sm.Client("http://127.0.0.1:8470").flush()
             True
         """
         with self._changed:
@@ -136,7 +137,7 @@ class Client:
         """Flush, drop what is still unsent, and stop. This also happens when the process exits.
 
         Examples:
-            >>> with sm.Client("http://127.0.0.1:9100") as client:
+            >>> with sm.Client("http://127.0.0.1:8470") as client:
             ...     pass
             >>> client.send(label=1, score=0.9)
             >>> client.counters()["dropped"]
@@ -163,7 +164,7 @@ class Client:
             The numbers `taken` and `refused` by the monitor, `dropped` here, and still `pending`.
 
         Examples:
-            >>> sm.Client("http://127.0.0.1:9100").counters()
+            >>> sm.Client("http://127.0.0.1:8470").counters()
             {'taken': 0, 'refused': 0, 'dropped': 0, 'pending': 0}
         """
         with self._changed:
@@ -184,7 +185,6 @@ class Client:
         self._changed = threading.Condition()
         self._wake, self._hurry = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._is_closed = False
         self._warned: dict[str, float] = {}
 
     def _start(self) -> None:

@@ -119,6 +119,7 @@ def test_a_monitor_that_hangs_costs_counted_events_and_no_waiting(server, wakes,
     assert client.counters() == (counters(100, 0, 900) if wakes else counters(dropped=1000))
 
 
+@pytest.mark.heavy
 def test_values_are_copied_as_plain_json(server):
     import torch
 

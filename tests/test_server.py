@@ -20,7 +20,7 @@ from support import eventually, samples
 
 import streammetrics as sm
 from streammetrics._service.recovery import load_whole
-from streammetrics._service.server import MAX_BODY_BYTES, MAX_LINES, MAX_QUEUED_BYTES
+from streammetrics._service.server import MAX_BODY_BYTES, MAX_LINES
 
 ROWS = [{"y": at % 2, "p": 0.75} for at in range(10)]
 TOKEN = "open sesame"
@@ -97,11 +97,13 @@ def test_a_huge_body_is_refused_before_it_is_sent_and_a_full_queue_gives_503(mon
     with promise(monitor.port, 10**12) as connection:
         assert connection.getresponse().status == 413
     with ExitStack() as senders:
-        for _ in range(MAX_QUEUED_BYTES // MAX_BODY_BYTES):
-            senders.enter_context(promise(monitor.port, MAX_BODY_BYTES))
-        eventually(lambda: post(monitor.port, b"").status == 503)
-        assert post(monitor.port, ROWS).headers["Retry-After"] == "1"
-    eventually(lambda: post(monitor.port, b"").status == 200)
+        for _ in range(40):
+            if (reply := post(monitor.port, b" " * MAX_BODY_BYTES)).status != 200:
+                break
+            connection = senders.enter_context(promise(monitor.port, MAX_BODY_BYTES))
+            connection.send(b" " * (MAX_BODY_BYTES - 1))
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    eventually(lambda: post(monitor.port, b" " * MAX_BODY_BYTES).status == 200)
     assert "Traceback" not in monitor.said
 
 
@@ -124,12 +126,10 @@ def test_who_may_read(monitor, headers, status):
     assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (status, None)
 
 
-def test_scrapes_negotiate_and_filter_as_the_standard_server_does(monitor):
+def test_scrapes_may_be_compressed_openmetrics(monitor):
     accepted = {"Accept": "application/openmetrics-text; version=1.0.0", "Accept-Encoding": "gzip"}
     text = gzip.decompress(ask(monitor.port, "/metrics", None, accepted).body)
     assert text.endswith(b"# EOF\n")
-    chosen = ask(monitor.port, "/metrics?name[]=streammetrics_rows").body.decode()
-    assert list(samples(chosen)) == [("streammetrics_rows",)]
 
 
 def test_a_token_guards_every_path_but_the_health_check(tmp_path):

@@ -102,9 +102,10 @@ class Monitor:
             arrived = self._arrived()
             self._take_piped([item for item in arrived if isinstance(item, bytes)])
             self._take_posted([item for item in arrived if isinstance(item, tuple)])
-            if not self._is_stopping and (time.monotonic() >= due or self._ledger.is_save_due):
+            is_urgent = self._ledger.is_save_due
+            if not self._is_stopping and (time.monotonic() >= due or is_urgent):
                 self._ledger.advance()
-                if self._unsaved_lines and (error_text := self._save()):
+                if (self._unsaved_lines or is_urgent) and (error_text := self._save()):
                     say(f"could not save, and will try again: {error_text}")
                 due = time.monotonic() + save_every
 

@@ -7,7 +7,7 @@ import socket
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import uvicorn
 from prometheus_client import CollectorRegistry
@@ -27,7 +27,8 @@ MAX_QUEUED_BYTES = 64 << 20
 MAX_KEY_LENGTH = 255
 BODY_SECONDS = 30
 
-_LEAST_QUEUED_BYTES = 64 << 10  # What a request counts for, so that their number is limited too.
+# What a request and a line take in the queue beside their own bytes, so their numbers are limited.
+_REQUEST_BYTES, _LINE_BYTES = 32 << 10, 64
 _LINGER_SECONDS = 2
 # A page can post a form or plain text to any address, but must ask first for any of these types.
 _TYPES = ("x-ndjson", "ndjson", "jsonl", "jsonlines", "x-jsonlines", "json")
@@ -92,9 +93,7 @@ class App:
 
     def _metrics(self, request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        names = request.query_params.getlist("name[]")
-        body = encode(self._registry.restricted_registry(names) if names else self._registry)
-        headers = {"Content-Type": content_type}
+        body, headers = encode(self._registry), {"Content-Type": content_type}
         if gzip_accepted(request.headers.get("accept-encoding", "")):
             body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
         return Response(body, headers=headers)
@@ -102,18 +101,11 @@ class App:
     async def _take(self, request: Request) -> Response:
         if not self._monitor.is_listening:
             raise HTTPException(403, "this monitor takes no events; start it with --listen")
-        room = max(_most_bytes(request), _LEAST_QUEUED_BYTES)
-        key = request.headers.get("idempotency-key")
-        if key is not None and not 0 < len(key) <= MAX_KEY_LENGTH:
-            raise HTTPException(400, f"an Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters")
-        if self._queued_bytes + room > MAX_QUEUED_BYTES:
-            raise HTTPException(503, "the queue is full; send this again", _RETRY)
-        self._queued_bytes += room
-        try:
-            post = Post(await _body(request), key)
+        _check_headers(request.headers)
+        with ExitStack() as queued:
+            body = await _body(request, lambda size: queued.enter_context(self._room(size)))
+            post = Post(body, request.headers.get("idempotency-key"))
             outcome = await asyncio.wrap_future(self._monitor.submit(post))
-        finally:
-            self._queued_bytes -= room
         if isinstance(outcome, OSError):
             raise HTTPException(503, f"nothing was taken ({outcome}); send this again", _RETRY)
         if outcome.is_conflict:
@@ -122,6 +114,16 @@ class App:
         errors = [{"line": at + 1, "reason": _printable(reason)} for at, reason in faults]
         reply = {"taken": taken, "refused": refused, "errors": errors}
         return JSONResponse(reply | {"repeat": outcome.is_repeat})
+
+    @contextmanager
+    def _room(self, size: int) -> Iterator[None]:
+        if self._queued_bytes + size > MAX_QUEUED_BYTES:
+            raise HTTPException(503, "the queue is full; send this again", _RETRY)
+        self._queued_bytes += size
+        try:
+            yield
+        finally:
+            self._queued_bytes -= size
 
 
 def _printable(text: str) -> str:
@@ -134,25 +136,27 @@ def _too_large() -> HTTPException:
     )
 
 
-def _most_bytes(request: Request) -> int:
-    """The size that a body can reach, after all that its headers can be refused for."""
-    headers = request.headers
+def _check_headers(headers: Mapping[str, str]) -> None:
+    """Refuse what can be refused before the body is read."""
     media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type not in (f"application/{name}" for name in _TYPES):
         raise HTTPException(415, "send JSON Lines with 'Content-Type: application/x-ndjson'")
-    if (encoding := headers.get("content-encoding", "identity")) not in ("identity", "gzip"):
+    if headers.get("content-encoding", "identity") not in ("identity", "gzip"):
         raise HTTPException(415, "the only Content-Encoding is gzip")
-    if (length := int(headers.get("content-length", MAX_BODY_BYTES))) > MAX_BODY_BYTES:
+    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
-    return length if encoding == "identity" else MAX_BODY_BYTES
+    if not 0 < len(headers.get("idempotency-key", "none")) <= MAX_KEY_LENGTH:
+        raise HTTPException(400, f"an Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters")
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, take_room: Callable[[int], None]) -> bytes:
+    """Room is taken as the bytes come, so that a sender who stalls keeps no other out."""
+    take_room(_REQUEST_BYTES)
     received = io.BytesIO()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
-                received.write(chunk)
+                take_room(received.write(chunk))
                 if received.tell() > MAX_BODY_BYTES:
                     raise _too_large()
     except TimeoutError:
@@ -163,8 +167,10 @@ async def _body(request: Request) -> bytes:
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
         except (OSError, EOFError, zlib.error):
             raise HTTPException(400, "the body is not whole, valid gzip") from None
-    if len(body) > MAX_BODY_BYTES or body.count(b"\n", 0, -1) >= MAX_LINES:
+        take_room(len(body))
+    if len(body) > MAX_BODY_BYTES or (breaks := body.count(b"\n", 0, -1)) >= MAX_LINES:
         raise _too_large()
+    take_room(breaks * _LINE_BYTES)
     return body
 
 
