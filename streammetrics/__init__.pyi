@@ -1,5 +1,9 @@
+from ._analysis.alarms.alarms import Alarm as Alarm
+from ._analysis.alarms.alarms import alarms as alarms
 from ._analysis.comparison import Comparison as Comparison
 from ._analysis.comparison import compare as compare
+from ._analysis.difference import Difference as Difference
+from ._analysis.difference import difference as difference
 from ._analysis.drifting import Drift as Drift
 from ._analysis.drifting import drift as drift
 from ._analysis.estimates import Estimate as Estimate

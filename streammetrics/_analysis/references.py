@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
+from .._compose.group_state import KeyNames
 from .._compose.grouped import Grouped
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Window
 from .._inputs.arrays import brief
+from .._inputs.keys import Key
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError, Option
@@ -81,14 +83,7 @@ def _groups(reference: Any, current: Grouped[Any]) -> Mapping[Any, Any]:
     groups = reference.total() if isinstance(reference, Window) else reference
     if not isinstance(groups, Grouped):
         return {}
-    require_same_keys(groups, current)
-    names = groups.key_names, current.key_names
-    if len(current) and names[0] != names[1]:
-        found = ["plain keys" if n is None else f"the columns {list(n)}" for n in names]
-        raise InputError(
-            f"the reference is grouped by {found[0]}, but the current rows by {found[1]}; "
-            "group both alike, or pass reference.total()"
-        )
+    require_same_columns(groups, current)
     return groups
 
 
@@ -103,6 +98,44 @@ def require_same_keys(reference: Any, current: Any) -> None:
             f"the reference is grouped by {ours!r}, but the current rows by {theirs!r}; "
             "group both alike, or use a reference without groups"
         )
+
+
+def require_same_columns(reference: Any, current: Any) -> None:
+    """Refuse also groups that have other key columns, so that no key could match."""
+    require_same_keys(reference, current)
+    if all(isinstance(m.learned, KeyNames) and m.learned.is_known for m in (reference, current)):
+        names = reference.learned.names, current.learned.names
+        if names[0] != names[1]:
+            found = ["plain keys" if n is None else f"the columns {list(n)}" for n in names]
+            raise InputError(
+                f"the reference is grouped by {found[0]}, but the current rows by {found[1]}; "
+                "group both alike, or use a reference without groups"
+            )
+
+
+def as_text(key: Key) -> Key:
+    """What a key is matched by, since the command line reads the key 7 as "7"."""
+    if isinstance(key, tuple):
+        return tuple(map(as_text, key))
+    return None if key is None else str(key)
+
+
+def require_comparable(first: Any, second: Any) -> None:
+    """Refuse plain accumulators whose metrics of one name are not the same thing."""
+    kinds = ["binary" if m.kind == "paired" else m.kind for m in (first, second)]
+    if kinds[0] != kinds[1] or kinds[0] == ScoreDistribution.kind:
+        raise InputError(
+            f"the metrics of a {type(first).__name__} and a {type(second).__name__} cannot be "
+            "compared; pass labelled metrics of one kind or, for scores alone, use drift"
+        )
+    for name in ("classes",) if kinds[0] == "multiclass" else ("labels", "from_logits"):
+        ours, theirs = (getattr(m.options, name, None) for m in (first, second))
+        if ours != theirs:
+            raise InputError(
+                "the two sides differ in ",
+                Option(name),
+                f", which is {brief(ours)} and {brief(theirs)}; create both with the same",
+            )
 
 
 def require_alike(reference: Any, current: ScoreDistribution) -> None:

@@ -193,7 +193,7 @@ def _is_quantile(strategy: Strategy) -> bool:
     return strategy == "quantile"
 
 
-def _binned(
+def binned(
     state: Bins, from_logits: bool, bins: int, strategy: Strategy
 ) -> tuple[Array, Array, Array, Array]:
     """Each bin's likeliest interval, and its observed, predicted and whole weight."""
@@ -215,7 +215,7 @@ def _summed_gaps(state: Bins, spans: Array, gaps: Array, bins: int) -> Array:
 def calibration_curve(
     state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
 ) -> tuple[Array, Array]:
-    intervals, *terms = _binned(state.likeliest(), from_logits, bins, strategy)
+    intervals, *terms = binned(state.likeliest(), from_logits, bins, strategy)
     observed, predicted, totals = (np.bincount(intervals, column) for column in terms)
     used = totals > 0
     return observed[used] / totals[used], predicted[used] / totals[used]
@@ -225,7 +225,7 @@ def calibration_error(
     state: Bins, from_logits: bool, bins: int = 10, strategy: Strategy = "uniform"
 ) -> Array:
     state = state.likeliest()
-    intervals, observed, predicted, weights = _binned(state, from_logits, bins, strategy)
+    intervals, observed, predicted, weights = binned(state, from_logits, bins, strategy)
     spans, gaps = np.array([intervals] * 2), np.array([observed - predicted] * 2)
     return ratio(_summed_gaps(state, spans, gaps, bins)[0], state.sum(weights))
 

@@ -32,11 +32,11 @@ def uncertainty(
     """What `confidence_interval` gives for each slot, or NaN where its rows do not suit the metric.
 
     `template` is the plain accumulator whose states the stack holds. A pair's metrics are named
-    as in its results, such as "b_recall".
+    as in its results, such as "b_recall", and a plain name is that of its first model.
     """
     z = normal_quantile(level)
-    if template.kind == "paired" and metric[:2] in ("a_", "b_"):
-        side, metric = metric[0], metric[2:]
+    if template.kind == "paired":
+        side, metric = metric.split("_", 1) if metric[:2] in ("a_", "b_") else ("a", metric)
         template = getattr(template, side).empty()
         stack = template.state.stack([getattr(state, side) for state in stack])
     if isinstance(stack, BinaryStack) and template.kind == "binary":
@@ -49,7 +49,7 @@ def uncertainty(
     if not isinstance(template, PerClassMetrics):
         raise InputError(
             f"a {type(template).__name__} has no confidence interval for {metric}; "
-            'pass binary, multiclass or multilabel metrics, or name one model of a pair as "a_f1"'
+            "pass binary, multiclass or multilabel metrics"
         )
 
     average, labels = arguments.pop("average", "auto"), arguments.pop("labels", None)

@@ -1,0 +1,198 @@
+"""Find the runs of panes that are worse than their baseline, beyond a tolerance and beyond chance.
+
+Each run gives a likelihood ratio, mixed over the sizes that a change might have. In a healthy
+stream its mean stays at 1 however often the growing run is looked at. The ratios of the runs that
+end at a pane are summed, as in the Shiryaev-Roberts procedure. After n panes that sum has a mean of
+n, so by Doob's inequality the chance that it has ever reached n / p is at most p.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._inputs.arrays import Array
+from .gauge import Gauge
+
+_CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
+_RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
+_BLOCK = 1 << 21  # the numbers that are worked on at once
+
+
+class Baselines(NamedTuple):
+    """What runs are compared with. The last axis of each array has an entry a baseline."""
+
+    fitted: Array
+    spread: Array  # the variance between its panes beyond sampling noise
+    panes: Array  # how many showed that
+    worth: Array  # how many such panes it amounts to
+    usual_gap: Array  # of a pane, where the gap is a distance
+
+    def at(self, places: Array | slice) -> "Baselines":
+        return Baselines(*(column[..., places] for column in self))
+
+    @classmethod
+    def of(cls, gauge: Gauge, fitted: Array, readings: Array, owners: Array) -> "Baselines":
+        """With the DerSimonian-Laird spread of these panes, each of which is part of its owner."""
+        served = fitted[..., owners]
+        gap = gauge.gap(gauge.sums(readings, served), served)
+        is_known = np.isfinite(gap.size + gap.variance) & (gap.variance > 0)
+        owners, gaps, weights = owners[is_known], gap.size[is_known], 1 / gap.variance[is_known]
+
+        def total(terms: Array | None) -> Array:
+            return np.bincount(owners, terms, fitted.shape[-1])
+
+        panes, weight = total(None), total(weights)
+        mean = np.nan_to_num(total(weights * gaps) / weight)
+        excess = total(weights * (gaps - mean[owners]) ** 2) - (panes - 1)
+        spread = np.where(panes > 1, np.fmax(excess / (weight - total(weights**2) / weight), 0), 0)
+        worth = np.fmax(panes**2 / weight / total(gap.baseline_variance[is_known]), 1)
+        return cls(fitted, spread, panes, worth, mean.clip(0) * gauge.is_distance)
+
+
+class Excess(NamedTuple):
+    """How far some runs are beyond the tolerance."""
+
+    size: Array
+    variance: Array  # of the run alone
+    jump: Array
+    z: Array  # the normal deviate that is as unlikely, or 0 if there is no excess
+    own_share: Array  # of all the variance, the part that more rows in the run would remove
+
+
+class Episode(NamedTuple):
+    """Places among the panes. `end` is the first that is well again, or the end of its group."""
+
+    start: int
+    raised: int
+    end: int
+    baseline: int
+
+
+class Scan(NamedTuple):
+    """The panes of some groups, by group and then by time. Each array has an entry a pane."""
+
+    gauge: Gauge
+    tolerance: float
+    baselines: Baselines
+    readings: Array
+    rows: Array
+    groups: Array
+    serving: Array  # the baseline of the runs that start here
+    limits: Array  # of the evidence
+
+    def episodes(self) -> Iterator[Episode]:
+        """A group's baseline stays as it was when its first alarm began."""
+        firsts = np.flatnonzero(np.diff(self.groups, prepend=-1))
+        blocks = firsts * (len(self.readings) + len(self.baselines.fitted) + 32) // _BLOCK
+        borders = [*firsts[np.flatnonzero(np.diff(blocks, prepend=-1))].tolist(), len(self.groups)]
+        for first, stop in pairwise(borders):
+            part = self._make((*self[:3], *(own[..., first:stop] for own in self[3:])))
+            for start, raised, end, baseline in part._episodes():
+                yield Episode(first + start, first + raised, first + end, baseline)
+
+    def _episodes(self) -> Iterator[Episode]:
+        evidence, lengths, sums = self._evidence()
+        over = np.flatnonzero(evidence.sum(axis=0) >= self.limits)
+        raises = over[np.diff(self.groups[over], prepend=-1) > 0]
+        served = self.serving[raises + 1 - lengths[evidence[:, raises].argmax(axis=0)]]
+        firsts, stops = (
+            self.groups.searchsorted(self.groups[raises], s) for s in ("left", "right")
+        )
+        serving = self.serving.copy()
+        for first, stop, baseline in zip(firsts, stops, served, strict=True):
+            serving[first:stop] = baseline
+        # No run may start among the panes that make up its baseline.
+        firsts = [
+            f + int((self.serving[f:s] == b).argmax())
+            for f, s, b in zip(firsts, stops, served, strict=True)
+        ]
+        if (serving != self.serving).any():
+            evidence, _, sums = self._replace(serving=serving)._evidence()
+        for first, raised, stop, baseline in zip(
+            firsts, raises.tolist(), stops.tolist(), served.tolist(), strict=True
+        ):
+            own = self.baselines.at(slice(baseline, baseline + 1))
+            while raised < stop:
+                backwards = sums[:, first : raised + 1][:, ::-1].cumsum(axis=1)
+                start = raised - int(self._excess(backwards, own).z.argmax())
+                first = start + self._length(sums[:, start:stop], raised + 1 - start, own, lengths)
+                yield Episode(start, raised, first, baseline)
+                fits = lengths[:, np.newaxis] <= np.arange(1, stop - first + 1)
+                is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= self.limits[first:stop]
+                raised = first + int(np.append(is_over, True).argmax())
+
+    def _evidence(self) -> tuple[Array, Array, Array]:
+        """The ratio of each run by its length and last pane, those lengths, and the panes' sums.
+
+        Long runs are tried at fewer lengths, each of which counts for those that it skips.
+        """
+        served, size = self.baselines.at(self.serving), len(self.groups)
+        sums = np.vstack([self.gauge.sums(self.readings, served.fitted), self.rows, self.rows**2])
+        place = np.arange(size) - (firsts := self.groups.searchsorted(self.groups))
+        before = self.rows.cumsum() - self.rows
+        # The usual size comes from earlier panes, so a pane that is still filling counts as such.
+        usual = np.where(place > 0, (before - before[firsts]) / place, self.rows)
+        evidence, lengths, length, step, run, piece = [], [], 1, 1, sums, sums
+        while length <= place.max() + 1:
+            starts = slice(size + 1 - length)
+            excess = self._excess(run, served.at(starts))
+            news = _CHANGE**2 * run[-2] / usual[starts] * excess.own_share
+            ratio = (
+                2 * np.exp(np.minimum(excess.z**2 / 2 * news / (1 + news), 600)) / np.sqrt(1 + news)
+            )
+            counts = (excess.z > 0) & (place[length - 1 :] >= length - 1)
+            evidence.append(
+                np.concatenate([np.zeros(length - 1), np.where(counts, step * ratio, 0)])
+            )
+            lengths.append(length)
+            if length == 8 * step:
+                piece, step = piece[:, :-step] + piece[:, step:], 2 * step
+            run, length = run[:, :-step] + piece[:, length:], length + step
+        return np.array(evidence), np.array(lengths), sums
+
+    def _excess(self, sums: Array, baselines: Baselines) -> Excess:
+        """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
+        gap = self.gauge.gap(sums[:-2], baselines.fitted)
+        size = gap.size - baselines.usual_gap - self.tolerance
+        sampling = gap.variance + gap.jump * self.tolerance
+        between = baselines.spread * sums[-1] / sums[-2] ** 2, baselines.spread / baselines.worth
+        variance, shared = sampling + between[0], gap.baseline_variance + between[1]
+        jump = np.maximum(gap.jump * sampling / variance, 1e-4 * np.sqrt(variance))
+        rise, odds = np.maximum(jump * size / variance, 0), shared / variance
+        deviance = (1 + rise) * np.log1p(rise) - (1 + rise + 1 / odds) * np.log1p(
+            rise * odds / (1 + odds)
+        )
+        # A spread that few panes showed may be far too low, which gives Student's tails.
+        doubt = (sum(between) / (variance + shared)) ** 2 / np.maximum(
+            baselines.panes - 1, 1
+        ) + 1e-9
+        square = np.log1p(2 * variance / jump**2 * deviance * doubt) / doubt
+        return Excess(
+            size, variance, jump, np.sqrt(np.fmax(square, 0)), sampling / (variance + shared)
+        )
+
+    def _length(self, sums: Array, known: int, baseline: Baselines, lengths: Array) -> int:
+        """How many of these panes are bad, given that the first `known` are.
+
+        An alarm ends with the first run that is not clearly bad, and is far likelier to be within
+        the tolerance than to be as bad as the panes before it.
+        """
+        totals, size = sums.cumsum(axis=1), sums.shape[1]
+        first = known
+        while first < size:
+            lasts = np.arange(first, first := min(first + max(first - known, 16), size))
+            last, start = np.broadcast_arrays(
+                lasts[:, np.newaxis], lasts[:, np.newaxis] + 1 - lengths
+            )
+            last, start = last[start >= known], start[start >= known]
+            before = self._excess(totals[:, start - 1], baseline)
+            after = self._excess(totals[:, last] - totals[:, start - 1], baseline)
+            # The panes that raised an alarm tend to look worse than they are.
+            level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
+            ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
+            if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1))).size:
+                found = found[last[found] == last[found[0]]]
+                return int(start[found[ratio[found].argmax()]])
+        return size

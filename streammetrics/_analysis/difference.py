@@ -1,0 +1,138 @@
+"""Whether a metric really differs between two separate samples."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compose.grouped import Grouped
+from .._core.accumulator import Accumulator
+from .._core.state import Stack
+from .._inputs.arrays import brief
+from .._inputs.distinct import selected
+from .._inputs.keys import sorted_places
+from .._measures.intervals import normal_quantile
+from .._measures.noise import Uncertain
+from .._metrics.uncertainty import uncertainty
+from .._tables import Table
+from ..exceptions import InputError
+from .references import as_text, require_comparable, require_same_columns, whole
+
+
+class Difference(NamedTuple):
+    """A metric of sample a less that of sample b. All is NaN if either is undefined.
+
+    Attributes:
+        difference: The metric of a minus that of b.
+        standard_error: The standard error of that difference.
+        lower: The lower end of its confidence interval.
+        upper: The upper end.
+        p_value: The probability of a difference this large if both had the same source.
+
+    Examples:
+        >>> a, b = (sm.evaluate([1] * 100, [0.9] * n + [0.1] * (100 - n)) for n in (90, 70))
+        >>> found = sm.difference(a, b, "recall")
+        >>> round(found.lower, 2), round(found.upper, 2), found.p_value < 0.01
+        (0.09, 0.31, True)
+    """
+
+    difference: float
+    standard_error: float
+    lower: float
+    upper: float
+    p_value: float
+
+
+def difference(
+    a: Any,
+    b: Any,
+    metric: str = "roc_auc",
+    *,
+    level: float = 0.95,
+    frequency_weights: bool = False,
+    **arguments: Any,
+) -> Any:
+    """Test whether a metric differs between two samples that share no rows, such as two weeks.
+
+    For two models on the same rows, `PairedMetrics` has a far sharper test. The p-value is for one
+    look; to watch a stream, use `alarms`.
+
+    Args:
+        a: Binary, multiclass or multilabel metrics. A window or a join stands for all its rows, and
+            a pair for its first model. A `Grouped` gives a row for each group.
+        b: Metrics of the same kind. If both have groups, each group is compared with its own.
+        metric: Any metric's name.
+        level: How often the interval holds the true difference. In a table that is for each row.
+        frequency_weights: Whether a weight of 3 stands for three rows, and not for one that was
+            sampled from three.
+        **arguments: The metric's arguments, such as `threshold`, or `average` for several classes.
+
+    Returns:
+        A `Difference` or, for groups, a table with the key columns, the values "a" and "b", and the
+        fields of a `Difference`. The interval joins those of the two samples by Newcombe's method.
+
+    Examples:
+        >>> weeks = sm.Grouped(sm.BinaryMetrics())
+        >>> weeks.update([1] * 200, [0.9] * 170 + [0.1] * 30, groups=[1] * 100 + [2] * 100)
+        >>> round(sm.difference(weeks[2], weeks[1], "recall").difference, 2)
+        -0.3
+    """
+    z, (a, b) = normal_quantile(level), map(_rows, (a, b))
+    require_comparable(a.layers()[-1], b.layers()[-1])
+
+    def measured(model: Any) -> Uncertain:
+        leaf = model.layers()[-1]
+        stack: Stack[Any] = (
+            leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
+        )
+        found = uncertainty(
+            leaf, stack, metric, level, frequency_weights=frequency_weights, **arguments
+        )
+        if np.isnan(found.value).all():  # This says why, if the scores do not suit the metric.
+            rows = whole(model)
+            (rows.a if rows.kind == "paired" else rows).bounds(metric, **arguments)
+        return found
+
+    if not isinstance(a, Grouped):
+        found = _differences(measured(a), measured(whole(b)), z)
+        return Difference(*(float(column[0]) for column in found))
+    order = sorted_places(a.state.keys)
+    first, second = Uncertain(*np.array(measured(a))[:, order]), measured(b)
+    if isinstance(b, Grouped):
+        require_same_columns(b, a)
+        slot_of = {as_text(key): slot for slot, key in enumerate(b.state.keys)}
+        slots = [slot_of.get(as_text(key), -1) for key in selected(a.state.keys, order)]
+        second = Uncertain(*np.column_stack([np.array(second), np.full(4, np.nan)])[:, slots])
+    results = [
+        first.value,
+        np.broadcast_to(second.value, len(order)),
+        *_differences(first, second, z),
+    ]
+    keys = {name: column for name, column in a.table(["count"]).items() if name != "count"}
+    columns = dict(zip(("a", "b", *Difference._fields), results, strict=True))
+    keys = {f"{name}_key" if name in columns else name: column for name, column in keys.items()}
+    return Table(keys | {name: column.tolist() for name, column in columns.items()})
+
+
+def _rows(model: Any) -> Any:
+    """A snapshot of all the rows, without their panes."""
+    model = model.current() if getattr(model, "kind", None) == "label_join" else model
+    if not isinstance(model, Accumulator):
+        raise InputError(
+            f"difference takes accumulators, not {brief(model)}; count arrays with sm.evaluate"
+        )
+    kinds = [layer.kind for layer in model.layers()]
+    if "window" not in kinds:
+        return model.copy()
+    return model.without_window() if isinstance(model, Grouped) else model.total()  # type: ignore[attr-defined]
+
+
+def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Any]:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        gap = a.value - b.value
+        fall = np.hypot(np.maximum(a.value - a.lower, 0), np.maximum(b.upper - b.value, 0))
+        rise = np.hypot(np.maximum(a.upper - a.value, 0), np.maximum(b.value - b.lower, 0))
+        # The p-value is below 1 - level just where the interval leaves out 0.
+        scores = z * np.abs(gap) / np.maximum(np.where(gap > 0, fall, rise), 1e-300)
+    p_values = np.array([math.erfc(score / math.sqrt(2)) for score in scores.tolist()])
+    return [gap, np.hypot(a.standard_error, b.standard_error), gap - fall, gap + rise, p_values]
