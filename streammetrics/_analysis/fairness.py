@@ -15,7 +15,7 @@ from .._measures.intervals import normal_quantile
 from .._metrics.binary_state import BinaryStack
 from .._tables import Table
 from ..exceptions import InputError
-from .roll_ups import plain_groups
+from .roll_ups import noise_of, plain_groups
 
 RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
 
@@ -72,13 +72,11 @@ def fairness(
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     min_rows = options.whole_number(min_rows, "min_rows", 0, 2**63)
     order, rows = sorted_places(state.keys), []  # so that ties fall the same way each time
-    slots, given = (
-        cast(BinaryStack, state.slots),
-        {} if threshold is None else {"threshold": threshold},
-    )
+    slots = cast(BinaryStack, state.slots)
     for name in names:
-        found = slots.noise(catalog.look_up(name, RATES), leaf.options, given, frequency_weights)
-        require_suited(leaf, slots, found.value, name, **given)
+        catalog.look_up(name, RATES)
+        found = noise_of(leaf, slots, name, frequency_weights, threshold=threshold)
+        require_suited(leaf, slots, found.value, name, threshold=threshold)
         assert found.trials is not None
         used = order[~np.isnan(found.value[order])]
         large = used[found.trials[used] > min_rows - 1e-6]

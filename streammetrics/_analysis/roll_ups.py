@@ -3,18 +3,25 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .._compose.group_state import Groups
 from .._compose.grouped import Grouped
 from .._compose.window import Window
+from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
 from .._inputs.keys import Key
+from .._measures import catalog
+from .._measures.noise import Noise
+from .._metrics.binary_options import BinaryOptions
+from .._metrics.binary_state import BinaryStack
 from ..exceptions import InputError
+
+_OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 
 def plain_groups(model: Any, name: str) -> Grouped[Any]:
@@ -34,6 +41,20 @@ def plain_groups(model: Any, name: str) -> Grouped[Any]:
         groups = Groups.of(leaf.a.state, state.keys, [pair.a for pair in state.slots])
         return first.with_state(groups, grouped.learned)
     return grouped
+
+
+def noise_of(
+    leaf: Accumulator[Any], stack: BinaryStack, name: str, are_counts: bool, **arguments: Any
+) -> Noise:
+    """A metric's noise in each slice, for tests that look far into its tail."""
+    given, entry = catalog.arguments_by_metric([name], arguments)[name], catalog.METRICS[name]
+    found = stack.noise(entry, cast(BinaryOptions, leaf.options), given, are_counts)
+    if found.trials is None or are_counts or not stack.class_excess.any() or name in _OF_ONE_CLASS:
+        return found
+    # Where a small class drew light weights by chance, the rate is both off and too sure of itself.
+    rows = stack.row_counts()[0]
+    usual = np.nansum(found.trials) / max(rows.sum(), 1)
+    return found._replace(trials=np.minimum(found.trials, 1.25 * usual * rows))
 
 
 class RollUp(NamedTuple):

@@ -25,7 +25,7 @@ from .._metrics.binary_state import BinaryStack
 from .._metrics.uncertainty import is_quick, uncertainty
 from .._tables import Table
 from ..exceptions import InputError, Option
-from .roll_ups import RollUp, plain_groups, roll_ups
+from .roll_ups import RollUp, noise_of, plain_groups, roll_ups
 
 MAX_ROLL_UPS = 1000
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
@@ -202,8 +202,7 @@ class _Side:
     def _measure(self, stack: Stack[Any], trials_a_row: float) -> _Sample:
         leaf, name, rows, exact = self._leaf, self._name, stack.row_counts()[0], None
         if isinstance(stack, BinaryStack) and leaf.kind == "binary":
-            given = catalog.arguments_by_metric([name], self._arguments)[name]
-            own = stack.noise(self.entry, leaf.options, given, self._are_counts)
+            own = noise_of(leaf, stack, name, self._are_counts, **self._arguments)
             found, exact, size = noise.uncertain(self.entry, own, 0.95), own.trials, own.rows.sum(0)
             if name not in _MEANS:  # The rarer class decides how much a slice can tell.
                 size = own.rows.prod(axis=0) / np.maximum(size, 1)
@@ -260,6 +259,8 @@ class _Contrast:
         limit = np.clip(self._reference[slices] + worse * allowed, entry.floor, entry.cap)
         ours, theirs = self.own.trials[slices], self.other.trials[slices]
         with np.errstate(divide="ignore", invalid="ignore"):
+            if getattr(entry, "trials", None):  # A count is whole, so half a row is in doubt.
+                value = value - worse / (2 * ours)
             both = (ours * value + theirs * limit) / (ours + theirs)
             deviance = ours * _deviance(entry, value, both) + theirs * _deviance(entry, limit, both)
             return np.where(worse * (value - limit) > 0, np.sqrt(np.fmax(deviance, 0)), 0)
