@@ -1,5 +1,7 @@
 """Seeded streams of labels and scores, shaped like those of real models and of awkward ones."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 
@@ -84,3 +86,12 @@ def class_stream(classes, rows, seed=0):
     np.exp(scores, out=scores)
     scores /= scores.sum(axis=1, keepdims=True)
     return labels, scores
+
+
+def calibrated(rng, auc, rows, share):
+    """Labels and true probabilities whose ROC AUC is `auc`. It and `share` may vary by row."""
+    levels, codes = np.unique(auc, return_inverse=True)
+    gap = 2**0.5 * np.array([NormalDist().inv_cdf(level) for level in levels])[codes]
+    labels = rng.random(rows) < share
+    signal = rng.standard_normal(rows) + gap * labels
+    return labels, expit(gap * (signal - gap / 2) + np.log(share / (1 - share))).astype(np.float32)

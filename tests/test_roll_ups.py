@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from kinds import full
 from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
@@ -53,6 +54,60 @@ def test_a_roll_up_equals_counting_by_those_columns(nesting, max_bins):
     assert single.by("shop") == single
     assert filled(fine.by("shop"), FRAME.shop).count == 2 * fine.count == 2 * len(FRAME)
     assert make(leaf).by("shop").key_columns == ("shop",)
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_tables_have_the_intervals_of_their_parts(nesting):
+    m = filled(NESTINGS[nesting](sm.BinaryMetrics()), FRAME.shop)
+    table = m.table(["count", "recall", "roc_auc"], level=0.9, threshold=0.3)
+    assert list(table)[-4:] == ["recall_upper", "roc_auc", "roc_auc_lower", "roc_auc_upper"]
+    parts = {
+        "groups": lambda: m.values(),
+        "window of groups": lambda: [pane.total() for pane in m.panes().values()],
+        "groups of windows": lambda: [window.current() for window in m.values()],
+    }
+    for row, part in enumerate(parts[nesting]()):
+        for name, given in ("recall", {"threshold": 0.3}), ("roc_auc", {}):
+            ends = table[f"{name}_lower"][row], table[f"{name}_upper"][row]
+            assert ends == pytest.approx(part.confidence_interval(name, 0.9, **given))
+    assert "break_even_point_lower" not in m.table(level=0.9)
+    assert "break_even_point_lower" in m.table(["break_even_point"], level=0.9)
+
+
+@pytest.mark.parametrize("leaf", ["paired", "multiclass", "counts", "multilabel"])
+def test_intervals_for_other_kinds(leaf):
+    m, name = full(f"window grouped {leaf}"), "b_f1" if leaf == "paired" else "f1"
+    table = m.table(level=0.95, by_group=True)
+    part = next(iter(m.panes().values()))["north"]
+    wanted = (part.b if leaf == "paired" else part).confidence_interval("f1")
+    assert (table[f"{name}_lower"][0], table[f"{name}_upper"][0]) == pytest.approx(wanted)
+    with pytest.raises(sm.InputError, match="level"):
+        m.table(["count"], level=0.95)
+
+
+@pytest.mark.parametrize("nesting", ["groups", "groups of windows"])
+def test_a_mean_says_why_a_metric_does_not_suit_the_scores(nesting):
+    m = NESTINGS[nesting](sm.BinaryMetrics())
+    m.update([0, 1, 1, 1], [-3.0, 2.0, 4.0, 0.7], groups=[1, 1, 1, 2])  # group 2 looks innocent
+    with pytest.raises(sm.InputError, match="from_logits"):
+        m.mean("f1")
+    assert m.mean("f1", threshold=0) == m.mean("roc_auc") == 1
+    m.reset()
+    m.update([1] * 201, [0.9] * 200 + [999], groups=[1] * 200 + [2])
+    assert m.mean("f1") == 1
+    assert np.isnan(m.mean("roc_auc"))
+
+
+@pytest.mark.parametrize("keys", [[7, 8, 7], ["b", "c", "b"], {"a": [1, 2, 1], "b": "x"}], ids=str)
+def test_a_key_and_a_time_for_each_sequence(keys):
+    y, scores = np.array([[0, 1, -1], [-1, -1, -1], [1, 1, 0]]), np.linspace(0, 1, 9).reshape(3, 3)
+    m = sm.Window(sm.Grouped(sm.BinaryMetrics(ignore_label=-1)), size="1s")
+    m.update(y, scores, groups=keys, timestamp=[0, 1, 2])
+    table = m.table(["count"], by_group=True)
+    assert (table["count"], [at.second for at in table["start"]]) == ([2, 3], [0, 2])
+    assert len(m.total()) == 1
+    with pytest.raises(sm.InputError, match="first axis"):
+        m.update(y[:2], scores[:2], groups=keys)
 
 
 def test_a_roll_up_of_another_kind():
