@@ -130,7 +130,7 @@ def test_a_baseline_shows_what_got_worse_and_not_what_was_always_weak():
     assert sm.weak_slices(after, baseline=before.by("app", "shop")) == weak
     for model, baseline in [
         (after.by("shop"), before),
-        (after.by("shop"), simulated(always, groups=KEYS["shop"])),
+        (after.by("shop"), simulated(always, groups=KEYS["shop"].astype(str))),
         (simulated(np.where(IN_SHOP, 0.75, always), 1, {"shop": KEYS["shop"]}), before),
     ]:
         assert sm.weak_slices(model, baseline=baseline)["slice"] == [{"shop": 3}]
@@ -235,6 +235,7 @@ def test_the_interval_of_a_gap_covers_it():
         (lambda m: sm.weak_slices(m, baseline=m.total()), "baseline must have groups"),
         (lambda m: sm.weak_slices(m, baseline=m.by("shop")), "group both alike"),
         (lambda m: sm.weak_slices(m.by("app"), baseline=m.by("shop")), "group both alike"),
+        (lambda m: sm.weak_slices(m, baseline=full("grouped multiclass")), "one kind"),
         (lambda m: sm.weak_slices(m, "flag_rate"), "fairness"),
         (lambda m: sm.weak_slices(m, "auc"), "no metric"),
         (lambda m: sm.weak_slices(m, "f1"), "from_logits"),

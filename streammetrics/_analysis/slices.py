@@ -25,6 +25,7 @@ from .._metrics.binary_state import BinaryStack
 from .._metrics.uncertainty import is_quick, uncertainty
 from .._tables import Table
 from ..exceptions import InputError, Option
+from .references import as_text, require_comparable
 from .roll_ups import RollUp, noise_of, plain_groups, roll_ups
 
 MAX_ROLL_UPS = 1000
@@ -80,7 +81,10 @@ def weak_slices(
         raise InputError(Option("tolerance", tolerance), " must be 0 or more")
     sides = _keyed_alike(grouped, baseline)
     names, is_tuple = sides[0].key_columns, sides[0].key_names is not None
-    keys, places = united([side.state.keys for side in sides])
+    keys = sides[0].state.keys
+    matched, places = united(
+        [keys] if baseline is None else [[*map(as_text, side.state.keys)] for side in sides]
+    )
     depth = options.whole_number(depth, "depth", 0, 2**31)
     if sum(math.comb(len(names), n + 1) for n in range(min(depth, len(names)))) > MAX_ROLL_UPS:
         raise InputError(
@@ -88,22 +92,26 @@ def weak_slices(
             Option("depth", depth),
             ", or keep fewer columns with by()",
         )
-    parts = list(roll_ups(keys, len(names), depth))
+    parts = list(roll_ups(matched, len(names), depth))
     slices = sum(len(part.firsts) for part in parts)
     current, *earlier = (
         _Side(side, own, metric, arguments, frequency_weights, slices)
         for side, own in zip(sides, places, strict=True)
     )
-    contrasts = []
+    contrasts: list[_Contrast] = []
     for part in parts:
         own = current.measure(part)
         other = earlier[0].measure(part) if earlier else current.rest(own)
-        contrasts.append(_Contrast(part, own, other, current, tolerance, contrasts))
+        allowed = tolerance + current.bias(own) + (0 if earlier else current.flattery(own, other))
+        contrasts.append(_Contrast(part, own, other, current.entry, allowed, contrasts))
     tried = max(sum(int(contrast.is_tried.sum()) for contrast in contrasts), 1)
     limit = normal_quantile(1 - max(false_alarm / tried, 1e-15))
 
+    own_slots = np.unique(places[0], return_index=True)[1]  # The current keys were matched first.
+
     def named(part: RollUp, group: int) -> dict[str, Key]:
-        return {names[at]: keys[group][at] if is_tuple else keys[group] for at in part.columns}
+        key = keys[own_slots[group]]
+        return {names[at]: key[at] if is_tuple else key for at in part.columns}
 
     rows = []
     for contrast in contrasts:
@@ -181,14 +189,20 @@ class _Side:
             value = np.clip(total / others, self.entry.floor, self.entry.cap)
             return own._replace(value=value, size=others, trials=others**2 / spread)
 
-    def margin(self, own: _Sample, other: _Sample) -> Array | float:
-        """How much worse than the other a slice can look just because small samples are biased."""
-        if self._name == "calibration_error":  # Each bin's noise adds to it.
-            error = (own.upper - own.lower) / (2 * normal_quantile(0.95))
-            return np.asarray(math.sqrt(self._arguments.get("bins") or 10) * error)
-        if self._name == "roc_auc" or other.rows is not own.rows:
+    def bias(self, own: _Sample) -> Array | float:
+        """How much worse a slice looks for being small: each bin's noise adds to this error."""
+        if self._name != "calibration_error":
             return 0.0
-        # Small slices flatter a metric such as average precision, which their pooled rows do not.
+        error = (own.upper - own.lower) / (2 * normal_quantile(0.95))
+        return np.asarray(math.sqrt(self._arguments.get("bins") or 10) * error)
+
+    def flattery(self, own: _Sample, other: _Sample) -> Array | float:
+        """How much better the rest looks than its pooled rows, as small slices can make it.
+
+        That is so for average precision, but the ROC AUC of a small slice is unbiased.
+        """
+        if self._name == "roc_auc":
+            return 0.0
         with np.errstate(divide="ignore", invalid="ignore"):
             pooled = own.value + (self._whole.value - own.value) * (1 + own.size / other.size)
         return np.fmax(self.entry.direction * (other.value - pooled), 0)
@@ -226,18 +240,18 @@ class _Contrast:
         part: RollUp,
         own: _Sample,
         other: _Sample,
-        side: _Side,
-        tolerance: float,
+        entry: Metric,
+        allowed: Array | float,
         earlier: Sequence["_Contrast"],
     ) -> None:
-        self.part, self.own, self.other, self._entry = part, own, other, side.entry
+        self.part, self.own, self.other, self._entry = part, own, other, entry
         self._broader = [c for c in earlier if set(c.part.columns) < set(part.columns)]
         self.is_tried = np.isfinite(own.value + other.value)
         self.is_tried &= (own.size > _MIN_SIZE) & (other.size > _MIN_SIZE)
         for broader in self._broader:  # A city that is all of its country needs no second test.
             self.is_tried &= broader.own.rows[broader.part.slice_of[part.firsts]] > own.rows
-        self._worse, self._reference = _worse_side(side.entry, own.value, other.value)
-        self.z = self._z(np.arange(len(own.rows)), tolerance + side.margin(own, other))
+        self._worse, self._reference = _worse_side(entry, own.value, other.value)
+        self.z = self._z(np.arange(len(own.rows)), allowed)
         self.z[~self.is_tried] = 0
 
     def found(self, limit: float) -> Array:
@@ -300,6 +314,7 @@ def _keyed_alike(model: Any, baseline: Any) -> list[Grouped[Any]]:
     if baseline is None:
         return [current]
     earlier = plain_groups(baseline, "the baseline")
+    require_comparable(earlier.options.template, current.options.template)
     if not (len(current) and len(earlier)):
         return [current, current.empty()]
     if set(ours) <= set(theirs := earlier.key_columns):

@@ -120,6 +120,9 @@ class Groups(State):
         ordered = self.sorted()
         return replace(ordered, slots=ordered.slots.compact())
 
+    def scaled(self, factor: float) -> Self:
+        return self._with(self.slots.scaled(factor), self.forgotten.scaled(factor))
+
     def dump(self) -> Saved:
         ordered = self.sorted()
         forgotten = self.forgotten.dump() if self.forgotten.size or self.forgotten.omitted else None

@@ -18,6 +18,8 @@ from .._kernels.threads import cached
 from .clock import NO_PANE, RECENT_ROWS, PaneLayout
 from .group_state import Groups, idle_keys
 
+MAX_HALF_LIVES = 40  # an older pane weighs too little to show, and its weights could underflow
+
 
 @dataclass(frozen=True, eq=False)
 class Pane:
@@ -82,6 +84,16 @@ class Panes(State):
         if last is None:
             return self.blank
         return self.between(last - self.layout.steps_a_window + 1, last)
+
+    def decayed(self, half_life: int, last: int | None) -> State:
+        """The merge of the panes up to the last, each weighted by how much older it is."""
+        if (last := self.newest if last is None else last) is None:
+            return self.blank
+        parts, start = [], self.layout.steps.start
+        for step, pane in self.panes.items():
+            if 0 <= (age := (start(last) - start(step)) / half_life) <= MAX_HALF_LIVES:
+                parts.append(pane.state.scaled(0.5**age) if age else pane.state)
+        return self.blank.merge(parts)
 
     def total(self) -> State:
         return self.blank.merge(list(self.states()))

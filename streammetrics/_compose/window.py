@@ -196,6 +196,26 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return self._part(self.state.current(None if now is None else self.pane_at(now)))
 
+    def decayed(self, half_life: Length, now: Moment | None = None) -> Part:
+        """The merge of the kept panes, in which older ones weigh less.
+
+        Args:
+            half_life: The age at which a pane's weights are halved: a duration or, in a window by
+                rows, a number of rows. Panes over 40 half-lives old are left out.
+            now: As for `current`. A pane's age is how long it starts before the pane of `now`.
+
+        Returns:
+            A new accumulator like the template, as if the rows had come with those weights.
+
+        Examples:
+            >>> m = sm.Window(sm.BinaryMetrics(), size="1d")
+            >>> m.update([1, 1], [0.2, 0.9], timestamp=["2026-03-02", "2026-03-04"])
+            >>> m.decayed("1d").recall()
+            0.8
+        """
+        length = _length(half_life, "half_life", self.by_rows).micros
+        return self._part(self.state.decayed(length, None if now is None else self.pane_at(now)))
+
     def span(self, now: Moment | None = None) -> tuple[Any, Any] | None:
         """The span that `current(now)` covers.
 

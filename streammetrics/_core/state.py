@@ -97,6 +97,10 @@ class State(ABC):
         """The same rows in the least memory, for a state that expects no more."""
         return self
 
+    def scaled(self, factor: float) -> Self:
+        """The same rows with each weight times a factor. Only `Window.decayed` needs it."""
+        raise ValueError(f"a {type(self).__name__} cannot be weighted by age; give it scaled()")
+
     def stack(self, states: Sequence[Self] = ()) -> "Stack[Self]":
         """These states side by side, with this empty one in any slot that is added later."""
         return StateList(self, states)
@@ -135,6 +139,9 @@ class Stack(ABC, Generic[AnyState]):
 
     @abstractmethod
     def compact(self) -> Self: ...
+
+    @abstractmethod
+    def scaled(self, factor: float) -> Self: ...
 
     @abstractmethod
     def dump(self) -> Saved: ...
@@ -185,6 +192,9 @@ class StateList(Stack[AnyState]):
 
     def compact(self) -> Self:
         return type(self)(self._empty, (state.compact() for state in self._states))
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self._empty, (state.scaled(factor) for state in self._states))
 
     def dump(self) -> Saved:
         return {"states": [state.dump() for state in self._states]}

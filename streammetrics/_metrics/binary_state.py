@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -38,6 +38,11 @@ def _in_both_classes(rows: Batch) -> tuple[Batch, Array, Array]:
 
 def excess_of(weights: Array | None, flags: Array) -> tuple[float, float]:
     return (0.0, 0.0) if weights is None else _kernels.sum_excess(weights, flags)
+
+
+def scaled_excess(excess: Array | None, totals: Array, factor: float) -> Array:
+    """The excess of weights with these totals, once each is times a factor."""
+    return factor * (factor * (totals if excess is None else totals + excess) - totals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +139,9 @@ class BinaryState(State):
     def compact(self) -> Self:
         return replace(self, sketch=self.sketch.compact())
 
+    def scaled(self, factor: float) -> Self:
+        return cast(Self, self.stack([self]).scaled(factor)[0])
+
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
         rows = [
             (s.omitted, s.predicted_rows, s.excess, s.positive_excess, s.split_rows) for s in states
@@ -227,6 +235,12 @@ class BinaryStack(Stack[BinaryState]):
 
     def compact(self) -> Self:
         return type(self)(self.sketches.compact(), self._tallies)
+
+    def scaled(self, factor: float) -> Self:
+        tallies = self._grown(len(self))
+        excess = scaled_excess(self.class_excess, self.sketches.totals(), factor)
+        tallies[:, 2], tallies[:, 3] = excess.sum(axis=0), excess[1]
+        return type(self)(self.sketches.scaled(factor), tallies)
 
     def dump(self) -> Saved:
         tallies = self._grown(len(self)) if self._tallies.any() else _NO_TALLIES

@@ -16,7 +16,7 @@ from .._inputs.stored import Saved, require, stored_array, stored_count, stored_
 from .._measures.calibration import log_losses
 from .._sketch.stack import SketchStack, matrix_batch_rows
 from .._sketch.tallies import MAX_TERM, ExactSum, Tally
-from .binary_state import BinaryState
+from .binary_state import BinaryState, scaled_excess
 
 _NO_TALLY, _NO_SUM = Tally(), ExactSum()
 _PAIR_SCORES = 1 << 21  # those that get a slot number at once
@@ -101,6 +101,20 @@ class MulticlassState(State):
     def compact(self) -> Self:
         pairs = self.pairs and self.pairs.compact()
         return replace(self, sketches=self.sketches.compact(), top=self.top.compact(), pairs=pairs)
+
+    def scaled(self, factor: float) -> Self:
+        totals = np.bincount(self.cells.keys // self.width, self.cells.weights, self.width)
+        return replace(
+            self,
+            sketches=self.sketches.scaled(factor),
+            top=self.top.scaled(factor),
+            pairs=self.pairs and self.pairs.scaled(factor),
+            cells=self.cells.scaled(factor),
+            ranks=self.ranks.scaled(factor),
+            loss=ExactSum(0, self.loss.total * factor),
+            weighted=self.size > 0,
+            excess=scaled_excess(self.excess, totals, factor),
+        )
 
     def dump(self) -> Saved:
         return {
@@ -195,6 +209,15 @@ class MultilabelState(State):
 
     def compact(self) -> Self:
         return replace(self, sketches=self.sketches.compact())
+
+    def scaled(self, factor: float) -> Self:
+        return replace(
+            self,
+            sketches=self.sketches.scaled(factor),
+            outcomes=self.outcomes.scaled(factor),
+            excess=scaled_excess(self.excess, self.sketches.totals(), factor),
+            **{name: vars(self)[name] * factor for name in ("right", "wrong", "unjudged")},
+        )
 
     def dump(self) -> Saved:
         tallies = {name: vars(self)[name] for name in (*_TALLIES, "outcomes", "excess")}

@@ -72,6 +72,10 @@ class PairedState(State):
     def compact(self) -> Self:
         return type(self)(self.a.compact(), self.b.compact(), self.summaries)
 
+    def scaled(self, factor: float) -> Self:
+        summaries = tuple(summary.scaled(factor) for summary in self.summaries)
+        return type(self)(self.a.scaled(factor), self.b.scaled(factor), summaries)
+
     def dump(self) -> Saved:
         pairs = [summary.dump() for summary in self.summaries]
         return {"a": self.a.dump(), "b": self.b.dump(), "pairs": pairs}

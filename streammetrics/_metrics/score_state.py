@@ -46,6 +46,9 @@ class ClassScores(State):
     def compact(self) -> Self:
         return replace(self, scores=self.scores.compact())
 
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.width, self.scores.scaled(factor), self.predicted.scaled(factor))
+
     def dump(self) -> Saved:
         return {"scores": self.scores.dump(), "predicted": self.predicted}
 

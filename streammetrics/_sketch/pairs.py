@@ -105,6 +105,10 @@ class PairSummary(NamedTuple):
         distinct = Pairs.joined(sources).gathered(0) or NO_PAIRS
         return distinct.take(np.arange(self.sample_size))
 
+    def scaled(self, factor: float) -> "PairSummary":
+        grid, sample = (Pairs(a, b, weights * factor) for a, b, weights in (self.grid, self.sample))
+        return self._replace(grid=grid, sample=sample)
+
     def dump(self) -> Saved:
         return {"level": self.level, "grid": np.stack(self.grid), "sample": np.stack(self.sample)}
 

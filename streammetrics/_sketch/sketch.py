@@ -143,6 +143,16 @@ class Sketch:
         sketch._bins = sketch._as_bins(table, bins.overlaps)
         return sketch
 
+    def scaled(self, factor: float) -> "Sketch":
+        """The same bins, with each weight times a factor."""
+        sketch, settled = self._totalled([self]), self._settled()
+        sketch._table, sketch._inherited = (
+            Table(ranges, weights * factor)
+            for ranges, weights in (settled._table, settled._inherited)
+        )
+        sketch._weighted = self.rows > 0
+        return sketch
+
     def compact(self) -> "Sketch":
         """Only what would be saved, and packed. It can still do all that another can."""
         if self._is_compact or not self.rows:

@@ -20,7 +20,16 @@ from .._kernels.threads import cached, in_parts
 from .bins import Bins
 from .packing import pack_integers, unpack_integers
 from .rows import Rows
-from .segments import CHUNK, POSITIVE_ROWS, ROWS, Packed, Segments, last_unpacked, starts_of
+from .segments import (
+    CHUNK,
+    POSITIVE_ROWS,
+    ROWS,
+    WEIGHTED,
+    Packed,
+    Segments,
+    last_unpacked,
+    starts_of,
+)
 from .sketch import Sketch
 
 _MAX_SMALL_ROWS = 1 << 14
@@ -140,6 +149,14 @@ class Slots:
         kept[list(sketches)] = -1
         sources = [(old, kept[: self.size]), *(s for part in taken for own in part for s in own)]
         return Slots(self.empty, size, Rows.gathered(sources, size), sketches)
+
+    def scaled(self, factor: float) -> "Slots":
+        rows = Rows.gathered(self.sources(np.arange(self.size, dtype=np.int32)), self.size)
+        weights = factor * (np.ones(len(rows.scores)) if rows.weights is None else rows.weights)
+        if (facts := rows.kept_facts) is not None:  # `gathered` made them anew
+            facts[:, WEIGHTED] = facts[:, ROWS]
+        sketches = {slot: own.scaled(factor) for slot, own in self.sketches.items()}
+        return Slots(self.empty, self.size, rows._replace(weights=weights), sketches)
 
     def compact(self) -> "Slots":
         small, large = self._packed

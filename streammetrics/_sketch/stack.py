@@ -175,6 +175,15 @@ class SketchStack:
         pool = SketchStack(Sketch(None, slots.empty.edges) if is_exact else slots.empty)
         return pool.merge([(self, np.zeros(slots.size, np.int32) + included - 1)], 1)[0]
 
+    def scaled(self, factor: float) -> "SketchStack":
+        """The same rows, with each weight times a factor."""
+        return self._of_slots(self._slots().scaled(factor))
+
+    def totals(self) -> Array:
+        """The negative and the positive weight in each slot, as two rows."""
+        parts = [[*map(bins.sum, bins.table.weights.T)] for bins in self.bins()]
+        return np.hstack([np.empty((2, 0)), *parts])
+
     def compact(self) -> "SketchStack":
         """The same rows in the least memory, for a stack that expects no more."""
         return self._of_slots(self._slots().compact())

@@ -47,6 +47,9 @@ class Tally(NamedTuple):
         keys, weights = map(np.concatenate, zip(*parts, strict=True))
         return Tally.of(keys, weights, key_count)
 
+    def scaled(self, factor: float) -> "Tally":
+        return Tally(self.keys, self.weights * factor)
+
     @classmethod
     def load(cls, saved: Sequence[object], key_count: int) -> "Tally":
         keys = stored_array(saved[0], np.int64, (None,))
