@@ -9,6 +9,8 @@ EXPECTED = {
     "draw_sketch.py": "13 bins give 0.828, between 0.760 and 0.896",
     "demo.py": "100,000,000 rows",
     "make_predictions.py": "Wrote 5,000 rows",
+    "click_model.py": "buy is miscalibrated",
+    "segmentation.py": "lesion: Dice 0.88 over all pixels, 0.82 for the mean image",
     "compare_models.py": "Verdict: forest is better",
     "without_labels.py": "only the labels show trouble: [13, 14]",
     "torch_loop.py": "epoch 4: MulticlassMetrics(count=449, accuracy=0.9",

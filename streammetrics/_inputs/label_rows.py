@@ -96,7 +96,9 @@ class LabelRule(NamedTuple):
         shape = self._shared_shape(arrays)
         axis = self._axis_of_labels(next(iter(arrays)), shape)
         rows = shape[:axis] + shape[axis + 1 :]
-        is_for_cells = y_true is not ABSENT and np.shape(weight) == shape and len(self.labels) > 1
+        is_for_cells = (
+            y_true is not ABSENT and shape[axis] > 1 and getattr(weight, "shape", ()) == shape
+        )
         batch = start_batch(rows, math.prod(rows), None, None if is_for_cells else weight)
 
         def as_matrix(cells: Array) -> Array:
