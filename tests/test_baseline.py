@@ -1,6 +1,7 @@
 """Drift and estimates in the snapshot, the commands, the page, the plots and Prometheus."""
 
 import math
+import re
 import subprocess
 import time
 from unittest import mock
@@ -181,7 +182,7 @@ def test_the_terminal_json_and_page_tell_of_drift_and_the_gap(run, tmp_path, lau
     options = "--time t --every 1d --baseline launch.state --save a.state --report page.html"
     shown = run(f"eval a.csv --label y --score p {options}", files)
     for output in shown, (tmp_path / "page.html").read_text():
-        assert "There is drift in 1 of 3 periods (2024-10-05)." in output
+        assert re.search("scores drifted .* on 2024-10-05, and came back on 2024-10-06", output)
         assert "interval in 1 of 3 periods (2024-10-06)" in output
         assert CAVEAT in output
     found = run("show a.state --baseline launch.state --json")
@@ -192,7 +193,7 @@ def test_the_terminal_json_and_page_tell_of_drift_and_the_gap(run, tmp_path, lau
 
     sm.score_distribution(launch).save("scores.state")
     shown = run("show a.state --baseline scores.state")
-    assert "There is drift" in shown
+    assert "The scores drifted" in shown
     assert "There are no estimates" in shown
     assert "estimated" not in shown
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from command_line import CLEAN, COLUMNS, EXPECTED
+from command_line import CLEAN, COLUMNS, EXPECTED, printed
 from streams import class_stream, stream
 from support import binary, close, filled
 
@@ -40,7 +40,7 @@ from streammetrics._files import reader
     ],
 )
 def test_files_as_people_save_them(run, text):
-    assert run(f"eval a.txt {COLUMNS} --json", {"a.txt": text}) == EXPECTED.compute()
+    assert run(f"eval a.txt {COLUMNS} --json", {"a.txt": text}) == printed(EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_files_as_people_save_them(run, text):
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
 def test_compression_encodings_and_names(run, name, content, option):
-    assert run(f"eval {name} {COLUMNS} --json {option}", {name: content}) == EXPECTED.compute()
+    assert run(f"eval {name} {COLUMNS} --json {option}", {name: content}) == printed(EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_spark_folder_with_every_option_equals_the_library(run, monkeypatch):
     for group in results["groups"]:
         mine = kept & (frame.shop == group.pop("group"))
         assert group == close(
-            binary(y[mine], scores[mine], frame.w[mine], thresholds=[0.3]).compute()
+            printed(binary(y[mine], scores[mine], frame.w[mine], thresholds=[0.3]))
         )
     assert (
         len(results["periods"])
@@ -137,7 +137,7 @@ def test_classes_and_pairs(run):
         {"a.csv": frame.to_csv()},
     )
     assert [row["class"] for row in results.pop("classes")] == ["A", "B", "C"]
-    assert results == close(filled(sm.MulticlassMetrics(3), y, scores).compute())
+    assert results == close(printed(filled(sm.MulticlassMetrics(3), y, scores)))
     test = filled(sm.PairedMetrics(), y == 0, scores[:, 0], scores[:, 1]).roc_auc_test()
     assert run("eval a.csv --label label --score A --score B --json")["roc_auc_test"] == close(
         test._asdict()
@@ -177,7 +177,7 @@ def test_labels_from_a_second_file(run):
     }
     line = f"eval p.csv {COLUMNS} --labels l.tsv --id id"
     assert "for the id '5'" in run(line, files, fails=True)
-    assert run(f"{line} --missing omit --json") == EXPECTED.compute() | {"omitted": 1}
+    assert run(f"{line} --missing omit --json") == printed(EXPECTED) | {"omitted": 1}
     assert "Labels without a prediction: 1" in run(f"{line} --missing omit")
     assert "the id '2' has both" in run(line, {"l.tsv": files["l.tsv"] + "2\t1\n"}, fails=True)
 
@@ -245,7 +245,7 @@ def test_show_merge_and_compare(run):
         "c": sm.BinaryMetrics(max_bins=99).to_bytes(),
     }
     run("merge a b -o both", files)
-    assert run("show both --json") == (sm.load("a") + sm.load("b")).compute()
+    assert run("show both --json") == printed(sm.load("a") + sm.load("b"))
     assert run("compare a b --json")["better"] == "b"
     assert "b has the higher ROC AUC" in run("compare a b --report page.html")
     assert "max_bins" in run("merge a c -o both", fails=True)

@@ -9,7 +9,7 @@ import struct
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from command_line import CLEAN, COLUMNS, EXPECTED
+from command_line import CLEAN, COLUMNS, EXPECTED, printed
 
 Y, P, WRONG = [1, 0, 1, 0], [0.9, 0.25, 0.6, 0.7], [0.1, 0.2, 0.3, 0.4]
 
@@ -46,14 +46,14 @@ def test_a_table_with_a_log_is_refused_from_every_side(run, kind, marker):
         is_opened = (kind, name) == ("Delta", "lake/t")
         cause = "its Delta log cannot be read" if is_opened else f"the {kind} format"
         assert cause in run(f"eval {name} {COLUMNS}", files, fails=True)
-    assert run(f"eval lake/t/a=1/0.parquet {COLUMNS} --json") == EXPECTED.compute()
+    assert run(f"eval lake/t/a=1/0.parquet {COLUMNS} --json") == printed(EXPECTED)
 
 
 @pytest.mark.parametrize("write", [parquet, csv, json_lines])
 @pytest.mark.parametrize("order", [1, -1])
 def test_columns_that_differ_only_in_case(run, write, order):
     columns = dict([("label", Y), ("P", WRONG), ("p", P), ("p_1", WRONG)][::order])
-    assert run("eval a --label label --score p --json", {"a": write(columns)}) == EXPECTED.compute()
+    assert run("eval a --label label --score p --json", {"a": write(columns)}) == printed(EXPECTED)
     pair = run("eval a --label label --score p --score P --json")
     assert (pair["a_roc_auc"], pair["b_roc_auc"]) == (0.75, 0.25)
     columns = {"label": Y, "Score": P, "SCORE": WRONG}
@@ -61,7 +61,7 @@ def test_columns_that_differ_only_in_case(run, write, order):
 
 
 def test_a_folder_does_not_hide_a_column_that_is_spelt_exactly(run):
-    assert run(f"eval t {COLUMNS} --json", {"t/SCORE=1/a.csv": CLEAN}) == EXPECTED.compute()
+    assert run(f"eval t {COLUMNS} --json", {"t/SCORE=1/a.csv": CLEAN}) == printed(EXPECTED)
 
 
 def test_a_row_may_equal_a_header_of_numbers(run):
@@ -145,19 +145,19 @@ def test_stray_quotes(run, text, suffix, separator):
     files = {f"a.{suffix}": gzip.compress(content) if suffix == "gz" else content}
     line = f"eval a.{suffix} {COLUMNS} --json"
     assert "--no-quotes" in run(line, files, fails=True)
-    assert run(f"{line} --no-quotes") == EXPECTED.compute()
+    assert run(f"{line} --no-quotes") == printed(EXPECTED)
 
 
 @pytest.mark.parametrize("title", ['"Report\n', '"Report\nof\nMarch",,\n', "Report\r\n", "a\rb\n"])
 def test_a_title_takes_no_rows_with_it(run, title):
-    assert run(f"eval a {COLUMNS} --json", {"a": title + CLEAN}) == EXPECTED.compute()
+    assert run(f"eval a {COLUMNS} --json", {"a": title + CLEAN}) == printed(EXPECTED)
 
 
 def test_real_quotes_are_not_taken_for_stray_ones(run):
     text = 'label,score,t\n1,0.9,"Hi,\nwell, yes, no"\n0,0.25,"a,b"\n1,0.6,"\n\n"\n0,0.7,"{}"\n'
-    assert run(f"eval a {COLUMNS} --json", {"a": text}) == EXPECTED.compute()
+    assert run(f"eval a {COLUMNS} --json", {"a": text}) == printed(EXPECTED)
     table_in_a_cell = {"a": text.replace("{}", "a\n1,0.5,b")}
-    assert run(f"eval a {COLUMNS} --json --quotes", table_in_a_cell) == EXPECTED.compute()
+    assert run(f"eval a {COLUMNS} --json --quotes", table_in_a_cell) == printed(EXPECTED)
 
 
 def test_the_decimal_mark_is_that_of_most_numbers_and_of_the_neighbours(run):
@@ -171,7 +171,7 @@ def test_the_decimal_mark_is_that_of_most_numbers_and_of_the_neighbours(run):
 def test_a_declared_negative_label_is_not_missing(run):
     line = f"eval a {COLUMNS} --pos-label spam --neg-label none --missing omit --json"
     text = CLEAN.replace("1,", "Spam,").replace("0,", "None,")
-    assert run(line, {"a": text}) == EXPECTED.compute()
+    assert run(line, {"a": text}) == printed(EXPECTED)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_metrics_can_be_chosen():
     found = samples(exposition(live("grouped binary"), metrics=["ks", "recall"]))
     counts = {"rows", "positive_rows", "omitted_rows", "out_of_range_rows"}
     served = {name.removeprefix("m_") for name, *labels in found if labels}
-    assert served == {"ks", "ks_max_error", "recall", *counts}
+    assert served == {"ks", "ks_max_error", "recall", "recall_lower", "recall_upper", *counts}
     with pytest.raises(ValueError, match="no metric 'auc'"):
         Collector(make("binary"), metrics=["auc"])
 

@@ -177,13 +177,15 @@ def test_the_current_span_of_a_join_is_what_it_computes(kind):
     assert model.covers.endswith("whose wait for a label is over")
 
 
-def test_the_terminal_shows_the_worst_slices_and_json_all(capsys):
-    keys = np.arange(5000).repeat(2)
-    scores = np.where((np.arange(10_000) % 2 == 1) == (keys != 4321), 0.9, 0.1)
-    m = filled(sm.Grouped(sm.BinaryMetrics()), np.arange(10_000) % 2, scores, groups=keys)
+def test_the_terminal_shows_the_largest_slices_and_json_all(capsys):
+    keys = np.r_[np.arange(5000).repeat(2), 77, 77]
+    y = np.arange(len(keys)) % 2
+    scores = np.where((y == 1) == (keys != 4321), 0.9, 0.1)
+    m = filled(sm.Grouped(sm.BinaryMetrics()), y, scores, groups=keys)
     lines = printed(capsys, m).splitlines()
-    assert lines[-1] == "Showing the worst 100 of 5,000. --json has all."
-    assert lines[-101].split()[:4] == ["4321", "2", "1", "0.0000"]
+    assert lines[-1] == "Showing the largest 100 of 5,000. --json has all."
+    assert lines[-102].split()[:4] == ["77", "4", "2", "1.0000"]
+    assert "No slice is worse than the rest by more than chance explains." in lines
     groups = printed(capsys, m, as_json=True)["groups"]
     assert [(row["group"], row["roc_auc"]) for row in groups] == [
         (key, key != 4321) for key in range(5000)

@@ -15,11 +15,14 @@ from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR, METRICS
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError, Option
-from .drifting import Sample, measure, prepare
+from .criteria import Rules
+from .drifting import Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
 from .reading import Reading, Source
-from .references import TooFewRows, require_alike, require_same_keys, whole
+from .references import TooFewRows, as_text, require_alike, require_same_keys, whole
 
+CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
+MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
 _DISTANCES = ("ks", "ks" + MAX_ERROR, "ks_limit", "wasserstein", "psi", "jensen_shannon")
 _ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
 
@@ -41,8 +44,8 @@ class Baseline:
         self._fit: Reference | None = parent._fit if parent else None
         try:
             self._sample = prepare(self.scores)
-            if reading.rows.count:
-                self._fit = Request("covariate", None, 0.95, False).fit(self.labelled)
+            if self.has_labels:
+                self._fit = Request("covariate", None, 0.95, False).fit(self._reference)
         except TooFewRows:
             if not (parent and self._sample):
                 raise
@@ -71,12 +74,21 @@ class Baseline:
         return scores
 
     @cached
-    def labelled(self) -> Any:
-        """All labelled rows together, without thresholds, so that those of the model hold."""
-        rows = whole(self.reading.rows)
+    def total(self) -> Any:
+        """The labelled rows, all groups and periods together."""
+        return whole(self.reading.rows)
+
+    @cached
+    def _reference(self) -> Any:
+        """The same without thresholds, so that the model's hold as for its real values."""
+        rows = self.total
         if not getattr(rows.options, "thresholds", None):
             return rows
         return type(rows)(**vars(rows.options) | {"thresholds": None}).carry_over(rows)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.reading.has_labels and self.reading.rows.count > 0
 
     @property
     def count(self) -> int:
@@ -95,7 +107,7 @@ class Baseline:
             )
         for name in "labels", "pos_label":
             both = [getattr(leaf.options, name, None) for leaf in (ours, theirs)]
-            if None not in both and _as_text(both[0]) != _as_text(both[1]):
+            if None not in both and as_text(both[0]) != as_text(both[1]):
                 raise InputError(
                     "the baseline and the model differ in ",
                     Option(name),
@@ -109,7 +121,7 @@ class Baseline:
 
     def of_group(self, key: Key, key_names: tuple[str, ...] | None) -> "Baseline | None":
         """As `narrowed` for one group, and kept for the next scrape."""
-        if (text := _as_text(key)) not in self._keys or self._groups[0].key_names != key_names:
+        if (text := as_text(key)) not in self._keys or self._groups[0].key_names != key_names:
             return None
         if (key := self._keys[text]) not in self._own:
             scored, labelled = self._groups
@@ -117,27 +129,38 @@ class Baseline:
             self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
         return self._own[key]
 
+    def drift(self, scores: ScoreDistribution, **options: float) -> Drift:
+        """As `sm.drift`, without preparing the reference again."""
+        assert self._sample
+        return measure(self._sample, scores, **options)
+
+    def estimates(
+        self, scores: ScoreDistribution, names: Sequence[str], level: float, shift: Shift
+    ) -> Results:
+        """Each metric with its `_lower` and `_upper`, or NaN if the rows lack scores."""
+        found: Results = {}
+        if self._fit and names:
+            with suppress(InputError):
+                fit = self._fit._replace(request=Request(shift, names, level, False))
+                found = Estimate(fit, scores).compute()
+        keys = (name + end for name in names for end in ("", "_lower", "_upper"))
+        return {key: found.get(key, math.nan) for key in keys}
+
     def results(
-        self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float, shift: Shift
+        self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float, rules: Rules
     ) -> Results:
         """Drift and estimates. They are NaN where the rows are none, or lack scores."""
-        assert self._sample
         try:
-            drift = measure(self._sample, scores).compute()
+            drift = self.drift(scores, tolerance=rules.drift_tolerance).compute()
         except InputError:
-            drift = measure(self._sample, scores.empty()).compute()
+            drift = self.drift(scores.empty()).compute()
         distances = (*_DISTANCES, "class_shift") if self._has_classes else _DISTANCES
         found = {f"drift_{name}": drift[name] for name in distances}
         found |= {name: drift[name] for name in ("has_drifted", "outside_share")}
-        names = [name for name in metrics or _ESTIMATED if name in self.metrics]
-        if self._fit and names:
-            fit = self._fit._replace(request=Request(shift, names, level, False))
-            estimates: Results = {}
-            with suppress(InputError):
-                estimates = Estimate(fit, scores).compute()
-            keys = (name + end for name in names for end in ("", "_lower", "_upper"))
-            found |= {f"estimated_{key}": estimates.get(key, math.nan) for key in keys}
-        return found
+        wanted = dict.fromkeys([*(metrics or _ESTIMATED), *rules.asked_for])
+        names = [name for name in wanted if name in self.metrics]
+        estimates = self.estimates(scores, names, level, rules.shift)
+        return found | {f"estimated_{key}": value for key, value in estimates.items()}
 
     def check(
         self, labelled: Accumulator[Any], metric: str, level: float, shift: Shift
@@ -146,7 +169,7 @@ class Baseline:
         if metric not in self.metrics:
             return {}
         try:
-            found = check_estimate(self.labelled, labelled, metric, shift=shift, level=level)  # type: ignore[arg-type]
+            found = check_estimate(self._reference, labelled, metric, shift=shift, level=level)  # type: ignore[arg-type]
         except InputError:
             return {}
         table = found if isinstance(found, dict) else {k: [v] for k, v in found.compute().items()}
@@ -175,10 +198,4 @@ class Baseline:
     def _keys(self) -> dict[Key, Key]:
         """The reference's groups by their text, since the command line reads the key 7 as "7"."""
         scored = self._groups[0]
-        return {_as_text(key): key for key in scored} if isinstance(scored, Grouped) else {}
-
-
-def _as_text(key: Key) -> Key:
-    if isinstance(key, tuple):
-        return tuple(map(_as_text, key))
-    return None if key is None else str(key)
+        return {as_text(key): key for key in scored} if isinstance(scored, Grouped) else {}

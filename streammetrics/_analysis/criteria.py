@@ -1,10 +1,18 @@
 """What counts as worse, and what errors cost."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict, Unpack, get_args
 
+from .._core.accumulator import Accumulator
+from .._inputs.arrays import brief
 from .._measures.catalog import METRICS
+from ..exceptions import InputError, Option
+from .alarms.alarms import default_tolerance
+from .drifting import DEFAULT_TOLERANCE
 from .estimates import Shift
+
+_COSTS = ("cost", "total_cost")
 
 
 class Costs(TypedDict, total=False):
@@ -26,13 +34,70 @@ class Criteria(Costs, total=False):
     shift: Shift
 
 
-def costs_of(metric: str, costs: Mapping[str, object]) -> dict[str, Any]:
-    """Those of the costs that are arguments of a metric."""
-    own = METRICS[metric].arguments if metric in METRICS else ()
-    return {name: cost for name, cost in costs.items() if name in own}
+class Rules:
+    """Criteria that are checked, and completed for one kind of accumulator.
+
+    Attributes:
+        metrics: Those that are judged. A total stands for its mean, as it grows with the rows.
+        are_chosen: Whether the criteria name them.
+        asked_for: The metrics that the criteria name, and the costs if they are given.
+    """
+
+    def __init__(
+        self,
+        leaf: Accumulator[Any],
+        *,
+        watch: Sequence[str] | None = None,
+        tolerance: float | None = None,
+        drift_tolerance: float = DEFAULT_TOLERANCE,
+        false_alarm: float = 0.05,
+        shift: Shift = "covariate",
+        **costs: Unpack[Costs],
+    ) -> None:
+        watch = [watch] if isinstance(watch, str) else list(watch or ())
+        if unknown := costs.keys() - Costs.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if unfit := [name for name in watch if not judgeable([name])]:
+            names = ", ".join(judgeable(METRICS))
+            raise InputError(f"a verdict cannot judge by {brief(unfit[0])}; choose from {names}")
+        if (costs or set(watch) & {*_COSTS}) and not costs.keys() >= {"fp_cost", "fn_cost"}:
+            raise InputError("a cost needs both ", Option("fp_cost"), " and ", Option("fn_cost"))
+        for name, value, is_valid, rule in (
+            ("tolerance", tolerance, 0 <= (tolerance or 0) < math.inf, "0 or more, such as 0.01"),
+            ("drift_tolerance", drift_tolerance, 0 <= drift_tolerance < 1, "from 0 to below 1"),
+            ("false_alarm", false_alarm, 0 < false_alarm < 1, "between 0 and 1, such as 0.05"),
+            ("shift", shift, shift in get_args(Shift), '"covariate" or "label"'),
+        ):
+            if not is_valid:
+                raise InputError(Option(name), f" must be {rule}, not {brief(value)}")
+        if shift == "label" and getattr(leaf.options, "classes", None):
+            raise InputError(Option("shift", "label"), " is for two classes; leave it out")
+        self.chosen_tolerance, self.drift_tolerance = tolerance, drift_tolerance
+        self.false_alarm, self.shift, self._costs = false_alarm, shift, costs
+        self.are_chosen = bool(watch)
+        self.asked_for = list(dict.fromkeys([*watch, *_COSTS * bool(costs)]))
+        watch = watch or [*_default_metrics(leaf), *["cost"] * bool(costs)]
+        self.metrics = list(dict.fromkeys(METRICS[name].per_row or name for name in watch))
+
+    def tolerance(self, metric: str) -> float:
+        """How much worse a metric may get."""
+        return default_tolerance(metric) if self.chosen_tolerance is None else self.chosen_tolerance
+
+    def costs(self, metric: str) -> dict[str, Any]:
+        """Those of the costs that are arguments of a metric."""
+        own = METRICS[metric].arguments if metric in METRICS else ()
+        return {name: cost for name, cost in self._costs.items() if name in own}
 
 
 def judgeable(names: Iterable[str]) -> list[str]:
     """Those of the names that are metrics which can get worse."""
     entries = ((name, METRICS[name]) for name in names if name in METRICS)
     return [name for name, entry in entries if entry.direction or entry.ideal is not None]
+
+
+def _default_metrics(leaf: Accumulator[Any]) -> tuple[str, ...]:
+    """A model can rank as well as ever while its threshold flags the wrong rows, so both count."""
+    if leaf.kind in ("binary", "paired", "score_distribution", "multiclass"):
+        has_classes = getattr(leaf.options, "classes", None)
+        return ("accuracy", "f1") if has_classes else ("roc_auc", "precision", "recall")
+    return ("precision", "recall") if leaf.kind == "multilabel" else ()

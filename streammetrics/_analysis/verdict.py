@@ -1,19 +1,17 @@
 """The answer to the on-call questions, and its plain words. `judging.py` finds it."""
 
-import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from .._inputs.keys import Key
 from .._measures.catalog import title
+from .alarms.alarms import Start
 from .wording import counted, listed, metric_text, numbers_text, slice_text, start_text
 
 Status = Literal["healthy", "recovered", "worse", "drifted", "undecided"]
 Basis = Literal["labels", "estimate", "scores"]
-Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
-DRIFT = "drift_ks"
 _MAX_TOLD, _MAX_NAMED = 8, 3  # findings in a summary, and slices in a sentence
 
 
@@ -30,6 +28,7 @@ class Finding:
         start: The start of the first pane that was worse, or None without a window.
         raised: The start of the pane in which that became clear.
         end: The start of the first pane that was well again, or None while it lasts.
+        worst: For all labelled rows, the value of a pane that is clearly worse than `value`.
 
     Examples:
         >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
@@ -47,6 +46,7 @@ class Finding:
     start: Start | None = None
     raised: Start | None = None
     end: Start | None = None
+    worst: float | None = None
 
     @property
     def lasts(self) -> bool:
@@ -57,17 +57,23 @@ class Finding:
     def text(self) -> str:
         """The finding in one sentence."""
         where = f" where {slice_text(self.slice)}" * bool(self.slice)
-        when = ""
+        is_drift, when = self.basis == "scores", ""
         if self.start is not None:
-            end = "and it still lasts" if self.end is None else f"until {start_text(self.end)}"
-            when = f", starting {_at(self.start)}{',' * self.lasts} {end}"
-        if self.basis == "scores":
-            distance = numbers_text(self.value)[0]
-            return f"The scores drifted by a distance of {distance}{where}{when}."
+            outcome = "have not come back" if is_drift else "has not recovered"
+            if self.end is not None:
+                outcome = f"{'came back' if is_drift else 'recovered'} {_at(self.end)}"
+            when = f" {_at(self.start)}, and {outcome}"
+        if is_drift:
+            return (
+                f"The scores drifted by a distance of {numbers_text(self.value)[0]}{where}{when}."
+            )
         subject = title(self.metric)
         if self.basis == "estimate":
             subject = f"The estimated {metric_text(self.metric)}"
-        return f"{subject} {_change(self)}{where}{when}."
+        before, after = numbers_text(self.baseline, self.value)
+        verb = "fell" if self.value < self.baseline else "rose"
+        worst = "" if self.worst is None else f" ({numbers_text(self.worst)[0]} at its worst)"
+        return f"{subject} {verb} from {before} to {after}{worst}{where}{when}."
 
     def explains(self, other: "Finding") -> bool:
         """Whether this is of all rows, and the other is the same trouble as one slice shows it."""
@@ -132,9 +138,13 @@ class Verdict:
         lines = [finding.text + _slices_text(slices) for finding, slices in kept]
         return lines + [f"And {len(told) - len(kept):,} more."] * (len(told) > len(kept))
 
+    @property
+    def lines(self) -> list[str]:
+        """The status with the headline, the summary as a list, and the notes."""
+        return [f"{self.label}: {self.headline}", *(f"- {s}" for s in self.summary), *self.notes]
+
     def __str__(self) -> str:
-        findings = [f"- {line}" for line in self.summary]
-        return "\n".join([f"{self.label}: {self.headline}", *findings, *self.notes])
+        return "\n".join(self.lines)
 
     def __repr__(self) -> str:
         return f"<Verdict {self.status}: {self.headline}>"
@@ -152,7 +162,7 @@ def trouble_headline(findings: Sequence[Finding]) -> str:
         span = f"from {start_text(first.start)} until {start_text(first.end)}"
         what = "its scores had drifted" if first.basis == "scores" else "it was worse"
         where = f" where {slices[0]}" * bool(first.slice)
-        return f"No alarm lasts on this model, but {what}{where} {span}."
+        return f"The model is well again, but {what}{where} {span}."
     since = "" if first.start is None else f" since {start_text(first.start)}"
     if first.basis == "scores":
         return f"The scores have drifted{where}{since}, and no metric is known to be worse."
@@ -162,13 +172,8 @@ def trouble_headline(findings: Sequence[Finding]) -> str:
     return f"The model has {'been' if since else 'got'} worse at {names}{where}{since}."
 
 
-def _change(finding: Finding) -> str:
-    before, after = numbers_text(finding.baseline, finding.value)
-    return f"{'fell' if finding.value < finding.baseline else 'rose'} from {before} to {after}"
-
-
 def _at(start: Start) -> str:
-    return f"{'on' if isinstance(start, dt.datetime) else 'at'} {start_text(start)}"
+    return f"{'at' if isinstance(start, int) else 'on'} {start_text(start)}"
 
 
 def _is_before(first: Finding, second: Finding) -> bool:

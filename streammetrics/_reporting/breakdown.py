@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.criteria import Criteria, costs_of
+from .._analysis.criteria import Criteria, Rules
 from .._analysis.judging import Judge
 from .._analysis.reading import Reading
 from .._analysis.reading import Source as Source
 from .._analysis.verdict import Verdict
 from .._analysis.wording import key_text as key_text
+from .._compose.cells import cells
 from .._compose.grouped import Grouped
 from .._compose.window import Moment, Window
-from .._core.accumulator import Accumulator, Metrics, Results, all_results
+from .._core.accumulator import Accumulator, Columns, Metrics, Results, all_results
 from .._core.state import Stack
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
@@ -35,6 +36,7 @@ from .intervals import StateIntervals, class_intervals
 from .nesting import Nesting, Span, panes_of
 from .records import ROW_COUNTS, Column, Section
 from .scores import Scores, recent
+from .slices import fairness_of, weak_slices_of
 
 _MAX_LISTED_CLASSES = 2000  # Of more, only those with rows are listed.
 
@@ -58,6 +60,7 @@ class Breakdown(Nesting):
         name: The model's name.
         pair_names: What to call the sides "a" and "b" of a pair.
         criteria: What counts as worse, and what errors cost.
+        rules: The criteria, checked and with their defaults.
         baseline: What the model is set against, or None.
         has_labels: Whether its rows have labels, which those of a `ScoreDistribution` have not.
         covers: Which rows the results cover, in words.
@@ -69,7 +72,8 @@ class Breakdown(Nesting):
         self.name, self._reading, self._request = name, reading, request
         self.pair_names, self.criteria = request.pair_names, request.criteria
         self.baseline, self.has_labels = request.baseline, reading.has_labels
-        self._judge = Judge(reading, self.baseline, request.now, **self.criteria)
+        self.rules = Rules(self.leaf, **self.criteria)
+        self._judge = Judge(reading, self.baseline, self.rules, request.now)
         self._pair = self.leaf if isinstance(self.leaf, PairedMetrics) else None
         self.covers = "the rows of the current window" if self.is_current else "all rows"
         if reading.counters and "labelled_share" not in reading.counters:
@@ -141,15 +145,47 @@ class Breakdown(Nesting):
         """Whether the model is worse than the baseline, or than its own earlier periods."""
         return self._judge.verdict()
 
+    @property
+    def can_compare(self) -> bool:
+        """Whether there is a baseline or there are periods, without which no verdict is found."""
+        return self.has_window or self.baseline is not None
+
     @cached
     def weak_slices(self) -> Table | None:
         """The slices that are worse than the others, by each metric that the verdict judges."""
-        return None
+        return (
+            weak_slices_of(self.grouped, self.rules) if self.grouped and self.has_labels else None
+        )
 
     @cached
     def fairness(self) -> Table | None:
         """The gaps between the groups of each key column, for a binary model."""
-        return None
+        return fairness_of(self.grouped) if self.grouped and self.has_labels else None
+
+    @property
+    def chief_keys(self) -> list[str]:
+        """The keys of the judged metrics, or without labels of the flag rate and the mean score."""
+        names = self.rules.metrics if self.has_labels else ["flag_rate", "mean"]
+        columns = self.overall.columns.values()
+        return [c.key for name in names for c in columns if c.metric == name]
+
+    def by_period(self, count: int) -> Section | None:
+        """The chief results of the largest groups in each pane. A key is a group and a start."""
+        if not (self.has_groups and self.periods and (chosen := self.largest(count))):
+            return None
+        keys, panes, stack = cells(self.source.state)
+        slots = np.flatnonzero([*map(chosen.state.slot_of.__contains__, keys)])
+        targets = np.full(len(keys), -1, np.int32)
+        targets[slots] = np.arange(len(slots))
+        stack = self.leaf.state.stack().merge([(stack, targets)], len(slots))
+        table: Columns = {"count": stack.row_counts()[0]}
+        for key in self.chief_keys:
+            table |= self.leaf.tabulate(stack, [key], **self._extras.get(key, {}))
+        assert self.history
+        start = cache(self.history.pane_start)
+        places = [(keys[slot], start(int(panes[slot]))) for slot in slots]
+        intervals = self._intervals(len(slots), lambda: (stack, slice(None)))
+        return Section("group", places, self._columns(table), self.key_names, intervals)
 
     def baseline_value(self, metric: str) -> float:
         """A metric in the baseline, at this model's threshold. NaN where there is none."""
@@ -225,9 +261,9 @@ class Breakdown(Nesting):
     @cached
     def _extras(self) -> dict[str, dict[str, Any]]:
         """The keys of the costs and of the metrics that are watched, each with its arguments."""
-        names = self._judge.asked_for if self.has_labels else []
+        names = self.rules.asked_for if self.has_labels else []
         sides = ("a_", "b_") if self._pair else ("",)
-        return {side + name: costs_of(name, self.criteria) for side in sides for name in names}
+        return {side + name: self.rules.costs(name) for side in sides for name in names}
 
     def _part(self, name: str, rows: Accumulator[Any]) -> "Breakdown":
         return Breakdown(name, Reading.of(rows), self._request._replace(baseline=None))
@@ -241,11 +277,11 @@ class Breakdown(Nesting):
             recent(reading.scored) if reading.predictions and self.is_current else reading.scored,
             request.span,
             request.now,
-            labelled=Nesting(self.source, request.span, self._end),
+            labelled=Nesting(self.source, request.span, self._end) if self.has_labels else None,
             baseline=baseline,
             metrics=self._chosen,
             level=request.level,
-            shift=self.criteria.get("shift", "covariate"),
+            rules=self.rules,
             without={c.metric for c in self._columns(self._empty_results).values()},
         )
 
@@ -277,14 +313,14 @@ class Breakdown(Nesting):
             columns = {k: c for k, c in columns.items() if not c.metric.startswith("flag_rate")}
         if self._chosen is None:
             return columns
-        names = *self._chosen, *self._judge.asked_for
+        names = *self._chosen, *self.rules.asked_for
         wanted = {*ROW_COUNTS, *names, *(name + MAX_ERROR for name in names)}
         return {key: column for key, column in columns.items() if column.metric in wanted}
 
     def _intervals(
         self, size: int, states: Callable[[], tuple[Stack[Any], Array | slice]]
     ) -> StateIntervals | None:
-        intervals = StateIntervals(self.leaf, size, cache(states), self.criteria)
+        intervals = StateIntervals(self.leaf, size, cache(states), self.rules)
         return intervals if self.has_labels else None
 
     def _split(self, key: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._analysis.criteria import Criteria, costs_of
+from .._analysis.criteria import Rules
 from .._core.accumulator import Accumulator
 from .._core.state import Stack
 from .._inputs.arrays import Array
@@ -30,7 +30,7 @@ class StateIntervals:
     leaf: Accumulator[Any]
     size: int
     states: Callable[[], tuple[Stack[Any], Array | slice]]
-    criteria: Criteria
+    rules: Rules
 
     def __call__(self, column: Column, level: float, bootstrap: bool) -> Array | None:
         is_formula = is_quick(column.metric) or column.metric not in METRICS
@@ -42,7 +42,7 @@ class StateIntervals:
             return None
         stack, slots = self.states()
         try:
-            costs = costs_of(column.metric, self.criteria)
+            costs = self.rules.costs(column.metric)
             found = uncertainty(self.leaf, stack, column.key, level, **costs)
         except ValueError:  # This is no metric of the catalog, or the kind is a user's own.
             return None

@@ -89,6 +89,12 @@ class Nesting:
         grouped = self._outer_groups or self.grouped
         return grouped.key_names if grouped else None
 
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """What tables and slices call the key columns, also where keys are plain values."""
+        grouped = self._outer_groups or self.grouped
+        return grouped.key_columns if grouped else ()
+
     def largest(self, count: int) -> Grouped[Any] | None:
         """Up to `count` groups with the most rows in the span, or None if there is no group."""
         if not (self.grouped and count and self.group_count):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._analysis.baseline import Baseline
-from .._analysis.estimates import Shift
+from .._analysis.baseline import MAX_COMPARED_GROUPS, Baseline
+from .._analysis.criteria import Rules
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Results
@@ -20,8 +20,7 @@ from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .nesting import Nesting, Span, panes_of, window_of, with_window_size
 from .records import Column, Scope, Section
 
-# A scrape has only seconds, and a comparison takes a millisecond and a microsecond for each bin.
-MAX_COMPARED_GROUPS, _MAX_LIVE_BINS = 1000, 3_000_000
+_MAX_LIVE_BINS = 3_000_000  # A comparison takes a microsecond for each.
 _HOUR = 3600 * times.SECOND
 # One stray score can wreck the mean, so the median and the count of such scores stand beside it.
 _SUMMARY = [name + end for name in ("flag_rate", "mean", "median") for end in ("", MAX_ERROR)]
@@ -42,18 +41,18 @@ class Scores(Nesting):
         span: Span,
         end: Moment | None,
         *,
-        labelled: Nesting,
+        labelled: Nesting | None,
         baseline: Baseline | None,
         metrics: Sequence[str] | None,
         level: float,
-        shift: Shift,
+        rules: Rules,
         without: Collection[str],
     ) -> None:
         """`without` names the results that the model gives already."""
         super().__init__(source, span, end)
         self.baseline, self._labelled, self._metrics = baseline, labelled, metrics
         self._level, self._summary = level, _COUNTS | {k: k for k in _SUMMARY if k not in without}
-        self._shift, self._is_live = shift, span == "current"
+        self._rules, self._is_live = rules, span == "current"
         self.covers = "all predictions"
         if self.is_current and (window := window_of(source)):
             self.covers = f"the predictions of the last {window.options.size}"
@@ -83,14 +82,25 @@ class Scores(Nesting):
 
     def check(self, metric: str) -> Section | None:
         """As `checks`, for another metric. None without labels here or in the baseline."""
+        if not self._labelled:
+            return None
         history = self._labelled.history
         starts = list(history.panes()) if history else []
         rows = history if starts else self._labelled.total
         if not (self.baseline and rows and rows.count):
             return None
-        columns = _columns(self.baseline.check(rows, metric, self._level, self._shift))
+        columns = _columns(self.baseline.check(rows, metric, self._level, self._rules.shift))
         scope: Scope = "period" if starts else "overall"
         return Section(scope, starts or [None], columns) if columns else None
+
+    def check_of_span(self, level: float) -> Section | None:
+        """As `checks`, for all the labelled rows of the span. It is NaN until there are any."""
+        if not (self.baseline and self._labelled and self.baseline.metrics):
+            return None
+        rows, metric = self._labelled.total, self.baseline.headline
+        table = self.baseline.check(rows, metric, level, self._rules.shift)
+        blank = self.baseline.check(self._labelled.leaf, metric, level, self._rules.shift)
+        return Section("overall", [None], _columns(table or blank))
 
     @property
     def sections(self) -> list[Section]:
@@ -120,7 +130,7 @@ class Scores(Nesting):
         found = {name: known[source] for name, source in self._summary.items()}
         if baseline := self.baseline:
             own = baseline.of_group(key, self.key_names) if is_group else None
-            found |= (own or baseline).results(scores, self._metrics, self._level, self._shift)
+            found |= (own or baseline).results(scores, self._metrics, self._level, self._rules)
             found |= {"has_own_baseline": own is not None} if is_group else {}
         return found
 

@@ -1,24 +1,28 @@
 """Every result of any accumulator, for whatever shows or exports it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from .._analysis.baseline import Baseline
 from .._analysis.comparison import Comparison, compare
 from .._analysis.criteria import Criteria
+from .._analysis.difference import Difference, difference
 from .._analysis.reading import Reading
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import Array, brief
 from .._inputs.keys import Key
+from .._kernels.threads import cached
 from .._measures.bounds import Bounds
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
+from .._metrics.uncertainty import is_quick
 from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Request, Source
@@ -96,13 +100,27 @@ def snapshot(
     return Snapshot(tuple(found), level, bootstrap)
 
 
-class Contest(NamedTuple):
-    """Two binary models side by side, with the paired test if they scored the same rows."""
+@dataclass(frozen=True)
+class Contest:
+    """Two binary models side by side.
+
+    Attributes:
+        test: The paired test, if they scored the same rows.
+        is_anytime: Whether that test allows for repeated looks.
+    """
 
     first: Breakdown
     second: Breakdown
     comparison: Comparison
     test: PairedTest | None
+    is_anytime: bool
+
+    @cached
+    def differences(self) -> dict[str, Difference]:
+        """The test of each headline metric that has a quick one, as of separate samples."""
+        names = [n for n, gap in self.comparison.differences.items() if not math.isnan(gap)]
+        a, b = self.first.total, self.second.total
+        return {name: difference(a, b, name) for name in names if is_quick(name)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,8 +198,9 @@ class Snapshot:
         match [single.total for single in self.singles]:
             case [BinaryMetrics() as first, BinaryMetrics() as second]:
                 with suppress(InputError):  # Predicted labels have no curves to compare.
-                    found, test = compare(first, second), self.models[0].paired_test
-                    return Contest(self.singles[0], self.singles[1], found, test)
+                    found, pair = compare(first, second), self.models[0]
+                    a, b = self.singles
+                    return Contest(a, b, found, pair.paired_test, pair.is_watched)
         return None
 
     def __repr__(self) -> str:

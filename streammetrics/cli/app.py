@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 
 import streammetrics as sm
 
+from .check import check
 from .compare import compare
 from .evaluate import evaluate
 from .merge import merge
@@ -51,6 +52,7 @@ def options(
 
 app.command("eval", cls=_Command)(evaluate)
 app.command(cls=_Command)(show)
+app.command(cls=_Command)(check)
 app.command(cls=_Command)(merge)
 app.command(cls=_Command)(compare)
 app.command(cls=_Command)(monitor)

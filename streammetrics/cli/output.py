@@ -10,14 +10,15 @@ from typing import Unpack
 
 from .._analysis.baseline import Baseline
 from .._analysis.criteria import Criteria
+from .._analysis.verdict import Verdict
 from .._files.terminal import for_terminal
-from .._measures.catalog import title
 from .._reporting import text
 from .._reporting.breakdown import Breakdown, Source
 from .._reporting.page import write_page
 from .._reporting.snapshot import Snapshot, snapshot
 
-_MAX_ROWS = 100
+_MAX_ROWS, _MAX_GRID_ROWS, _MAX_GRID_PERIODS = 100, 20, 6
+_LEVEL = 0.95
 _ENCODER = json.JSONEncoder(allow_nan=False, default=lambda moment: moment.isoformat())
 
 
@@ -55,23 +56,38 @@ def present_comparison(models: Mapping[str, Source], *, as_json: bool, report: P
     if report:
         write_page(results, report, {})
     if as_json:
-        _print_json(dataclasses.asdict(contest.comparison).items())
-        return
-    first, second = (model.overall.results() for model in results.models)
-    rows = [["Rows", f"{first['count']:,}", f"{second['count']:,}", ""]]
-    for key, gap in contest.comparison.differences.items():
-        rows.append([title(key), *map(text.number_text, (first[key], second[key], gap))])
-    table = text.Table("", ["Metric", *models, "Difference"], rows)
-    _print_text([*text.verdict(contest), "Covers: all rows", "", table])
+        tests = {name: found._asdict() for name, found in contest.differences.items()}
+        _print_json([*dataclasses.asdict(contest.comparison).items(), ("tests", tests)])
+    else:
+        _print_text([*text.verdict(contest), "Covers: all rows", "", text.contest_table(contest)])
+
+
+def present_verdict(verdict: Verdict, *, as_json: bool) -> None:
+    """Print a verdict alone."""
+    if as_json:
+        _print_json(_verdict_fields(verdict).items())
+    else:
+        print(*map(for_terminal, verdict.lines), sep="\n")
+
+
+def _verdict_fields(verdict: Verdict) -> dict[str, object]:
+    findings = tuple(vars(f) | {"lasts": f.lasts, "text": f.text} for f in verdict.findings)
+    return {"is_healthy": verdict.is_healthy, **vars(verdict), "findings": findings}
 
 
 def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
-    """`compute()` over every row, then whatever else the model has."""
-    yield from model.overall.results().items()
+    """`compute()` over every row with the intervals, then whatever else the model has."""
+    yield from model.overall.with_intervals(_LEVEL).results().items()
     if feed := model.feed.results():
         yield from {"covers": model.covers, **feed}.items()
+    if model.can_compare:
+        yield "verdict", _verdict_fields(model.verdict)
     if model.paired_test:
         yield "roc_auc_test", model.paired_test._asdict()
+        yield from [("roc_auc_test_is_anytime", True)] if model.is_watched else []
+    for name, table in ("weak_slices", model.weak_slices), ("fairness", model.fairness):
+        if table is not None:
+            yield name, text.records(table)
     lists = {"classes": model.classes, "groups": model.groups, "periods": model.periods}
     if scores := model.scores:
         note = text.estimate_note(scores)
@@ -81,8 +97,11 @@ def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
     for name, section in lists.items():
         if section:
             label = section.scope if section.scope in ("class", "group") else "start"
-            rows = zip(section.keys, section.rows(), strict=True)
+            rows = zip(section.keys, section.with_intervals(_LEVEL).rows(), strict=True)
             yield name, ({label: key, **row} for key, row in rows)
+    if section := model.by_period(model.group_count):
+        rows = zip(section.keys, section.with_intervals(_LEVEL).rows(), strict=True)
+        yield "groups_by_period", ({"group": key, "start": at, **row} for (key, at), row in rows)
 
 
 def _print_json(fields: Iterable[tuple[str, object]]) -> None:
@@ -91,8 +110,9 @@ def _print_json(fields: Iterable[tuple[str, object]]) -> None:
     for place, (name, value) in enumerate(fields):
         write(f"{',' if place else '{'}\n  {_ENCODER.encode(name)}: ")
         if isinstance(value, Iterator):
+            write("[")
             for number, row in enumerate(value):
-                write(f"{',' if number else '['}\n    {_ENCODER.encode(_finite(row))}")
+                write(f"{',' * bool(number)}\n    {_ENCODER.encode(_finite(row))}")
             write("\n  ]")
         else:
             write(_ENCODER.encode(_finite(value)))
@@ -109,6 +129,7 @@ def _finite(value: object) -> object:
 
 def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text.Table]:
     (model,) = results.models
+    yield from [*model.verdict.lines, ""] if model.can_compare else []
     yield from _lines({**notes, **text.feed_facts(model)})
     for single in model.singles:
         yield from ["", single.name] if single.name else []
@@ -120,12 +141,20 @@ def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text
     if scores := model.scores:
         rows = [list(figure[:3]) for figure in text.score_figures(scores).values()]
         header, note = ["Result", "Value", "95% interval"], text.estimate_note(scores)
-        yield from ("", *text.findings(scores), "") if scores.baseline else [""]
-        yield text.Table(text.scores_heading(model, scores), header, rows)
-        yield from [note] if note else []
-    for table in text.tables(model, _MAX_ROWS):
+        yield from ("", text.Table(text.scores_heading(model, scores), header, rows))
+        yield from filter(None, [*text.findings(scores), note])
+    tables = [*text.tables(model, _MAX_ROWS)]
+    tables += filter(None, [text.period_grid(model, _MAX_GRID_ROWS, _MAX_GRID_PERIODS)])
+    if model.fairness is not None:
+        tables.insert(0, text.fairness_table(model))
+    if model.weak_slices is not None and model.group_count > 1:
+        if model.weak_slices["slice"]:
+            tables.insert(0, text.weak_slice_table(model, _MAX_ROWS))
+        else:
+            yield from ("", "No slice is worse than the rest by more than chance explains.")
+    for table in tables:
         yield from ("", table)
-        yield from filter(None, [table.note and f"{table.note} --json has all.", table.remark])
+        yield from filter(None, [table.remark, table.note and f"{table.note} --json has all."])
 
 
 def _lines(facts: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..._analysis.criteria import costs_of
 from ..._metrics.binary import BinaryMetrics
 from ..._metrics.score_distribution import ScoreDistribution
 from ..breakdown import Breakdown, joined
@@ -35,7 +34,7 @@ def thresholds_panel(model: Breakdown) -> Panel:
 
 
 def _with_labels(single: Breakdown, rows: BinaryMetrics, model: Breakdown) -> tuple[str, Listing]:
-    results, costs = single.overall.results(), costs_of("cost", model.criteria)
+    results, costs = single.overall.results(), model.rules.costs("cost")
     best = rows.best_threshold("cost", **costs) if costs else rows.best_threshold("f1")
     goals = {"Lowest cost": best} if costs else {}
     goals["Best F1"] = rows.best_threshold("f1")
