@@ -78,6 +78,12 @@ def test_a_table_of_chosen_classes_has_them_in_that_order():
         (lambda m: m.roc_auc(multi_class="ovo"), "one_vs_one=True"),
         (lambda m: m.roc_auc(None, multi_class="ovo"), "macro or weighted"),
         (lambda m: m.roc_auc(multi_class="all"), 'must be "ovr"'),
+        (
+            lambda m: sm.MulticlassMetrics(3, one_vs_one=True).bounds(
+                "roc_auc", multi_class="ovo", beta=2
+            ),
+            "beta= is no",
+        ),
         (lambda m: sm.MulticlassMetrics(51, one_vs_one=True), "up to 50 classes"),
         (lambda m: sm.MulticlassMetrics(3, one_vs_one=True, max_bins=0), "needs scores"),
         (lambda m: sm.MulticlassMetrics(3, max_bins=0).calibration_error(), "max_bins=1024"),

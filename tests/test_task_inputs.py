@@ -156,3 +156,31 @@ def test_a_large_sparse_batch_is_never_dense_at_once(monkeypatch):
     tracemalloc.stop()
     assert sum(sizes) == 20_000
     assert peak < 20_000 * 500 / 2
+
+
+def test_a_huge_sparse_batch_of_the_wrong_shape_is_refused_before_it_is_dense():
+    y, m = sparse.eye_array(10**7, 60_000), sm.MultilabelMetrics(60_000)
+    with pytest.raises(sm.InputError, match=r"y_pred has shape \(5, 60000\) but"):
+        m.update(y, y_pred=sparse.eye_array(5, 60_000))
+    with pytest.raises(
+        sm.InputError, match=r"\(10000000, 60000\); pass a column for each of the 3"
+    ):
+        sm.evaluate(y, y_pred=y, labels=3)
+
+
+@pytest.mark.parametrize("options", [{}, {"classes": 3}])
+@pytest.mark.parametrize("form", ["csr", "torch coo"])
+def test_only_multilabel_takes_sparse_labels(options, form):
+    with pytest.raises(sm.InputError, match="y_true is sparse; make it dense"):
+        sm.evaluate(FORMS[form](TAGS), SCORES, **options)
+
+
+def test_a_join_takes_no_weight_for_each_cell():
+    join = sm.LabelJoin(sm.MultilabelMetrics(3), max_wait="1h")
+    with pytest.raises(sm.InputError, match="one weight for each id"):
+        join.add_predictions(range(60), SCORES, sample_weight=WEIGHTS, timestamp=0)
+
+
+def test_predicted_classes_may_have_a_channel_axis():
+    masks = RNG.integers(3, size=(2, 4, 5))
+    assert sm.evaluate(masks[:, None], masks, classes=3).accuracy() == 1

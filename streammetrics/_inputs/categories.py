@@ -13,6 +13,7 @@ import numpy as np
 from .. import _kernels
 from ..exceptions import Argument, InputError, Option
 from .arrays import Array, ArrayLike, as_array, brief, is_missing, library_of
+from .sparse import is_sparse
 
 Label = int | float | str
 
@@ -93,6 +94,12 @@ def as_categories(values: ArrayLike, name: str) -> Categories:
         return values
     if type(values) is not np.ndarray and (encoded := encoded_by_owner(values)) is not None:
         return encoded
+    if type(values) is not np.ndarray and is_sparse(values):
+        raise InputError(
+            Argument(name),
+            " is sparse; make it dense or, for several labels a row, use ",
+            Option("labels"),
+        )
     array = as_array(values, name)
     if array.dtype.kind not in "biuf":
         return encode(array, name)

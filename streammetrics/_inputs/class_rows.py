@@ -9,8 +9,8 @@ from .. import _kernels
 from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option
 from . import devices
-from .arrays import Array, ArrayLike, as_array, as_floats, is_tensor, row_shape
-from .batch import ABSENT, Batch, NanPolicy, mark_missing, start_batch
+from .arrays import Array, ArrayLike, as_array, as_floats, is_tensor
+from .batch import ABSENT, Batch, NanPolicy, are_alike, mark_missing, start_batch
 from .categories import Categories, Label, as_categories, encoded_by_owner
 from .classes import Classes, as_rows, axis_advice
 
@@ -132,7 +132,7 @@ class ClassRule(NamedTuple):
 
     def _axis_of_classes(self, shape: Shape, score_shape: Shape) -> int | None:
         """The axis of `y_score` that holds the classes, or None if it holds predicted labels."""
-        if row_shape(score_shape) == row_shape(shape):
+        if are_alike(score_shape, shape):
             return None
         ndim, width, rows = len(score_shape), len(self.classes), [n for n in shape if n != 1]
         spare_axes = [

@@ -37,14 +37,23 @@ class LabelRule(NamedTuple):
         "cell_weights". Read the batch through `dense_parts`, as a large one may stay sparse.
         """
         if weight is not None:
+            weight = SparseRows.of(weight, "sample_weight").dense() if is_sparse(weight) else weight
             weight = as_floats(
                 self.labels.in_column_order(weight, "sample_weight"), "sample_weight"
             )
+        if not (is_sparse(y_true) or is_sparse(given)):
+            return self._dense_batch(known, y_true, name, given, weight)
+        shapes = {
+            key: tuple(np.shape(v))
+            for key, v in (("y_true", y_true), (name, given))
+            if v is not ABSENT
+        }
+        axis = self._axis_of_labels(next(iter(shapes)), shape := self._shared_shape(shapes))
         truth = SparseRows.of(y_true, "y_true").as_labels() if is_sparse(y_true) else None
         other = SparseRows.of(given, name) if is_sparse(given) else None
         other = other.as_labels() if other and name == "y_pred" else other
-        is_large = truth and math.prod(truth.shape) > _DENSE_CELLS
-        if truth and other and is_large and truth.shape == other.shape != np.shape(weight):
+        is_large = axis == 1 and math.prod(shape) > _DENSE_CELLS and shape != np.shape(weight)
+        if truth and other and is_large:
             return self._sparse_batch(known, truth, name, other, weight)
         y_true, given = truth.dense() if truth else y_true, other.dense() if other else given
         return self._dense_batch(known, y_true, name, given, weight)
@@ -93,12 +102,10 @@ class LabelRule(NamedTuple):
         weight: Array | None,
     ) -> Batch:
         arrays = self._converted(y_true, name, given)
-        shape = self._shared_shape(arrays)
+        shape = self._shared_shape({key: array.codes.shape for key, array in arrays.items()})
         axis = self._axis_of_labels(next(iter(arrays)), shape)
         rows = shape[:axis] + shape[axis + 1 :]
-        is_for_cells = (
-            y_true is not ABSENT and shape[axis] > 1 and getattr(weight, "shape", ()) == shape
-        )
+        is_for_cells = shape[axis] > 1 and getattr(weight, "shape", ()) == shape
         batch = start_batch(rows, math.prod(rows), None, None if is_for_cells else weight)
 
         def as_matrix(cells: Array) -> Array:
@@ -109,6 +116,10 @@ class LabelRule(NamedTuple):
             if not rows or row_shape(rows) != row_shape(shape[:1]):
                 raise InputError(Argument(name), f" has shape {shape}; pass one row for each id")
             batch.columns["scores"] = as_matrix(arrays[name].codes)
+            if is_for_cells:
+                raise InputError(
+                    Argument("sample_weight"), " of a join takes one weight for each id"
+                )
             is_missing = np.asarray(as_matrix(arrays[name].matching(None)).any(axis=1))
             mark_missing(batch, {name: is_missing}, self.cells.nan_policy)
             return batch
@@ -152,11 +163,11 @@ class LabelRule(NamedTuple):
                     arrays[argument] = Categories(codes, array.names)
         return arrays
 
-    def _shared_shape(self, arrays: dict[str, Categories]) -> tuple[int, ...]:
-        shape, *others = [array.codes.shape for array in arrays.values()]
+    def _shared_shape(self, shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+        shape, *others = shapes.values()
         if others and others != [shape]:
             raise InputError(
-                Argument(list(arrays)[1]),
+                Argument(list(shapes)[1]),
                 f" has shape {others[0]} but ",
                 Argument("y_true"),
                 f" has {shape}; both need a column for each of the {len(self.labels)} labels",

@@ -1,5 +1,6 @@
 """SciPy's and PyTorch's sparse matrices, which are made dense some rows at a time."""
 
+import sys
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from .arrays import Array, ArrayLike, as_array, is_tensor, library_of
 
 def is_sparse(values: ArrayLike) -> bool:
     if is_tensor(values):
-        return "sparse" in str(values.layout)
+        return values.layout is not sys.modules["torch"].strided and "sparse" in str(values.layout)
     return library_of(values) == "scipy" and hasattr(values, "tocsr")
 
 

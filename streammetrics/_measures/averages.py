@@ -10,7 +10,7 @@ from .._inputs.arrays import Array
 from .bounds import Bounds, Estimate, Numbers, with_margin
 from .catalog import METRICS, Average
 from .columns import CountLimits
-from .confusion import Counts, ratio
+from .confusion import Counts, limits, ratio
 from .metric import Arguments, CountMetric
 
 # scikit-learn averages these with an undefined term as 0. All others skip such a class.
@@ -60,9 +60,9 @@ class CountAverage(NamedTuple):
 
     def bounds(self, counts: CountLimits) -> Bounds:
         if self.average == "micro":
-            pooled = (Counts(*(count[self.included].sum() for count in c)) for c in counts)
-            return self._with_margin(*limits(self._metric, CountLimits(*pooled)))
-        lower, upper = limits(self._metric, counts)
+            pooled = (Counts(*(count[self.included].sum() for count in c)) for c in counts[1:])
+            return self._with_margin(*limits(self._metric, *pooled))
+        lower, upper = limits(self._metric, counts.worst, counts.best)
         weights = self._weights(counts.likeliest)  # No threshold changes the support.
         # If a class has a value without its rows in doubt, it has one wherever they fall.
         is_sure = ~np.isnan(self._metric(_certain(counts)))
@@ -103,20 +103,13 @@ def is_in_doubt(counts: CountLimits) -> Array:
     return np.asarray(np.not_equal(counts.worst, counts.best).any(axis=0))
 
 
-def limits(metric: Callable[[Counts], Array], counts: CountLimits) -> tuple[Array, Array]:
-    """Every count metric is monotone in TP and in FP, so its extremes are at the corners."""
-    ends = counts.worst, counts.best
-    corners = np.array([metric(Counts(p.tp, n.fp, n.tn, p.fn)) for p in ends for n in ends])
-    return corners.min(axis=0), corners.max(axis=0)
-
-
 def count_estimate(name: str, arguments: Arguments, counts: CountLimits) -> Estimate:
     """A count metric for each class, with its bounds."""
     function, metric = count_function(name, arguments), METRICS[name]
     value = function(counts.likeliest)
     if counts.worst is counts.best:
         return Estimate(value, value, value)
-    lower, upper = limits(function, counts)
+    lower, upper = limits(function, counts.worst, counts.best)
     margin = _COUNT_MARGIN * np.maximum(np.maximum(upper, -lower), 1) * is_in_doubt(counts)
     return Estimate(value, *with_margin(lower, upper, margin, metric.floor, metric.cap))
 

@@ -130,7 +130,7 @@ def counts(chunks: Iterable[Bins], scoring: Scoring, threshold: float | None = N
     cut = scoring.threshold(threshold)
 
     def measure(bins: Bins) -> dict[int, Array]:
-        worst, best = (confusion.counts_with_shares(bins, cut, p, 1 - p) for p in (0, 1))
+        worst, best = confusion.extreme_counts(bins, cut)
         return dict(enumerate((*confusion.counts_at(bins, cut), *worst, *best)))
 
     found, states = gathered(chunks, scoring, measure)

@@ -13,8 +13,6 @@ from .._sketch.bins import Bins, cut_for
 from .._tables import NamedMatrix
 from .bounds import Limits, Numbers
 
-_CORNERS = np.array([[0.0, 0, 1, 1], [0, 1, 0, 1]])
-
 
 @dataclass(frozen=True)
 class ConfusionMatrix(NamedMatrix):
@@ -175,24 +173,19 @@ def counts_at(bins: Bins, threshold: float) -> Counts:
     return Counts(*bins.split(threshold).likeliest)
 
 
-def counts_with_shares(
-    bins: Bins, threshold: float, positives_flagged: Numbers, negatives_flagged: Numbers
-) -> Counts:
-    """The counts if these shares of the rows in doubt, each 0 or 1, reach the threshold."""
+def extreme_counts(bins: Bins, threshold: float) -> tuple[Counts, Counts]:
+    """The counts with every row in doubt wrong, and with every one right."""
     _, (tp, fp, tn, fn), n, p, _ = bins.split(threshold)
     # Just inside the corners, because a metric can be undefined on one.
-    return Counts(
-        tp + p * (positives_flagged + 1e-40),
-        fp + n * (negatives_flagged + 1e-40),
-        tn + n * (1 - negatives_flagged + 1e-40),
-        fn + p * (1 - positives_flagged + 1e-40),
+    few_n, few_p = n * 1e-40, p * 1e-40
+    return Counts(tp + few_p, fp + n, tn + few_n, fn + p), Counts(
+        tp + p, fp + few_n, tn + n, fn + few_p
     )
 
 
-def limits_at(metric: Callable[[Counts], Array], bins: Bins, threshold: float) -> Limits:
+def limits(metric: Callable[[Counts], Array], *extremes: Counts) -> Limits:
     """Every count metric is monotone in TP and in FP, so its extremes are at the corners."""
-    positives, negatives = _CORNERS if bins.is_single else _CORNERS[..., np.newaxis]
-    corners = metric(counts_with_shares(bins, threshold, positives, negatives))
+    corners = np.array([metric(Counts(p.tp, n.fp, n.tn, p.fn)) for p in extremes for n in extremes])
     return corners.min(axis=0), corners.max(axis=0)
 
 

@@ -104,7 +104,8 @@ class CountMetric(Metric):
         threshold = scoring.threshold(arguments.get("threshold"))
         is_in_doubt = bins.split(threshold).is_in_doubt
         if np.count_nonzero(is_in_doubt):
-            lower, upper = confusion.limits_at(self.of_counts(arguments), bins, threshold)
+            extremes = confusion.extreme_counts(bins, threshold)
+            lower, upper = confusion.limits(self.of_counts(arguments), *extremes)
         else:
             lower = upper = self.value(bins, scoring, arguments)
         size = np.maximum(np.maximum(upper, -lower), 1)

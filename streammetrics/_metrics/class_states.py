@@ -16,10 +16,10 @@ from .._inputs.stored import Saved, require, stored_array, stored_count, stored_
 from .._measures.calibration import log_losses
 from .._sketch.stack import SketchStack, matrix_batch_rows
 from .._sketch.tallies import MAX_TERM, ExactSum, Tally
+from . import class_pairs
 from .binary_state import BinaryState, scaled_excess
 
 _NO_TALLY, _NO_SUM = Tally(), ExactSum()
-_PAIR_SCORES = 1 << 21  # those that get a slot number at once
 _TALLIES = ("omitted", "predicted_rows", "right", "wrong", "unjudged")
 
 
@@ -32,8 +32,7 @@ class MulticlassState(State):
     keeps_scores: bool
     sketches: SketchStack  # with a slot for each class, once there are scores
     top: BinaryState  # the top probability of the rows with kept scores, positive if it was right
-    # For one-against-one AUC: slot j * width + k has the scores for class j of the rows of class k.
-    pairs: SketchStack | None = None
+    pairs: SketchStack | None = None  # for one-against-one AUC; see `class_pairs`
     cells: Tally = _NO_TALLY  # by true class * width + predicted class
     ranks: Tally = _NO_TALLY  # by the number of classes that outrank the true one
     loss: ExactSum = _NO_SUM
@@ -77,7 +76,7 @@ class MulticlassState(State):
             is_right = (rows["truth"] == rows["predicted"]).view(np.uint8)
             state = replace(state, sketches=sketches, top=self.top.add(top_scores(rows, is_right)))
         if self.pairs is not None:
-            state = replace(state, pairs=_with_pairs(self.pairs, rows))
+            state = replace(state, pairs=class_pairs.with_rows(self.pairs, rows))
         return replace(state, loss=self.loss.plus(ExactSum.of(_losses(rows), weights)))
 
     def merge(self, others: Sequence[Self]) -> Self:
@@ -279,18 +278,6 @@ def top_scores(rows: Batch, flags: Array) -> Batch:
     _kernels.pick(rows["scores"], rows["predicted"], scores)
     top.columns |= {"y_score": scores, "flag": flags}
     return top
-
-
-def _with_pairs(pairs: SketchStack, rows: Batch) -> SketchStack:
-    width = rows["scores"].shape[1]
-    columns, step = np.arange(width, dtype=np.int32), _PAIR_SCORES // width
-    for start in range(0, rows.size, step):
-        part = rows.take(slice(start, start + step))
-        truth = part["truth"].astype(np.int32)[:, np.newaxis]
-        slots, flags = (columns * width + truth).ravel(), (columns == truth).ravel().view(np.uint8)
-        weights = None if part.weights is None else part.weights.repeat(width)
-        pairs = pairs.add(slots, width**2, part["scores"].ravel(), flags, weights)
-    return pairs
 
 
 def _losses(rows: Batch) -> Array:

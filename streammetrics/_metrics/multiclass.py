@@ -25,9 +25,9 @@ from .._inputs.classes import (
 from .._measures.calibration import Strategy, calibration_curve
 from .._measures.classes import ClassConfusionMatrix
 from .._sketch.bins import ROUNDING
-from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
+from . import class_pairs
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS
 from .binary_state import BinaryState
@@ -37,7 +37,6 @@ from .negative_label import NegativeLabel
 from .per_class import PerClassMetrics
 
 _SHARED_BINS, _MIN_AUTO_BINS, _MAX_AUTO_CLASSES = 1 << 20, 1024, 2000
-_MAX_PAIRED_CLASSES = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +132,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             self._rule.keeps_scores,
             sketches,
             self._one_class.state,
-            _no_pairs(chosen.max_bins, width) if one_vs_one else None,
+            class_pairs.empty(chosen.max_bins, width) if one_vs_one else None,
         )
         super().__init__(chosen, state)
 
@@ -222,20 +221,6 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             return call
         y_true, y_score = call.columns
         return call._replace(columns=(y_true, self._rule.reduced(y_true, y_score)))
-
-
-def _no_pairs(max_bins: int | None, width: int) -> SketchStack:
-    option = Option("one_vs_one", True)
-    if width > _MAX_PAIRED_CLASSES:
-        raise InputError(
-            option,
-            f" keeps scores for each pair of classes, and so takes up to {_MAX_PAIRED_CLASSES} "
-            f"classes, not {width}; leave it out, and set each class against the rest",
-        )
-    if max_bins == 0:
-        raise InputError(option, " needs scores, which ", Option("max_bins", 0), " does not keep")
-    share = max_bins and min(max_bins, max(2 * _SHARED_BINS // width**2, _MIN_AUTO_BINS))
-    return SketchStack(Sketch(share, options.bin_edges((), False)))
 
 
 def _bin_budget(max_bins: int | Literal["auto"] | None, width: int) -> int | None:

@@ -23,6 +23,7 @@ from .._sketch.bins import Bins
 from .._sketch.stack import SketchStack
 from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
+from . import class_pairs
 from .class_evaluator import UNKNOWN, Averaging, ClassEvaluator, Given, checked, with_error
 from .class_states import MulticlassState
 
@@ -242,16 +243,10 @@ class MulticlassEvaluator(ClassEvaluator):
                 Option("one_vs_one", True),
             )
         self._require_scores("roc_auc")
-        width = len(self.numbers)
-        own, other = np.divmod(np.arange(len(pairs)), width or 1)
-        copies = [
-            (pairs, np.where((own == other) & (own != k), own * width + k, -1))
-            for k in range(width * bool(len(pairs)))
-        ]
-        pairs, support = pairs.merge(copies, len(pairs)), self._counts.tp + self._counts.fn
-        each = columns.estimates(
-            pairs.bins(), self.scoring, ["roc_auc"], max_fpr=given.get("max_fpr")
-        )
+        arguments = checked("roc_auc", _without(given, "multi_class"))
+        pairs, support = class_pairs.with_positives(pairs), self._counts.tp + self._counts.fn
+        each = columns.estimates(pairs.bins(), self.scoring, ["roc_auc"], **arguments)
+        own, other = np.divmod(np.arange(len(pairs)), self._state.width)
         weights = support[own] + support[other] if average == "weighted" else 1
         return pairs, each["roc_auc"], weights * (self.is_averaged[own] & self.is_averaged[other])
 
@@ -262,7 +257,7 @@ class MulticlassEvaluator(ClassEvaluator):
         units, width = self.row_weights()[1], len(self.numbers)
         excess = (units - 1) * (self._counts.tp + self._counts.fn)
         excess = np.array([np.tile(excess, width), excess.repeat(width)])
-        arguments = {"max_fpr": given.get("max_fpr")}
+        arguments = _without(given, "multi_class")
         ends = self._ends("roc_auc", pairs.bins(), excess, arguments, level, seed)
         of_weights = units.max(keepdims=True) if average == "weighted" else None
         return class_intervals.mean_interval(
@@ -301,3 +296,7 @@ class MulticlassEvaluator(ClassEvaluator):
                 Argument("y_score"),
                 " with a column for each class",
             )
+
+
+def _without(given: Given, keyword: str) -> Given:
+    return {key: value for key, value in given.items() if key != keyword}
