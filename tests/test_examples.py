@@ -13,6 +13,7 @@ EXPECTED = {
     "segmentation.py": "lesion: Dice 0.88 over all pixels, 0.82 for the mean image",
     "compare_models.py": "Verdict: forest is better",
     "without_labels.py": "only the labels show trouble: [13, 14]",
+    "weak_slices.py": "Worse in March: {'region': 'north', 'channel': 'branch'}",
     "torch_loop.py": "epoch 4: MulticlassMetrics(count=449, accuracy=0.9",
     "lightning_loop.py": "on 449 rows",
     "torch_ddp.py": "count=1001",

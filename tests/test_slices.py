@@ -140,6 +140,14 @@ def test_a_baseline_shows_what_got_worse_and_not_what_was_always_weak():
     assert not sm.weak_slices(new, "recall", baseline=recalls(a=(90, 10), old=(9, 0)))["slice"]
 
 
+@pytest.mark.parametrize("metric", ["roc_auc", "recall", "f1", "log_loss"])
+@pytest.mark.parametrize(("score", "weight"), [(999, 1), (0, 1), (0.1, 1e9)])
+def test_one_stray_row_hides_no_weak_slice(metric, score, weight):
+    m = simulated(np.where(IN_SHOP, 0.7, 0.85), groups=KEYS["shop"])
+    m.update(1, score, groups="stray", sample_weight=weight)
+    assert sm.weak_slices(m, metric)["slice"] == [{"group": 3}]
+
+
 def test_weights_are_sampling_weights_unless_they_are_frequencies():
     m = counted([1] * 4, [0.9, 0.1] * 2, [1, 1, 2, 2], [90, 10, 60, 40])
     assert not sm.weak_slices(m, "recall")["slice"]

@@ -15,9 +15,7 @@ from .._measures.intervals import normal_quantile
 from .._metrics.binary_state import BinaryStack
 from .._tables import Table
 from ..exceptions import InputError
-from .roll_ups import noise_of, plain_groups
-
-RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
+from .roll_ups import RATES, noise_of, plain_groups
 
 _NUMBERS = "gap", "lower", "upper", "ratio", "highest_value", "lowest_value"
 _KEYS = "highest", "lowest", "clearly_higher", "clearly_lower"
@@ -81,10 +79,10 @@ def fairness(
         used = order[~np.isnan(found.value[order])]
         large = used[found.trials[used] > min_rows - 1e-6]
         used = large if len(large) > 1 else used
-        row = dict.fromkeys(_NUMBERS, math.nan) | dict.fromkeys(_KEYS)
+        row: dict[str, Any] = dict.fromkeys(_NUMBERS, math.nan) | dict.fromkeys(_KEYS)
         if len(used) > 1:
             row |= _gap(found.value[used], found.trials[used], (1 - level) / len(names))
-            row |= {key: state.keys[used[row[key]]] for key in _KEYS if row[key] is not None}
+            row |= {key: state.keys[used.item(row[key])] for key in _KEYS if row[key] is not None}
         rows.append({"metric": name, **row, "groups": len(used)})
     header = "metric", *_NUMBERS[:4], *_KEYS[:2], *_NUMBERS[4:], *_KEYS[2:], "groups"
     return Table({name: [row[name] for row in rows] for name in header})

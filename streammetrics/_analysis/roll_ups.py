@@ -21,6 +21,7 @@ from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from ..exceptions import InputError
 
+RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 

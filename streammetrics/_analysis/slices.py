@@ -26,7 +26,7 @@ from .._metrics.uncertainty import is_quick, uncertainty
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .references import as_text, require_comparable
-from .roll_ups import RollUp, noise_of, plain_groups, roll_ups
+from .roll_ups import RATES, RollUp, noise_of, plain_groups, roll_ups
 
 MAX_ROLL_UPS = 1000
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
@@ -113,7 +113,7 @@ def weak_slices(
         key = keys[own_slots[group]]
         return {names[at]: key[at] if is_tuple else key for at in part.columns}
 
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for contrast in contrasts:
         found, own = contrast.found(limit), contrast.own
         worst = current.entry.badness(own.value[found])
@@ -199,13 +199,13 @@ class _Side:
     def flattery(self, own: _Sample, other: _Sample) -> Array | float:
         """How much better the rest looks than its pooled rows, as small slices can make it.
 
-        That is so for average precision, but the ROC AUC of a small slice is unbiased.
+        That is so for average precision, whereas ROC AUC, rates and means have no such bias.
         """
-        if self._name == "roc_auc":
+        if self._name in ("roc_auc", *_MEANS, *RATES):
             return 0.0
         with np.errstate(divide="ignore", invalid="ignore"):
             pooled = own.value + (self._whole.value - own.value) * (1 + own.size / other.size)
-        return np.fmax(self.entry.direction * (other.value - pooled), 0)
+        return np.asarray(np.fmax(self.entry.direction * (other.value - pooled), 0))
 
     def _merged(self, targets: Array, size: int) -> Stack[Any]:
         if size == len(targets) and (targets == np.arange(size)).all():
@@ -273,7 +273,7 @@ class _Contrast:
         limit = np.clip(self._reference[slices] + worse * allowed, entry.floor, entry.cap)
         ours, theirs = self.own.trials[slices], self.other.trials[slices]
         with np.errstate(divide="ignore", invalid="ignore"):
-            if getattr(entry, "trials", None):  # A count is whole, so half a row is in doubt.
+            if entry in RATES.values():  # A count is whole, so half a row is in doubt.
                 value = value - worse / (2 * ours)
             both = (ours * value + theirs * limit) / (ours + theirs)
             deviance = ours * _deviance(entry, value, both) + theirs * _deviance(entry, limit, both)
@@ -299,7 +299,7 @@ def _variance(entry: Metric, mean: Array) -> Array:
 def _deviance(entry: Metric, value: Array, mean: Array) -> Array:
     """Twice the log of the likelihood ratio, for each trial: normal, Poisson's or binomial."""
     if math.isinf(entry.floor):
-        return np.square(value - mean)
+        return np.asarray((value - mean) ** 2)
     total = np.zeros(len(value))
     for end in filter(math.isfinite, (entry.floor, entry.cap)):
         seen, expected = np.abs(value - end), np.abs(mean - end)

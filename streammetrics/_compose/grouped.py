@@ -268,7 +268,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         return flat.with_state(replace(groups, forgotten=merged(state.forgotten)), self.learned)
 
     def _headlines(self, stack: Stack[Groups]) -> Stack[Any]:
-        return self._template.state.stack([groups.total() for groups in stack])
+        blank: State = self._template.state
+        return blank.stack([groups.total() for groups in stack])
 
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned.inner)

@@ -116,8 +116,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
             steps = self._layout.steps
             moments = times.Times(timestamp, batch, steps.zone)
             pane = steps.number(moments.first)
-            is_one_pane = moments.last < steps.start(pane + 1)
-            batch.columns["pane"] = pane if is_one_pane else steps.number(moments.micros())
+            is_one = moments.last < steps.start(pane + 1)
+            batch.columns["pane"] = pane if is_one else steps.number(np.asarray(moments.micros()))
         return batch
 
     @property
@@ -349,7 +349,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
         super().require_mergeable()
 
     def _headlines(self, stack: Stack[Panes]) -> Stack[Any]:
-        return self._template.state.stack([window.current() for window in stack])
+        blank: State = self._template.state
+        return blank.stack([window.current() for window in stack])
 
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned)

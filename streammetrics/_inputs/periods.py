@@ -72,7 +72,8 @@ class Steps:
 
     def number(self, micros: Micros) -> Micros:
         """The pane that holds each time."""
-        return (micros - self.origin if self.origin else micros) // self.length
+        number: Micros = (micros - self.origin if self.origin else micros) // self.length
+        return number
 
     def start(self, number: int) -> int:
         return number * self.length + self.origin
@@ -92,12 +93,13 @@ class CalendarSteps(Steps):
             return self._number(int(micros))
         first, last = self._number(int(micros.min())), self._number(int(micros.max()))
         if last - first < _MAX_LISTED_PANES:
-            panes = list(range(first, last + 1))
+            panes: list[int] = [*range(first, last + 1)]
         else:
             cells = (np.unique(micros // self.length) * self.length).tolist()
             spans = (range(self._number(at), self._number(at + self.length) + 1) for at in cells)
             panes = sorted(set[int]().union(*spans))
-        return np.take(panes, np.searchsorted([*map(self.start, panes[1:])], micros, "right"))
+        borders = np.array([*map(self.start, panes[1:])], np.int64)
+        return np.array(panes)[borders.searchsorted(micros, "right")]
 
     @lru_cache(4096)  # noqa: B019 (steps are few and small)
     def start(self, number: int) -> int:
