@@ -205,7 +205,8 @@ class _Side:
             return 0.0
         with np.errstate(divide="ignore", invalid="ignore"):
             pooled = own.value + (self._whole.value - own.value) * (1 + own.size / other.size)
-        return np.asarray(np.fmax(self.entry.direction * (other.value - pooled), 0))
+            most = np.nansum(np.sqrt(own.size)) / np.nansum(own.size)  # the noise of a usual slice
+        return np.asarray(np.fmin(np.fmax(self.entry.direction * (other.value - pooled), 0), most))
 
     def _merged(self, targets: Array, size: int) -> Stack[Any]:
         if size == len(targets) and (targets == np.arange(size)).all():

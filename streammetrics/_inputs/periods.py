@@ -20,7 +20,7 @@ MONTH = 2_629_746 * SECOND  # on average
 _HOUR = 3600 * SECOND
 _FIRST_MONDAY = 4 * DAY
 _MONTHS = {"mo": 1, "month": 1, "q": 3, "quarter": 3, "y": 12, "yr": 12, "year": 12}
-_MAX_LISTED_PANES = 256  # a batch that spans more has its panes looked for, as most may be empty
+_ROWS_A_BORDER = 256  # sorting so many rows costs as much as finding one border
 
 
 class Length(NamedTuple):
@@ -92,9 +92,9 @@ class CalendarSteps(Steps):
         if not isinstance(micros, np.ndarray):
             return self._number(int(micros))
         first, last = self._number(int(micros.min())), self._number(int(micros.max()))
-        if last - first < _MAX_LISTED_PANES:
+        if last - first <= 2 + len(micros) // _ROWS_A_BORDER:
             panes: list[int] = [*range(first, last + 1)]
-        else:
+        else:  # Most of those panes may be empty, as after one stray time.
             cells = (np.unique(micros // self.length) * self.length).tolist()
             spans = (range(self._number(at), self._number(at + self.length) + 1) for at in cells)
             panes = sorted(set[int]().union(*spans))
