@@ -252,7 +252,7 @@ class _Comparison:
                 return ClassGauge(name, leaf, arguments, request.frequency_weights)
             if leaf.kind != "binary":
                 raise InputError(
-                    f"alarms cannot judge a {type(leaf).__name__}; count its rows in built-in metrics"
+                    f"alarms cannot judge a {type(leaf).__name__}; use built-in metrics"
                 )
             return binary_gauge(name, leaf.options, arguments, request.frequency_weights)
         if reference is not None:

@@ -110,7 +110,7 @@ class BinaryGauge(Gauge):
         """A mean over rows has the noise of their number, and others that of the rarer outcome."""
         fewer = (own[0] + own[1]) / (sums[0] + sums[1])
         return _heavier(sums, own) * (
-            fewer if self.metric in _MEANS else np.maximum(fewer, own[:2] / sums[:2])
+            fewer if self.metric in _MEANS else (own[:2] / sums[:2]).max(axis=0)
         )
 
 
@@ -194,7 +194,7 @@ class CalibrationGauge(BinaryGauge):
             bins, self.scoring.from_logits, count, strategy
         )
         chances, sizes = np.nan_to_num(predicted / weights), np.diff(bins.offsets)
-        # The mean of what was seen and what was predicted serves a badly calibrated model too.
+        # The mean of the seen and the predicted serves a badly calibrated model too.
         of_negatives = (np.maximum(weights - observed, 0) + weights - predicted) * chances**2
         of_positives = (observed + predicted) * (1 - chances) ** 2
         places = places * len(sizes) + np.arange(len(sizes)).repeat(sizes)

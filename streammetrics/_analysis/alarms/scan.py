@@ -48,7 +48,8 @@ class Baselines(NamedTuple):
         excess = total(weights * (gaps - mean[owners]) ** 2) - (panes - 1)
         spread = np.where(panes > 1, np.fmax(excess / (weight - total(weights**2) / weight), 0), 0)
         worth = np.fmax(panes**2 / weight / total(gap.baseline_variance[is_known]), 1)
-        return cls(fitted, spread, panes, worth, mean.clip(0) * gauge.is_distance)
+        usual = mean.clip(0) * gauge.is_distance  # A distance folds its spread into its mean.
+        return cls(fitted, spread + usual**2, panes, worth, usual)
 
 
 class Excess(NamedTuple):
@@ -165,7 +166,7 @@ class Scan(NamedTuple):
             rise * odds / (1 + odds)
         )
         # A spread that few panes showed may be far too low, which gives Student's tails.
-        doubt = (sum(between) / (variance + shared)) ** 2 / np.maximum(
+        doubt = (sum(between) / (variance + shared)) / np.maximum(
             baselines.panes - 1, 1
         ) + 1e-9
         square = np.log1p(2 * variance / jump**2 * deviance * doubt) / doubt
