@@ -153,7 +153,9 @@ def test_a_table_has_the_rows_of_the_accumulators_own(nesting, leaf):
         last = last.total() if "grouped" in nesting else last
     else:
         last = current["west"].current() if "window" in nesting else current["west"]
-    expected = sm.drift(reference, last).compute()
+    expected = sm.drift(
+        reference, last, false_alarm=0.05 / np.count_nonzero(own["count"])
+    ).compute()
     assert {name: table[name][-1] for name in expected} == close(expected)
     assert sm.drift(reference, make(nesting + leaf)) == {name: [] for name in table}
 

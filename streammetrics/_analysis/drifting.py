@@ -16,7 +16,7 @@ from .._measures.catalog import MAX_ERROR
 from .._measures.distances import Cdf
 from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
-from .references import TooFewRows, by_part
+from .references import TooFewRows, by_part, part_count, require_chance
 
 DriftName = Literal[
     "ks", "wasserstein", "psi", "jensen_shannon", "outside_share", "class_shift", "p_value"
@@ -24,7 +24,6 @@ DriftName = Literal[
 
 DEFAULT_TOLERANCE = 0.03
 MIN_REFERENCE_ROWS = 50
-_LEVEL = 0.025  # half the promised 5%, since the noise is known only for many rows of equal weight
 _NAMES: tuple[DriftName, ...] = get_args(DriftName)
 
 
@@ -34,7 +33,7 @@ class Drift:
 
     Attributes:
         has_drifted: Whether `ks` is over `ks_limit`, or `class_shift` is likewise over the
-            tolerance beyond noise. Within the tolerance, the chance of that is at most 5%.
+            tolerance beyond noise. Within the tolerance, its chance is at most `false_alarm`.
         ks: The Kolmogorov-Smirnov distance: the most that any threshold's flag rate has moved.
         ks_limit: The tolerance, plus what sampling noise and binning can add to `ks`.
         wasserstein: The mean distance that the scores have moved, in their own unit.
@@ -112,6 +111,7 @@ def drift(
     current: Any,
     *,
     tolerance: float = DEFAULT_TOLERANCE,
+    false_alarm: float = 0.05,
     frequency_weights: bool = False,
 ) -> Any:
     """Measure how far scores have moved, and say whether that is beyond noise and a tolerance.
@@ -124,6 +124,8 @@ def drift(
             group is set against its own rows there, or against all if those are too few.
         current: The rows to judge.
         tolerance: The KS distance that does not matter, from 0 to 1.
+        false_alarm: The most that the chance of `has_drifted` may be while the scores are within
+            the tolerance. In a table that is the chance of any such row.
         frequency_weights: Whether a weight of 3 stands for three rows. Otherwise unequal weights
             make for fewer effective rows, and their scale does not matter.
 
@@ -145,7 +147,13 @@ def drift(
         raise ValueError(f"tolerance must be from 0 to below 1, such as 0.03, not {tolerance!r}")
     if getattr(reference, "kind", None) == "label_join":
         reference = reference.predictions()
-    judge = partial(measure, tolerance=tolerance, frequency_weights=frequency_weights)
+    require_chance(false_alarm)
+    if getattr(current, "kind", None) == "label_join":
+        current = current.predictions()
+    false_alarm /= part_count(current)
+    judge = partial(
+        measure, tolerance=tolerance, false_alarm=false_alarm, frequency_weights=frequency_weights
+    )
     return by_part(reference, current, partial(prepare, frequency_weights=frequency_weights), judge)
 
 
@@ -192,9 +200,11 @@ def measure(
     scores: ScoreDistribution,
     tolerance: float = DEFAULT_TOLERANCE,
     frequency_weights: bool = False,
+    false_alarm: float = 0.05,
 ) -> Drift:
     """The scores and the predicted classes each have a test, and those share the level."""
     current = Sample.of(scores, frequency_weights)
+    level = false_alarm / 2  # The noise is known only for many rows of equal weight.
     found: dict[str, Array] = dict.fromkeys(_NAMES, np.full(3, math.nan))
     rows = 1 / (1 / reference.effective_rows + 1 / current.effective_rows) if current.count else 0
     tests = bool(reference.cdf and current.cdf) + (current.shares is not None)
@@ -207,7 +217,7 @@ def measure(
         found["jensen_shannon"] = distances.jensen_shannon(*cells)
         found["outside_share"] = distances.outside_share(a, b)
         ks, lower, upper = found["ks"].tolist()
-        ks_limit = tolerance + _noise(rows, _LEVEL / tests / 2) + (ks - lower)
+        ks_limit = tolerance + _noise(rows, level / tests / 2) + (ks - lower)
         has_drifted = ks > ks_limit
         # Binning alone must not make a difference significant, so the value is the upper bound.
         p_values.append([_kolmogorov(rows, gap) for gap in (lower, upper, lower)])
@@ -218,7 +228,7 @@ def measure(
             current.shares + (reference.shares - current.shares) * rows / current.effective_rows
         )
         excess = max(shift - float(np.sqrt(np.abs(pooled * (1 - pooled)) / rows).sum() / 2), 0)
-        has_drifted |= excess > tolerance + _noise(rows, _LEVEL / tests)
+        has_drifted |= excess > tolerance + _noise(rows, level / tests)
         found["class_shift"] = np.full(3, shift)
         p_values.append([math.exp(-2 * rows * excess**2)] * 3)
     if p_values:

@@ -20,7 +20,7 @@ from .._sketch.bins import Bins
 from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
 from .isotonic import IsotonicMap, RowWeights
-from .references import TooFewRows, by_part
+from .references import TooFewRows, by_part, part_count
 
 Shift = Literal["covariate", "label"]
 
@@ -388,9 +388,7 @@ def check_estimate(
     normal_quantile(level)
     kind = getattr(labelled, "kind", None)
     labelled = labelled.current() if kind == "label_join" else labelled
-    if getattr(labelled, "kind", None) in ("window", "grouped"):
-        labelled = labelled.copy()
-        level = 1 - (1 - level) / max(sum(map(bool, labelled.table(["count"])["count"])), 1)
+    level = 1 - (1 - level) / part_count(labelled)
 
     def measure(served: Reference, part: Any) -> EstimateCheck:
         name = metric or ("accuracy" if served.has_classes else "roc_auc")

@@ -74,6 +74,16 @@ def _is_nested(model: object) -> bool:
     return isinstance(model, Grouped | Window)
 
 
+def part_count(model: Any) -> int:
+    """How many entries of a model's table have rows behind them, and so share a chance of error."""
+    return max(sum(map(bool, model.table(["count"])["count"])), 1) if _is_nested(model) else 1
+
+
+def require_chance(false_alarm: float) -> None:
+    if not 0 < false_alarm < 1:
+        raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
+
+
 def whole(model: Any) -> Any:
     return whole(model.total()) if _is_nested(model) else model
 

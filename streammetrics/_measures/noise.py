@@ -113,7 +113,8 @@ def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights
     shares = cells / cells.sum(axis=0)
     effects = (rises - falls) / (2 * _STEP * shares)
     effects -= (shares * effects).sum(axis=0)  # which matters for a total
-    tp, fp, tn, fn = np.stack([shares * effects**k for k in (2, 3, 4)], axis=1)
+    second = shares * (squares := effects * effects)
+    tp, fp, tn, fn = np.stack([second, second * effects, second * squares], axis=1)
     totals = np.array([counts.fp + counts.tn, counts.tp + counts.fn])
     moments = np.stack([fp + tn, tp + fn], axis=1)
     noise = _of_moments(function(counts), totals, weights, moments, cells.sum(axis=0))

@@ -11,7 +11,9 @@ from .._inputs.arrays import Array
 from .._sketch.bins import Bins, Ranking, running_total
 from .._sketch.pairs import PairSummary
 from .curves import roc_auc
-from .intervals import variance_of_mean
+from .intervals import Interval, normal_quantile, variance_of_mean
+
+_LIKELY_DIFFERENCE = 0.02  # The anytime test is sharpest for about this. It is valid for any.
 
 
 class PairedTest(NamedTuple):
@@ -36,9 +38,70 @@ class PairedTest(NamedTuple):
     z: float
     p_value: float
 
+    @property
+    def lower(self) -> float:
+        """The lower end of the 95% confidence interval of the difference.
+
+        Examples:
+            >>> round(sm.PairedTest(0.05, 0.01, 5, 0).lower, 3)
+            0.03
+        """
+        return self.confidence_interval().lower
+
+    @property
+    def upper(self) -> float:
+        """The upper end of that interval.
+
+        Examples:
+            >>> round(sm.PairedTest(0.05, 0.01, 5, 0).upper, 3)
+            0.07
+        """
+        return self.confidence_interval().upper
+
+    def confidence_interval(self, level: float = 0.95) -> Interval:
+        """An interval for the difference. It leaves out 0 just if `p_value` is below 1 - `level`.
+
+        Args:
+            level: The chance that it holds the true difference. After `anytime=True`, that is the
+                chance that it does so at every look.
+
+        Returns:
+            The two ends.
+
+        Examples:
+            >>> [round(end, 3) for end in sm.PairedTest(0.05, 0.01, 5, 0).confidence_interval(0.5)]
+            [0.043, 0.057]
+        """
+        reach = self._deviates(level) * self.standard_error
+        return Interval(max(self.difference - reach, -1), min(self.difference + reach, 1))
+
+    def _deviates(self, level: float) -> float:
+        return normal_quantile(level)
+
+
+class AnytimeTest(PairedTest):
+    """A test that may be repeated as rows come in.
+
+    It mixes the likelihood ratio of the difference over a normal prior. While the models are
+    equally good, the chance that this ever reaches 1 / p is at most p, by Ville's inequality.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, difference: float, error: float) -> "AnytimeTest":
+        z, news = difference / error, (_LIKELY_DIFFERENCE / error) ** 2
+        log_ratio = (z * z * news / (1 + news) - math.log1p(news)) / 2
+        return cls(difference, error, z, math.exp(-max(log_ratio, 0)))
+
+    def _deviates(self, level: float) -> float:
+        normal_quantile(level)  # to refuse a bad level
+        news = (_LIKELY_DIFFERENCE / self.standard_error) ** 2
+        return math.sqrt((1 + 1 / news) * (math.log1p(news) - 2 * math.log1p(-level)))
+
 
 def roc_auc_test(
-    a: Bins, b: Bins, summaries: Sequence[PairSummary], row_weights: Array
+    a: Bins, b: Bins, summaries: Sequence[PairSummary], row_weights: Array, anytime: bool
 ) -> PairedTest:
     """`summaries` and `row_weights` are those of the negatives and of the positives."""
     difference = float(roc_auc(a) - roc_auc(b))
@@ -48,6 +111,11 @@ def roc_auc_test(
     error = math.sqrt(
         sum(variance_of_mean(*gaps, w) for gaps, w in zip(sides, row_weights, strict=True))
     )
+    if (
+        anytime
+    ):  # The first few rows may show no noise by chance, so one of each class adds its own.
+        steps = row_weights / a.table.totals()
+        return AnytimeTest.of(difference, math.hypot(error, *steps))
     if error == 0:
         z = math.copysign(math.inf, difference) if difference else 0.0
     else:

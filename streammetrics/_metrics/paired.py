@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack, State
+from .._inputs import options
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch, NanPolicy
 from .._inputs.binary_rows import refuse_one_hot
@@ -25,6 +26,20 @@ Value = TypeVar("Value")
 
 _PASS_ROWS = 1 << 19
 _SHARED_KEYS = ("count", "positives", "omitted")  # Both models have the same rows.
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class PairedOptions(SharedOptions):
+    """The arguments of `PairedMetrics`."""
+
+    ADJUSTABLE = (*SharedOptions.ADJUSTABLE, "thresholds_b")
+
+    thresholds_b: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        own = options.declared_thresholds(self.thresholds_b)
+        vars(self).update(thresholds_b=None if own == self.thresholds else own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +110,11 @@ class PairedState(State):
 class PairedMetrics(Accumulator[PairedState], kind="paired"):
     """A champion and a challenger, with a test of whether their ROC AUCs really differ.
 
-    The options are those of `BinaryMetrics`, and hold for both models.
+    The options are those of `BinaryMetrics`, and hold for both models, but for `thresholds_b`.
 
     Args:
         thresholds: Operating points whose counts stay exact; the first is the default.
+        thresholds_b: Those of the second model, if it has others.
         max_bins: Results are exact up to this many distinct scores, and bounded past it.
         pos_label: The positive label, unless labels are 0/1, -1/1 or booleans.
         neg_label: The negative label. Without it, the rows show which it is.
@@ -113,13 +129,14 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         0.25
     """
 
-    options: SharedOptions
+    options: PairedOptions
     learned: NegativeLabel
 
     def __init__(
         self,
         *,
         thresholds: Thresholds = None,
+        thresholds_b: Thresholds = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
         pos_label: Label | None = None,
         neg_label: Label | None = None,
@@ -127,7 +144,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
     ) -> None:
-        self._one_model = model = BinaryMetrics(
+        model = BinaryMetrics(
             thresholds=thresholds,
             max_bins=max_bins,
             pos_label=pos_label,
@@ -136,9 +153,17 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             from_logits=from_logits,
             nan_policy=nan_policy,
         )
-        summaries = (PairSummary(model.options.max_bins),) * 2
-        state = PairedState(model.state, model.state, summaries)
-        super().__init__(SharedOptions(**model.options.shared()), state, model.learned)
+        shared = model.options.shared()
+        chosen = PairedOptions(**shared, thresholds_b=thresholds_b)  # type: ignore[arg-type]
+        own = shared | {"thresholds": chosen.thresholds_b}
+        self._models = {
+            "a": model,
+            "b": model if chosen.thresholds_b is None else BinaryMetrics(**own),
+        }
+        summaries = (PairSummary(chosen.max_bins),) * 2
+        super().__init__(
+            chosen, PairedState(model.state, self._models["b"].state, summaries), model.learned
+        )
 
     def update(
         self,
@@ -185,7 +210,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             >>> sm.PairedMetrics().a.count
             0
         """
-        return self._one_model.with_state(self.state.a, self.learned)
+        return self._models["a"].with_state(self.state.a, self.learned)
 
     @property
     def b(self) -> BinaryMetrics:
@@ -195,7 +220,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             >>> sm.PairedMetrics(pos_label="spam").b.pos_label
             'spam'
         """
-        return self._one_model.with_state(self.state.b, self.learned)
+        return self._models["b"].with_state(self.state.b, self.learned)
 
     def compute(self) -> Results:
         """The headline results of both models.
@@ -224,25 +249,27 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         if type(self) is not PairedMetrics or any(k[:2] not in ("a_", "b_") for k in own_keys):
             return super().tabulate(stack, metrics, **arguments)
         found: Columns = {}
-        for side in "ab":
+        for side, model in self._models.items():
             names = [key[2:] for key in own_keys if key[0] == side]
             if names or not keys:
-                states = self._one_model.state.stack([getattr(state, side) for state in stack])
-                table = self._one_model.tabulate(states, names or metrics, **arguments)
+                states = model.state.stack([getattr(state, side) for state in stack])
+                table = model.tabulate(states, names or metrics, **arguments)
                 found |= _prefixed(side, table)
         return {key: found[own] for key, own in zip(keys, own_keys, strict=True)} or found
 
-    def roc_auc_test(self, *, frequency_weights: bool = False) -> PairedTest:
+    def roc_auc_test(self, *, anytime: bool = False, frequency_weights: bool = False) -> PairedTest:
         """DeLong's paired test of the two ROC AUCs.
 
         Past 2 x `max_bins` distinct pairs of scores in a class, its standard error is an estimate.
 
         Args:
+            anytime: Whether the p-value and the interval must hold however often you look while
+                rows come in. Without it they hold for one look, whose time was chosen beforehand.
             frequency_weights: Whether a weight of 3 stands for three rows. Otherwise it stands
                 for one row that was sampled from three.
 
         Returns:
-            The ROC AUC of a minus that of b, with its standard error, z and p-value.
+            The ROC AUC of a minus that of b, with its standard error, z, p-value and interval.
 
         Examples:
             >>> pair = sm.PairedMetrics()
@@ -253,7 +280,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         state = self.state
         a, b = state.a.sketch.bins(), state.b.sketch.bins()
         return paired_test.roc_auc_test(
-            a, b, state.summaries, state.a.row_weights(frequency_weights)
+            a, b, state.summaries, state.a.row_weights(frequency_weights), anytime
         )
 
 

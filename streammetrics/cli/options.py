@@ -56,6 +56,9 @@ class CountingOptions:
     threshold: Annotated[
         list[float] | None, _shared("T", "Predict positive at or above this score; by default 0.5.")
     ] = None
+    threshold_b: Annotated[
+        list[float] | None, _shared("T", "The same for the second --score, if it has its own.")
+    ] = None
     logits: Annotated[bool, _shared(None, "Scores are logits, not probabilities.", "--logits")] = (
         False
     )

@@ -52,6 +52,10 @@ class Settings(CountingOptions):
                 self.class_names and (self.pos_label or self.neg_label or self.threshold),
                 "--pos-label, --neg-label and --threshold do not apply to --classes",
             ),
+            (
+                self.threshold_b and not (self.label and self.pair_names),
+                "--threshold-b is for the second of two models; pass --label, and --score twice",
+            ),
         ):
             if is_wrong:
                 raise ValueError(message)
@@ -99,6 +103,7 @@ class Settings(CountingOptions):
             model = sm.MulticlassMetrics(classes, from_logits=self.logits, nan_policy=policy)
         else:
             model = (sm.BinaryMetrics if len(self.scores) == 1 else sm.PairedMetrics)(
+                **given(thresholds_b=self.threshold_b or None),
                 pos_label=None if self.pos_label is None else label_value(self.pos_label),
                 neg_label=self._declared(self.neg_label),
                 thresholds=self.threshold or None,

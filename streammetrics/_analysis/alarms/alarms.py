@@ -22,7 +22,14 @@ from ..._metrics.per_class import PerClassMetrics
 from ...exceptions import InputError, Option
 from .. import drifting
 from ..estimates import Request, Shift
-from ..references import TooFewRows, require_alike, require_comparable, require_same_columns, whole
+from ..references import (
+    TooFewRows,
+    require_alike,
+    require_chance,
+    require_comparable,
+    require_same_columns,
+    whole,
+)
 from .baselines import MIN_PANES, Reference, of_earlier_panes
 from .binary_gauges import binary_gauge
 from .class_gauge import ClassGauge
@@ -121,8 +128,7 @@ def alarms(
         >>> alarm.start.day, alarm.end.day, alarm.value
         (3, 5, 0.61)
     """
-    if not 0 < false_alarm < 1:
-        raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
+    require_chance(false_alarm)
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise InputError(
             Option("tolerance"), f" must be 0 or more, such as 0.01, not {tolerance!r}"

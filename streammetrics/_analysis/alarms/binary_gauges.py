@@ -167,7 +167,7 @@ class LossGauge(BinaryGauge):
 
 
 class RankGauge(BinaryGauge):
-    """Rankings do not add up, so a run has the mean of its panes' values, weighted by their size."""
+    """Rankings do not add up, so a run has the mean of its panes' values, weighted by size."""
 
     def terms(self, bins: Bins) -> Array:
         return np.array([self.metric.value(bins, self.scoring, self.arguments)])

@@ -17,6 +17,7 @@ from .gauge import Gauge
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
+_MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _BLOCK = 1 << 21  # the numbers that are worked on at once
 
 
@@ -59,7 +60,8 @@ class Excess(NamedTuple):
     variance: Array  # of the run alone
     jump: Array
     z: Array  # the normal deviate that is as unlikely, or 0 if there is no excess
-    own_share: Array  # of all the variance, the part that more rows in the run would remove
+    sampling: Array  # the run's sampling variance
+    total: Array  # all the variance of its gap
 
 
 class Episode(NamedTuple):
@@ -139,7 +141,8 @@ class Scan(NamedTuple):
         while length <= place.max() + 1:
             starts = slice(size + 1 - length)
             excess = self._excess(run, served.at(starts))
-            news = _CHANGE**2 * run[-2] / usual[starts] * excess.own_share
+            of_pane = excess.sampling * run[-2] / usual[starts] + served.spread[starts]
+            news = _CHANGE**2 * of_pane / excess.total
             ratio = (
                 2 * np.exp(np.minimum(excess.z**2 / 2 * news / (1 + news), 600)) / np.sqrt(1 + news)
             )
@@ -166,19 +169,19 @@ class Scan(NamedTuple):
             rise * odds / (1 + odds)
         )
         # A spread that few panes showed may be far too low, which gives Student's tails.
-        doubt = (sum(between) / (variance + shared)) / np.maximum(
-            baselines.panes - 1, 1
-        ) + 1e-9
+        doubt = np.fmax(sum(between) / (variance + shared), _MIN_DOUBT) / (baselines.panes - 1)
+        doubt = np.where(baselines.panes > 1, doubt, 1e-9)
         square = np.log1p(2 * variance / jump**2 * deviance * doubt) / doubt
         return Excess(
-            size, variance, jump, np.sqrt(np.fmax(square, 0)), sampling / (variance + shared)
+            size, variance, jump, np.sqrt(np.fmax(square, 0)), sampling, variance + shared
         )
 
     def _length(self, sums: Array, known: int, baseline: Baselines, lengths: Array) -> int:
         """How many of these panes are bad, given that the first `known` are.
 
         An alarm ends with the first run that is not clearly bad, and is far likelier to be within
-        the tolerance than to be as bad as the panes before it.
+        the tolerance than to be as bad as the panes before it. It must also have half as
+        many rows as one of those.
         """
         totals, size = sums.cumsum(axis=1), sums.shape[1]
         first = known
@@ -193,7 +196,10 @@ class Scan(NamedTuple):
             # The panes that raised an alarm tend to look worse than they are.
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
             ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
-            if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1))).size:
+            is_ample = (
+                2 * (totals[-2, last] - totals[-2, start - 1]) >= totals[-2, start - 1] / start
+            )
+            if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])
         return size
