@@ -171,7 +171,9 @@ class _Side:
         self._whole = self._measure(whole, math.inf)
         require_suited(self._leaf, whole, self._whole.value, self._name, **arguments)
         trials, size = self._whole.trials[0], self._whole.size[0]
-        self._trials_a_row = trials / size if 0 < trials < math.inf else 1.0
+        # A metric with two limits can vary only so much, though one heavy row may say otherwise.
+        least = 0.5 / (self.entry.cap - self.entry.floor)
+        self._trials_a_row = max(trials / size, least) if 0 < trials < math.inf else 1.0
 
     def measure(self, part: RollUp) -> _Sample:
         stack = self._merged(part.slice_of[self._places], len(part.firsts))
