@@ -1,5 +1,11 @@
 """What the tests of the command line share."""
 
+import csv as csv_module
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 from support import binary
 
 from streammetrics._metrics.uncertainty import is_quick
@@ -7,7 +13,8 @@ from streammetrics.cli.settings import Settings
 
 COLUMNS = "--label label --score score"
 CLEAN = "label,score\n1,0.9\n0,0.25\n1,0.6\n0,0.7\n"
-EXPECTED = binary([1, 0, 1, 0], [0.9, 0.25, 0.6, 0.7])
+Y, P = [1, 0, 1, 0], [0.9, 0.25, 0.6, 0.7]
+EXPECTED = binary(Y, P)
 
 
 def printed(model):
@@ -21,3 +28,21 @@ def printed(model):
 def shared_settings(**options):
     """What `--label y --score p` and the given options make."""
     return Settings(**{"label": "y", "score": ["p"]} | options)
+
+
+def parquet(columns, **options):
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns), sink, **options)
+    return sink.getvalue().to_pybytes()
+
+
+def csv(columns, **options):
+    """Text for a dict of columns."""
+    writer = csv_module.writer(text := io.StringIO(), lineterminator="\n", **options)
+    writer.writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue()
+
+
+def json_lines(columns):
+    rows = zip(*columns.values(), strict=True)
+    return "".join(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)

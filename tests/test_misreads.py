@@ -2,31 +2,14 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import struct
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from command_line import CLEAN, COLUMNS, EXPECTED, printed
+from command_line import CLEAN, COLUMNS, EXPECTED, P, Y, csv, json_lines, parquet, printed
 
-Y, P, WRONG = [1, 0, 1, 0], [0.9, 0.25, 0.6, 0.7], [0.1, 0.2, 0.3, 0.4]
-
-
-def parquet(columns, **options):
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns), sink, **options)
-    return sink.getvalue().to_pybytes()
-
-
-def csv(columns):
-    rows = [columns, *zip(*columns.values(), strict=True)]
-    return "".join(",".join(map(str, row)) + "\n" for row in rows)
-
-
-def json_lines(columns):
-    return "".join(json.dumps(row) + "\n" for row in pa.table(columns).to_pylist())
+WRONG = [0.1, 0.2, 0.3, 0.4]
 
 
 @pytest.mark.parametrize(

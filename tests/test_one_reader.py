@@ -47,6 +47,22 @@ def monitored(records, max_wait=None, **options):
         ("20260304T100000+0200", None, "2026-03-04T08:00"),
         ("2026-03-03 24:00:00", None, "2026-03-04"),
         ("2026-W10-3", None, "2026-03-04"),
+        ("2026W103T1000Z", None, "2026-03-04T10:00"),
+        ("2026-W10", None, "2026-03-02"),
+        ("2026-063", None, "2026-03-04"),
+        ("2026063T100000Z", None, "2026-03-04T10:00"),
+        ("2026-063T10+01", None, "2026-03-04T09:00"),
+        ("2026-03-04T10", None, "2026-03-04T10:00"),
+        ("2026-03-04t10:00:00z", None, "2026-03-04T10:00"),
+        ("2026-03-04T10:00:00,250000999\N{MINUS SIGN}03:30", None, "2026-03-04T13:30:00.25"),
+        ("2026-03-04T10:00:00.250000999Z", None, "2026-03-04T10:00:00.25"),
+        ("2016-12-31T23:59:60Z", None, "2016-12-31T23:59:59"),
+        ("2026-03-04T10:00+01:00[Europe/Berlin]", None, "2026-03-04T09:00"),
+        ("2026-03-04T10:00Z[UTC]", None, "2026-03-04T10:00"),
+        ("26/03/04", "year-first", "2026-03-04"),
+        ("26/03/04", "day-first", "2004-03-26"),
+        ("99/03/04 3 pm", None, "1999-03-04T15:00"),
+        ("26/03/99", None, "1999-03-26"),
         ("2026/03/04", None, "2026-03-04"),
         ("2026.3.4 9.05", None, "2026-03-04T09:05"),
         ("2026-03", None, "2026-03-01"),
@@ -95,6 +111,8 @@ def test_times(run, cell, option, expected):
         ("t", "2026-07-04 10:00:00 XYZ", "no known offset"),
         ("t", "2026-02-30", "not a time"),
         ("t", "03/04/2026", "--time-format day-first"),
+        ("t", "26/03/04", "the day or the year may come first"),
+        ("t", "2026-366", "not a time"),
         ("t", 2016, "--time-format %Y"),
         ("t", 1772618400250, "--time-format ms"),
         ("t", "infinity", "not a time"),
@@ -174,7 +192,7 @@ def check_short_cut(engine, selection, texts):
     """Wherever the SQL gives a value, the rule gives the same one."""
     query = f"SELECT cell, {selection.value} FROM (SELECT unnest(?::VARCHAR[]) AS cell)"
     for text, value in engine.execute(query, [texts]).fetchall():
-        if value is not None and value == value:
+        if value is not None and "nan" not in str(value):
             assert selection.read(text) == value, text
 
 
@@ -189,7 +207,16 @@ def test_short_cuts_for_numbers_and_ids_follow_the_rules(engine, texts):
     check_short_cut(engine, selections.ids("cell", "VARCHAR"), texts)
 
 
+@given(made_of("[", "]", "tensor(", ")", "0.5", "1", ",", " ", "\n", ", a=b", "{", "nan", '"', "_"))
+def test_short_cuts_for_lists_follow_the_rules(engine, texts):
+    texts += [f"[{text}]" for text in texts] + [f"tensor([{text}], a=(b))" for text in texts]
+    check_short_cut(engine, selections.numbers("cell", "VARCHAR", None, ["[1]"]), texts)
+    check_short_cut(engine, selections.score_lists("cell", "VARCHAR", 2), texts)
+
+
 DAYS = [
+    "%y/%m/%d",
+    "%Y-%j",
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y%m%d",

@@ -1,7 +1,8 @@
 """Rows of a file whose cells are read only when asked for, so that a row left out has no fault."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple, Self, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -57,24 +58,28 @@ class Batch(NamedTuple):
         numbers = self.numbers
         if isinstance(numbers, range) and not isinstance(rows, slice):
             numbers = np.arange(numbers.start, numbers.stop)
-        return self._replace(cells=found, numbers=numbers[rows])  # type: ignore[index]
+        return self._replace(cells=found, numbers=numbers[rows])  # type: ignore[arg-type]
 
     def values(self, column: Column) -> ArrayLike:
         """A column's values, as `update` takes them."""
-        plain, unread, read = self.cells[column]
-        has_unread = unread is not None and unread.null_count < len(unread)
+        plain, unread, _ = self.cells[column]
+        if unread is not None and unread.null_count == len(unread):
+            unread = None
         is_list = bool(plain.type.num_fields)
         if column.role in ("label", "key", "prediction") and not is_list:
-            assert unread is not None or not has_unread
-            return self._named(
-                column, unread.fill_null(plain.cast(unread.type)) if has_unread else plain
-            )
-        if has_unread:
-            plain = self._completed(column, plain, unread, read)
+            found = plain if unread is None else unread.fill_null(plain.cast(unread.type))
+            return self._named(column, found)
+        if unread is not None:
+            encoded = unread.dictionary_encode()
+            results = [
+                self._read(column, text, partial(_first_row, unread, text))
+                for text in encoded.dictionary.to_pylist()
+            ]
+            plain = pa.array(results, plain.type).take(encoded.indices).fill_null(plain)
         if column.role == "id":
             return plain
         if is_list:
-            return self._matrix(plain)
+            return self._matrix(column, plain)
         array: Array = plain.to_numpy(zero_copy_only=False)
         if column.role == "time":
             return array.view("datetime64[us]")
@@ -90,25 +95,23 @@ class Batch(NamedTuple):
         rule = cells.key if column.role == "key" else self.schema.label
         return with_plain_names(codes, list(map(rule, names)))
 
-    def _completed(
-        self, column: Column, plain: pa.Array, unread: pa.Array, read: Callable[[str], object]
-    ) -> pa.Array:
-        encoded, results = unread.dictionary_encode(), []
-        for text in encoded.dictionary.to_pylist():
-            try:
-                results.append(read(text))
-            except ValueError as error:
-                row = self.row_name(unread.index(text).as_py())
-                raise ValueError(
-                    f"{self.origin}: column {column.name!r}{row} holds {error}"
-                ) from None
-        return pa.array(results, plain.type).take(encoded.indices).fill_null(plain)
+    def _read(self, column: Column, text: str, find_row: Callable[[], SupportsInt]) -> object:
+        try:
+            return self.cells[column].read(text)
+        except ValueError as error:
+            row = self.row_name(int(find_row()))
+            raise ValueError(f"{self.origin}: column {column.name!r}{row} holds {error}") from None
 
-    def _matrix(self, lists: pa.Array) -> Array:
-        found = lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, self.schema.class_count)
+    def _matrix(self, column: Column, lists: pa.Array) -> Array:
+        count = self.schema.class_count
+        if (is_odd := np.asarray(lists.value_lengths().fill_null(count)) != count).any():
+            self._read(
+                column, str(lists[int(is_odd.argmax())].as_py()), is_odd.argmax
+            )  # It raises.
+        found = lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, count)
         if not lists.null_count:
             return np.asarray(found)
-        matrix = np.full((len(lists), found.shape[1]), np.nan, found.dtype)
+        matrix = np.full((len(lists), count), np.nan, found.dtype)
         matrix[np.asarray(lists.is_valid())] = found
         return matrix
 
@@ -131,6 +134,10 @@ class Rows(NamedTuple):
         size, needed = len(batches[0].numbers), batches[0].schema.columns.needed()
         values = {c: b.values(c) for b in batches for c in needed if size and c in b.cells}
         return cls(values, size, source)
+
+
+def _first_row(texts: pa.Array, text: str) -> int:
+    return int(texts.index(text).as_py())
 
 
 def kept(batches: Sequence[Batch], conditions: Iterable[Condition]) -> list[Batch]:

@@ -23,7 +23,7 @@ def parquet(content: Content) -> Table:
         "page_checksum_verification": True,
     }
     with ParquetFile(content.path, coerce_int96_timestamp_unit="us") as file:
-        schema = file.schema_arrow
+        schema, size = file.schema_arrow, file.metadata.num_rows
 
     def read(places: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         names = list(dict.fromkeys(schema.names[at] for at in places))
@@ -36,7 +36,7 @@ def parquet(content: Content) -> Table:
                 }
                 yield batch.select([found[at] for at in places])
 
-    return arrow_table(content, schema, read)
+    return arrow_table(content, schema, read, size)
 
 
 def arrow(content: Content) -> Table:
@@ -77,7 +77,7 @@ def delta(content: Content) -> Table:
     return arrow_table(content, schema, read)
 
 
-def arrow_table(content: Content, schema: pa.Schema, read: Read) -> Table:
+def arrow_table(content: Content, schema: pa.Schema, read: Read, size: int = 0) -> Table:
     """A table whose parts have only the wanted columns, in types that DuckDB and NumPy know."""
     found = [name for field in schema for name in _leaves(field)]
     columns, places = content.columns(schema.names, found)
@@ -90,7 +90,7 @@ def arrow_table(content: Content, schema: pa.Schema, read: Read) -> Table:
         for batch in _resized(read(places, rows), rows):
             yield batch.rename_columns(plain.names).cast(plain)
 
-    return Table(PART, columns, found, parts, plain)
+    return Table(PART, columns, found, parts, plain, size)
 
 
 def _leaves(field: pa.Field) -> Iterator[str]:

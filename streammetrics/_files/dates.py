@@ -151,12 +151,14 @@ class TimeReader:
         parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
         if not found or parts.pop("zone", "Z") not in ("Z", "UTC", "GMT"):
             return None
-        if "G" in parts or (self.zone is not dt.UTC and "H" not in parts):
+        if "G" in parts or "j" in parts or (self.zone is not dt.UTC and "H" not in parts):
             return None
         codes = {}
         if "first" in parts:
             if self.order not in _readings(parts["first"], parts["second"], parts["third"]):
                 return None
+            if self.order == "year-first" and len(parts["second"]) < 2:
+                return None  # Another cell of this length could have a year of one digit.
             order = _CODES[self.order].replace("y", "Y" if len(parts["third"]) == 4 else "y")
             codes = dict(zip(("first", "second", "third"), order, strict=True))
         for name in reversed(parts):

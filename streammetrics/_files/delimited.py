@@ -15,6 +15,7 @@ from .tables import Content, Table
 
 _SEPARATORS = ",;\t| "
 _MAX_LINES = 200
+_ALWAYS_TRIED = 5
 _MAX_CHECKED = 256  # DuckDB takes 100 kB for each column that a query touches.
 _NUMBER = r" *(?:[-+]?\d*\.?\d+(?:[eE][-+]?\d+| ?%)?|(?i:na|nan|null|true|false))? *"
 _STRAY_QUOTES = (
@@ -91,7 +92,7 @@ def _find_layout(lines: list[str], content: Content, separators: str) -> _Layout
 
     def fit(candidate: _Layout) -> tuple[int, bool, bool, int, int]:
         line, separator, cells, below = candidate[:4]
-        named = {names.normalized(cell).strip('"') for cell in cells}
+        named = {names.normalized(cell).strip('"') for cell in set(cells)}
         found = sum(not named.isdisjoint(ways) for ways in spellings)
         is_table = len(below or cells) - len(cells) in (0, 1)
         if separator == " ":  # Any title has spaces, and may well mention the names.
@@ -103,7 +104,7 @@ def _find_layout(lines: list[str], content: Content, separators: str) -> _Layout
     hopeful = (
         at
         for place, at in enumerate(filled)
-        if place < 10 or any(map(names.normalized(lines[at]).__contains__, words))
+        if place < _ALWAYS_TRIED or any(map(names.normalized(lines[at]).__contains__, words))
     )
     best = max(itertools.starmap(layout, itertools.product(hopeful, separators)), key=fit)
     line, separator, header, below = best[:4]
@@ -137,7 +138,8 @@ def _table(content: Content, layout: _Layout) -> Table:
         "delim": literal(layout.separator),
         "quote": literal('"' * has_quotes),
         "escape": literal(layout.escape * has_quotes),
-        "nullstr": "chr(1)",  # Empty cells stay text, so that NULL marks a short row.
+        # Empty cells stay text, so that NULL marks a short row. But DuckDB then skips empty lines.
+        "nullstr": "''" if count == 1 and content.options.by_row else "chr(1)",
         "null_padding": layout.pads_rows,
         "hive_partitioning": "false",
     }
@@ -153,6 +155,12 @@ def _table(content: Content, layout: _Layout) -> Table:
     if not all(are_numbers):  # Under the header 0,1 that pandas writes, 0,1 is a row.
         is_header = " AND ".join(f"c{at} = {literal(layout.header[at])}" for at in places)
         tests.append(f"({is_header}) IS NOT TRUE")
+    if layout.escape == '"' and re.search(r'\\"[\r\n]', content.text):
+        # If this quote is Spark's, it does not end its cell, and the row seems to be cut in two.
+        refusal = literal('a row is short, after a line that ends in \\"')
+        tests.append(
+            f"CASE WHEN c{count - 1} IS NULL AND {has_text} THEN error({refusal}) ELSE true END"
+        )
     if content.options.quotes is None:
         tests.append(
             f"CASE WHEN {has_text} THEN {_quote_check(layout, places, checked)} ELSE true END"
@@ -164,7 +172,8 @@ def _table(content: Content, layout: _Layout) -> Table:
             f"(FROM {rows} LIMIT (SELECT coalesce(max(place), 0) FROM ({numbered}) WHERE has_text))"
         )
     # An empty row or a header has no number where one belongs, and a short row has no last cell.
-    unchecked = f"(FROM {scan} WHERE CASE WHEN c{count - 1} IS NULL THEN error('') ELSE true END)"
+    is_whole = f"CASE WHEN c{count - 1} IS NULL THEN error('') ELSE true END"
+    unchecked = scan if count - 1 in places else f"(FROM {scan} WHERE {is_whole})"
     is_telling = layout.pads_rows and (all(are_numbers) or not any(are_numbers))
     return Table(
         rows,

@@ -1,7 +1,7 @@
 """Count the rows of files into an accumulator."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -9,14 +9,13 @@ from .._core.accumulator import Accumulator
 from ..exceptions import InputError
 from . import sources
 from .batches import Batch, Rows, kept
+from .faults import naming
 from .folders import File, listed
 from .joining import FileJoin
-from .reader import Reader, naming
+from .reader import Progress, Reader
 from .schema import Schema
 from .sql import started_engine
 from .tables import FileOptions
-
-Progress = Callable[[float], None]
 
 
 class Tally(NamedTuple):
@@ -64,7 +63,7 @@ def refuse_unnamed_score(names: Sequence[str], options: FileOptions) -> None:
     file = listed(names)[0]
     with (
         started_engine(False) as engine,
-        naming(file.name),
+        naming(file.origin),
         sources.opened(engine, file, options, []),
     ):
         pass

@@ -23,6 +23,11 @@ class File(NamedTuple):
     partitions: dict[str, str | None]
     is_delta: bool = False  # If so, it is the folder of a table.
 
+    @property
+    def origin(self) -> str:
+        """What a message calls it."""
+        return "standard input" if self.name == "-" else self.name
+
 
 def listed(names: Sequence[str]) -> list[File]:
     """The files, with each pattern replaced by its matches and each folder by its data files."""

@@ -11,8 +11,9 @@ from .._inputs.arrays import ArrayLike, brief
 from .._inputs.categories import Categories, Label
 from .batches import Batch, Rows, kept
 from .cells import Column
+from .faults import naming
 from .folders import File
-from .reader import Reader, naming
+from .reader import Progress, Reader
 
 
 class FileJoin:
@@ -30,7 +31,7 @@ class FileJoin:
         self.rows_read = self.unmatched_labels = 0
 
     def read(
-        self, files: Sequence[File], label_files: Sequence[File], progress: Callable[[float], None]
+        self, files: Sequence[File], label_files: Sequence[File], progress: Progress
     ) -> Generator[Rows, None, None]:
         """Batches of the joined rows, in no particular order."""
         schema, origin = self._schema, f"{files[0].name} joined with {label_files[0].name}"

@@ -101,7 +101,7 @@ def _table(content: Content, columns: Columns) -> Table:
             yield pa.record_batch({str(at): column(at, start, start + rows) for at in places})
 
     schema = pa.schema({name: column(at, 0, 0).type for at, name in enumerate(columns)})
-    return arrow_table(content, schema, read)
+    return arrow_table(content, schema, read, max(lengths.values(), default=0))
 
 
 def _mapped(path: Path) -> Array:

@@ -21,11 +21,15 @@ _DIVIDED_ISO = re.compile(rf"(?=....-\d){dates.ISO}")
 
 
 class Selection(NamedTuple):
-    """SQL for a column's values. Where it gives NULL, the cell's `text` is left to `read`."""
+    """SQL for a column's values. Where it gives NULL, the cell's `text` is left to `read`.
+
+    A strict selection gives NULL for a header and for an empty cell.
+    """
 
     value: str
     text: str | None = None
     read: Callable[[str], object] = str
+    is_strict: bool = False
 
 
 def query(selections: Sequence[Selection], rows: str) -> str:
@@ -53,14 +57,17 @@ def labels(cell: str, kind: str, sample: Sequence[str]) -> Selection:
     if kind != "VARCHAR" or not {"0", "1"}.intersection(sample):
         return Selection(cell)
     # Numbers are far cheaper to pass on than text.
-    return Selection(f"(CASE {cell} WHEN '0' THEN 0 WHEN '1' THEN 1 END)::TINYINT", cell)
+    return Selection(
+        f"(CASE {cell} WHEN '0' THEN 0 WHEN '1' THEN 1 END)::TINYINT", cell, is_strict=True
+    )
 
 
 def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) -> Selection:
     """Scores or weights."""
     read = partial(cells.number, decimal=decimal)
     if kind.endswith("]"):
-        return _or_text(f"CASE WHEN len({cell}) = 1 THEN {_floats(cell, kind)}[1] END", cell, read)
+        only = f"try_cast(({cell})[1] AS {'FLOAT' if kind.startswith('FLOAT') else 'DOUBLE'})"
+        return _or_text(f"CASE WHEN len({cell}) = 1 THEN {only} END", cell, read)
     if kind in ("FLOAT", "DOUBLE") or kind in _INTEGERS:
         return Selection(cell)
     text = cell
@@ -74,12 +81,14 @@ def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) ->
 
 def score_lists(cell: str, kind: str, count: int) -> Selection:
     """A list of `count` scores in each cell."""
-    if kind in (f"FLOAT[{count}]", f"DOUBLE[{count}]"):
-        return Selection(cell)
-    found = _floats(cell if kind.endswith("]") else _items(cell), kind)
+    read = partial(cells.numbers, count=count)
+    if kind.endswith("]"):  # Their lengths are checked in Arrow.
+        is_float = re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", kind)
+        return Selection(cell if is_float else f"{cell}::DOUBLE[]", read=read)
+    found = f"try_cast({_items(cell)} AS DOUBLE[])"
     is_whole = f"lambda s: len(s) = {count} AND list_count(s) = {count}"
     value = f"list_filter([{found}], {is_whole})[1]"  # This names the list, to make it only once.
-    return _or_text(value, cell, partial(cells.numbers, count=count))
+    return _or_text(value, cell, read)
 
 
 def ids(cell: str, kind: str) -> Selection:
@@ -90,7 +99,9 @@ def ids(cell: str, kind: str) -> Selection:
     # Spaces at the ends, letters beyond ASCII and the plus of an exponent are left to the rule.
     is_plain = f"regexp_full_match({text}, '[!-*,-~]+( +[!-*,-~]+)*')"
     whole = f"regexp_replace({text}, '{cells.WHOLE_NUMBER}', '\\1')"
-    return _or_text(f"CASE WHEN {is_plain} THEN {whole} END", text, cells.identity)
+    return _or_text(f"CASE WHEN {is_plain} THEN {whole} END", text, cells.identity)._replace(
+        is_strict=False
+    )
 
 
 def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Selection:
@@ -123,6 +134,17 @@ def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Se
     return _or_text(f"coalesce({', '.join([*parts, 'NULL::BIGINT'])})", cell, read)
 
 
+def agreement(columns: Sequence[str]) -> Selection:
+    """Whether the cells of several columns are the same text or the same number."""
+    first, *others = (f"{cell}::VARCHAR" for cell in columns)
+    tests = (
+        f"({first} IS NOT DISTINCT FROM {other} "
+        f"OR coalesce(try_cast({first} AS DOUBLE) = try_cast({other} AS DOUBLE), false))"
+        for other in others
+    )
+    return Selection(" AND ".join(tests))
+
+
 def proves_order(cell: str) -> str:
     """SQL that is true of any date such as 25/03/2026 whose parts can be in only one order."""
     first, second, third = (
@@ -142,9 +164,5 @@ def _items(cell: str) -> str:
     return f"regexp_split_to_array(nullif({_inside(cell)}, ''), {literal(cells.LIST_SEPARATOR)})"
 
 
-def _floats(items: str, kind: str) -> str:
-    return f"try_cast({items} AS {'FLOAT' if kind.startswith('FLOAT') else 'DOUBLE'}[])"
-
-
 def _or_text(value: str, cell: str, read: Callable[[str], object]) -> Selection:
-    return Selection(value, f"coalesce({cell}::VARCHAR, '')", read)
+    return Selection(value, f"coalesce({cell}::VARCHAR, '')", read, is_strict=True)

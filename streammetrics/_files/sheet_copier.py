@@ -1,7 +1,7 @@
 """A script that copies a workbook's sheets to CSV, and prints their names or a fault as JSON.
 
 It runs in a process of its own, with a limit on memory. Calamine holds the whole rectangle that a
-sheet's cells span, and ends the process if it cannot, so one stray cell could ask for 500 GB.
+sheet's cells span, and ends the process if it cannot, so one stray cell could take gigabytes.
 """
 
 import contextlib
@@ -71,7 +71,9 @@ def main(path: str, folder: str, max_bytes: str, *chosen: str) -> list[str] | st
     except calamine.PasswordError:
         return "the workbook has a password; save a copy without one"
     except calamine.CalamineError as error:
-        return f"it cannot be read as a workbook ({error}); save it again, or as CSV"
+        return (
+            f"it cannot be read as a workbook ({error}); clear any stray cells, or save it as CSV"
+        )
     except (LookupError, OSError) as error:
         return str(error)
 

@@ -34,10 +34,9 @@ def opened(
     with TemporaryDirectory() as folder:
         path, scratch = Path(file.name), Path(folder)
         content = Content(engine, path, b"", wanted, optional, file.partitions, options, scratch)
-        if file.is_delta:
-            table = columnar.delta(content)
-        else:
-            table = _table(_at(content, unpacking.readable(file.name, scratch / "copy")))
+        if not file.is_delta:
+            content = _at(content, unpacking.readable(file.name, scratch / "copy"))
+        table = columnar.delta(content) if file.is_delta else _table(content)
         with unpacking.verifying(table.check if table else ()):
             yield table
 

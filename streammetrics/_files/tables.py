@@ -50,7 +50,8 @@ class Table(NamedTuple):
         parts: For formats that Arrow reads: given the most rows, it yields the file in parts, and
             `rows` is `PART`, which stands for each in turn.
         schema: The types of those parts.
-        unchecked: Quicker SQL for `rows`, which is right as long as every number in it is plain.
+        size: How many rows they have, if that is known.
+        unchecked: Quicker SQL for `rows`, which is right while no wanted cell is empty or odd.
         fallback: Given DuckDB's error, another way to read the file, if there is one.
         decimal: The mark that the separator suggests.
         check: Running through it verifies the file's checksums.
@@ -62,6 +63,7 @@ class Table(NamedTuple):
     found: Sequence[str]
     parts: Callable[[int], Iterator[pa.RecordBatch]] | None = None
     schema: pa.Schema | None = None
+    size: int = 0
     unchecked: str | None = None
     fallback: "Callable[[str], Table | None] | None" = None
     decimal: str | None = None
@@ -106,7 +108,7 @@ class Content(NamedTuple):
         own = [at for at, name in enumerate(found) if name not in self.partitions]
         offered = [*(found[at] for at in own), *self.partitions]
         cells = [*(f"c{at}" for at in own), *map(literal, self.partitions.values())]
-        columns, used = {}, set()
+        columns, used = {}, set[int]()
         for name in self.wanted or [""]:
             positions, steps = names.located(name, offered) if name else ([], [])
             if positions:

@@ -67,7 +67,7 @@ class Condition(NamedTuple):
 
 def conditions(text: str, read_time: Callable[[str], int]) -> list[Condition]:
     """The conditions of a text such as `region in (DE, FR) and age >= 18`."""
-    found, rest = [], text
+    found, rest = list[Condition](), text
     while rest or not found:
         parts = re.match(_CONDITION, rest, re.IGNORECASE)
         if not parts:

@@ -18,7 +18,7 @@ _WAY_OUT = "save the table as CSV or Parquet, which have no limit"
 
 def workbook(content: Content) -> Table | None:
     """The one sheet that has the wanted columns."""
-    tables, refusals = {}, []
+    tables, refusals = dict[str, Table](), []
     for place, sheet in enumerate(_copied_sheets(content)):
         path = content.scratch / f"{place}.csv"
         with path.open("rb") as copy:
@@ -49,7 +49,7 @@ def _copied_sheets(content: Content) -> list[str]:
                 f"{MAX_UNPACKED_BYTES >> 20} MiB; {_WAY_OUT}"
             )
     script = Path(__file__).with_name("sheet_copier.py")
-    arguments = [content.path, content.scratch, str(MAX_MEMORY_BYTES), *content.options.sheets]
+    arguments = map(str, [content.path, content.scratch, MAX_MEMORY_BYTES, *content.options.sheets])
     done = subprocess.run([sys.executable, "-P", script, *arguments], capture_output=True)
     if not done.stdout:
         raise ValueError(

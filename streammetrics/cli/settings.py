@@ -110,9 +110,8 @@ class Settings(CountingOptions):
                 from_logits=self.logits,
                 nan_policy=policy,
             )
-        name = (
-            self.by[0].casefold() if self.by and len(self.by) == 1 else None
-        )  # Several name themselves.
+        # Several columns name themselves.
+        name = self.by[0].casefold() if self.by and len(self.by) == 1 else None
         chosen = given(max_groups=self.max_groups, key_name=name)
         return sm.Grouped(model, **chosen) if self.by else model
 
@@ -155,7 +154,13 @@ class Settings(CountingOptions):
                 return f"column {', '.join(names)!r}" if names else "--score"
             return flag(part.name, part.value)
 
-        return error.describe(spell) if isinstance(error, InputError) else str(error)
+        if not isinstance(error, InputError):
+            return str(error)
+        if error.argument == "y_true" and error.row is not None and error.option != "nan_policy":
+            return (
+                f'{error.describe(spell)}; to leave out a label, pass --where "{self.label} != V"'
+            )
+        return error.describe(spell)
 
 
 def given(**options: object) -> dict[str, Any]:

@@ -1,0 +1,46 @@
+"""Turn whatever goes wrong in reading a file into one line that names it and the way out."""
+
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+
+from .cells import Column
+from .names import NoSuchColumnError
+
+_DAMAGE = (EOFError, OSError, pa.ArrowException, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+
+@contextmanager
+def naming(origin: str, columns: Sequence[Column] = ()) -> Iterator[None]:
+    """Put the file's name before any fault in reading these columns of it."""
+    try:
+        yield
+    except NoSuchColumnError as error:
+        role = next((column.role for column in columns if column.name == error.name), "number")
+        raise ValueError(f"{origin}: {error.describe(role)}") from None
+    except (ValueError, LookupError, duckdb.Error, *_DAMAGE) as error:
+        raise ValueError(f"{origin}: {_reason(error)}") from None
+
+
+def _reason(error: Exception) -> str:
+    said = re.split("Possible |\n  file = |LINE 1:", str(error))[0].strip()
+    if isinstance(error, UnicodeError) or re.search("Invalid unicode|JSON .* UTF-8", said):
+        return "it is not in the expected encoding; name its own, as in --encoding cp1252"
+    lines = list(filter(None, said.removeprefix("Invalid Input Error: ").split("\n")))
+    if len(lines) > 1:
+        lines = [line[:200] for line in (*lines[:2], *lines[2:][-1:])]
+    if "CSV Error" in said and '"' in said:
+        lines.append("if its quotes are only text, pass --no-quotes")
+    elif "CSV Error" in said:
+        lines.append("put quotes around a cell that holds the separator")
+    elif "Malformed JSON" in said:
+        lines = [re.sub(r' in file ".*?",|\.? *(Try .*)?$', "", lines[0]), "mend or remove it"]
+    elif isinstance(error, _DAMAGE) and not getattr(error, "errno", None):
+        lines.append("the file may be damaged, so save or copy it again")
+    return "; ".join(line.rstrip(".") for line in lines)
