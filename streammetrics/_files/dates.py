@@ -151,7 +151,7 @@ class TimeReader:
         parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
         if not found or parts.pop("zone", "Z") not in ("Z", "UTC", "GMT"):
             return None
-        if "G" in parts or "j" in parts or (self.zone is not dt.UTC and "H" not in parts):
+        if not parts.keys() & {"d", "first"} or (self.zone is not dt.UTC and "H" not in parts):
             return None
         codes = {}
         if "first" in parts:
