@@ -204,3 +204,12 @@ def test_no_graph_is_kept_alive(monkeypatch, is_remote):
     gc.collect()
     assert reference() is None
     assert m.count == 4
+
+
+def test_a_weight_of_zero_leaves_a_row_out_while_subnormal_numbers_are_flushed():
+    torch.set_flush_denormal(True)
+    try:
+        count = sm.evaluate([0, 1, 2], y_pred=[0, 1, 2], classes=3, sample_weight=[1, 0, 1.0]).count
+    finally:
+        torch.set_flush_denormal(False)
+    assert count == 2

@@ -255,7 +255,10 @@ def start_batch(
 
 def are_weights(values: Array) -> bool:
     """Whether every value is the weight of a row that counts."""
-    return _kernels.all_within(values, 5e-324, MAX_WEIGHT)
+    # A limit of the least subnormal number would read as 0 where PyTorch or XLA flush those.
+    return _kernels.all_within(values, 1e-300, MAX_WEIGHT) or (
+        bool(values.all()) and _kernels.all_within(values, 0.0, MAX_WEIGHT)
+    )
 
 
 def checked_policy(nan_policy: NanPolicy) -> NanPolicy:
