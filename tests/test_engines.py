@@ -1,4 +1,4 @@
-"""Real gloo ranks, Dask workers and Spark executors, each against one process."""
+"""Real gloo ranks, Dask and Ray workers and Spark executors, each against one process."""
 
 import dataclasses
 import math
@@ -188,7 +188,26 @@ def on_spark():
     spark.stop()
 
 
-@pytest.fixture(params=["on_dask", "on_spark"])
+@pytest.fixture(scope="module")
+def on_ray():
+    from ray_job import local_ray
+
+    with local_ray() as ray:
+        from streammetrics.integrations.ray import accumulate
+
+        def run(template, columns, frame=FRAME, tamper=None):
+            parts = ray.data.from_pandas(frame, override_num_blocks=6)
+            if tamper:
+                parts = parts.map_batches(
+                    tamper, batch_size=None, batch_format="pandas", retry_exceptions=[OSError]
+                )
+            return accumulate(template, parts, **columns)
+
+        run.ray = ray
+        yield run
+
+
+@pytest.fixture(params=["on_dask", "on_spark", "on_ray"])
 def run(request):
     return request.getfixturevalue(request.param)
 
@@ -263,8 +282,25 @@ def test_ml_vectors_with_nulls(on_spark, width):
         accumulate(make_template(), frame, **columns)
 
 
-def test_the_spark_example_in_the_docstring(on_spark):
+def test_the_spark_examples_in_docstrings(on_spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     run_examples("streammetrics.integrations.spark")
+
+
+def test_ray_merges_many_blocks_of_tensors_and_runs_the_model_once(on_ray, tmp_path):
+    from streammetrics.integrations.ray import accumulate
+
+    y, scores = class_stream(3, 700)
+
+    def predict(rows):
+        (tmp_path / str(rows["id"][0])).touch(exist_ok=False)
+        return {"label": y[rows["id"]], "p": scores[rows["id"]]}
+
+    rows = on_ray.ray.data.range(700, override_num_blocks=70).map_batches(predict, batch_size=None)
+    counted = accumulate(sm.MulticlassMetrics(3), rows, y_true="label", y_score="p")
+    assert counted == sm.evaluate(y, scores, classes=3)
+    assert accumulate(sm.BinaryMetrics(), rows.limit(0), y_true="label", y_score="p").count == 0
+    run_examples("streammetrics.integrations.ray")
 
 
 def test_nulls_follow_the_policy(run):

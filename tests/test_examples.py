@@ -19,9 +19,18 @@ EXPECTED = {
     "torch_ddp.py": "count=1001",
     "process_pool.py": "count=1000000",
     "dask_job.py": "NA BinaryMetrics(count=",
+    "ray_job.py": "NA BinaryMetrics(count=",
+    "spark_stream.py": "'count': [1000, 1000]",
+    "huggingface_trainer.py": "best F1 1.00",
+    "accelerate_loop.py": "2 processes count as one: True",
+    "keras_fit.py": "count=143, accuracy=0.9",
+    "river_stream.py": "[1,250] roc_auc: 0.95",
+    "boosted_trees.py": "LGBMClassifier stopped at KS 0.8",
     "spark_job.py": "roc_auc=0.8",
 }
 HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py")
+HEAVY += ("ray_job.py", "spark_stream.py", "huggingface_trainer.py", "accelerate_loop.py")
+HEAVY += ("keras_fit.py", "river_stream.py", "boosted_trees.py", "lightning_loop.py")
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@ import os
 import re
 
 import lightning as L
+import pandas as pd
 import pytest
 import torch
 import torch.distributed as dist
 from kinds import arguments, make
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger, MLFlowLogger, TensorBoardLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities import CombinedLoader
 from support import ROOT, binary, close, filled, run_examples
@@ -148,7 +150,7 @@ def trainer_with(*callbacks, **options):
     quiet = dict.fromkeys(
         ["logger", "enable_progress_bar", "enable_checkpointing", "enable_model_summary"], False
     )
-    return L.Trainer(accelerator="cpu", callbacks=list(callbacks), **quiet, **options)
+    return L.Trainer(accelerator="cpu", callbacks=list(callbacks), **quiet | options)
 
 
 def evaluated(model, loaders, **options):
@@ -201,7 +203,7 @@ def test_callbacks_do_not_overwrite_each_other():
 
 
 class Learner(Scorer):
-    """Also counts its training rows, and never resets."""
+    """Also counts its training rows."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -220,13 +222,14 @@ class Learner(Scorer):
 def test_training_rows_are_neither_erased_nor_mixed(validates, val_check_interval):
     training, validation = rows(100), rows(30, seed=1)
     model = Learner() if validates else Learner(lambda *_: None)
-    model.metrics.update(*training.tensors)  # as if the module had restored them
+    model.metrics.update(*validation.tensors)  # Each epoch starts without earlier rows.
     callback = MetricsCallback("metrics")
     trainer = trainer_with(callback, max_epochs=2, val_check_interval=val_check_interval)
     trainer.fit(model, DataLoader(training, 25), DataLoader(validation, 25))
     trainer.test(model, DataLoader(validation, 25), verbose=False)
     once = binary(*training.tensors)
-    assert [*model.seen, model.metrics] == [sum([once] * times) for times in (2, 3, 3)]
+    assert [*model.seen, model.metrics] == [once] * 3
+    assert callback.train_result == once
     assert callback.result == (binary(*validation.tensors) if validates else sm.BinaryMetrics())
 
 
@@ -275,6 +278,145 @@ def test_a_checkpoint_holds_every_loader(tmp_path):
     )
     assert loaded.results == saved.results
     assert [result.count for result in loaded.results] == [30, 40]
+
+
+def test_each_stage_logs_results_and_no_bookkeeping(tmp_path):
+    training, validation = rows(100), rows(30, seed=1)
+    callback = MetricsCallback("metrics", prog_bar=["roc_auc", "mcc"])
+    trainer = trainer_with(callback, max_epochs=2, logger=CSVLogger(tmp_path))
+    trainer.fit(Learner(), DataLoader(training, 25), DataLoader(validation, 25))
+    logged = pd.read_csv(f"{trainer.log_dir}/metrics.csv").groupby(["epoch", "step"]).first()
+    names = (
+        "count accuracy error_rate precision recall f1 roc_auc average_precision break_even_point"
+    )
+    expected = {
+        f"{stage}_{name}": value
+        for stage, data in (("train", training), ("val", validation))
+        for name, value in binary(*data.tensors).compute_all().items()
+    }
+    assert list(logged.index) == [(0, 3), (1, 7)]
+    assert logged.iloc[1].to_dict() == close(
+        {key: value for key, value in expected.items() if key.split("_", 1)[1] in names.split()},
+        1e-6,
+    )
+    assert {k: v.item() for k, v in trainer.callback_metrics.items()} == close(expected, 1e-6)
+    assert set(trainer.progress_bar_metrics) == {
+        "train_roc_auc",
+        "train_mcc",
+        "val_roc_auc",
+        "val_mcc",
+    }
+
+
+@pytest.mark.parametrize("monitor", ["val_log_loss", "train_brier_score"])
+def test_any_metric_can_be_monitored(monitor):
+    trainer = trainer_with(
+        MetricsCallback("metrics"), EarlyStopping(monitor, patience=1), max_epochs=9
+    )
+    trainer.fit(Learner(), DataLoader(rows(20), 25), DataLoader(rows(20), 25))
+    assert trainer.current_epoch == 2
+
+
+def test_the_module_may_log_the_same_names_itself():
+    model = Learner()
+    model.on_train_epoch_end = lambda: model.log("train_f1", 7.0, prog_bar=True)
+    model.on_validation_epoch_end = lambda: model.log("val_log_loss", 7.0)
+    trainer = trainer_with(MetricsCallback("metrics"), max_epochs=2)
+    trainer.fit(model, DataLoader(rows(20), 25), DataLoader(rows(20), 25))
+    assert trainer.callback_metrics["train_f1"] == trainer.callback_metrics["val_log_loss"] == 7
+
+
+def test_training_that_counts_nothing_logs_nothing():
+    model = Scorer()
+    model.training_step = lambda *_: model.weight**2
+    trainer = trainer_with(callback := MetricsCallback("metrics"), max_epochs=2)
+    trainer.fit(model, DataLoader(rows(20), 25), DataLoader(rows(30), 25))
+    assert not [name for name in trainer.callback_metrics if name.startswith("train")]
+    assert (callback.train_result, model.metrics.count) == (None, 30)
+
+
+@pytest.mark.parametrize("val_check_interval", [1.0, 1])
+def test_training_leaves_out_its_repeated_sample(val_check_interval):
+    data, parts = rows(21), []
+    for rank in 0, 1:
+        callback = MetricsCallback("metrics")
+        loader = DataLoader(data, 8, sampler=DistributedSampler(data, 2, rank))
+        trainer = trainer_with(callback, max_epochs=2, val_check_interval=val_check_interval)
+        trainer.fit(Learner(), loader, DataLoader(rows(5), 8))
+        parts.append(callback.train_result)
+    assert sum(parts) == binary(*data.tensors)
+
+
+def by_shop(keys):
+    """A module whose rows go to these groups in turn."""
+    model = Scorer(
+        lambda m, y, p: m.update(y, p, groups=[keys[i % len(keys)] for i in range(len(y))])
+    )
+    model.metrics = sm.Grouped(sm.BinaryMetrics())
+    return model
+
+
+def test_the_largest_groups_of_each_loader_are_logged():
+    custom = {"mean_auc": lambda m: m.mean("roc_auc")}
+    callback = MetricsCallback("metrics", metrics=["ks"], custom=custom, max_groups=2)
+    loaders = [DataLoader(rows(100, seed=seed), 100) for seed in (0, 1)]
+    returned = trainer_with(callback).test(
+        by_shop(["DE", "FR", "DE", "US", "US"]), loaders, verbose=False
+    )
+    for index, (logged, m) in enumerate(zip(returned, callback.results, strict=True)):
+        expected = {"ks": m.total().ks(), "mean_auc": m.mean("roc_auc")}
+        expected |= {f"ks_by_group/{shop}": m[shop].ks() for shop in ("DE", "US")}
+        named = {f"test_{name}/dataloader_idx_{index}": value for name, value in expected.items()}
+        assert logged == close(named, 1e-6)
+
+
+def test_each_class_is_logged_on_request():
+    model = Scorer(lambda m, *_: m.update(["cat", "dog", "dog"], y_pred=["cat", "cat", "dog"]))
+    model.metrics = sm.MulticlassMetrics(["cat", "dog"])
+    trainer = trainer_with(MetricsCallback("metrics", metrics="recall", per_class=True))
+    assert trainer.validate(model, DataLoader(rows(1)), verbose=False) == [
+        {"val_recall": 0.75, "val_recall_by_class/cat": 1, "val_recall_by_class/dog": 0.5}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": ["auc"]}, "no metric 'auc'; choose from .*roc_auc"),
+        ({"prog_bar": ["val_f1"]}, "no metric 'val_f1'"),
+        ({"metrics": ["fbeta"]}, "needs arguments.*custom="),
+        ({"plots": ["det"]}, "choose .*roc"),
+    ],
+)
+def test_a_wrong_name_is_refused_before_the_first_epoch(options, message):
+    with pytest.raises(sm.InputError, match=message):
+        MetricsCallback("metrics", **options).setup(None, Model(), "fit")
+
+
+@pytest.mark.heavy
+def test_tensorboard_and_mlflow_get_plots_and_any_group(tmp_path, monkeypatch):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"file:{tmp_path}/mlruns")
+    board, mlflow = TensorBoardLogger(tmp_path), MLFlowLogger(save_dir=f"{tmp_path}/mlruns")
+    keys = ["../../up", "a/b", "a_b", "a?b", "日本", "中国", "", None, "x" * 300, "."]
+    callback = MetricsCallback("metrics", metrics=["count"], plots="all")
+    trainer_with(callback, logger=[board, mlflow]).validate(
+        by_shop(keys), DataLoader(rows(100), 100)
+    )
+    plots = {"val_roc", "val_precision_recall", "val_calibration", "val_confusion_matrix"}
+    tags = EventAccumulator(board.log_dir).Reload().Tags()
+    assert set(tags["images"]) == plots
+    assert {each.path for each in mlflow.experiment.list_artifacts(mlflow.run_id)} == plots
+    counts = mlflow.experiment.get_run(mlflow.run_id).data.metrics
+    assert [n for name, n in counts.items() if "by_group" in name] == [10] * len(keys)
+    assert sum("by_group" in name for name in tags["scalars"]) == len(keys)
+
+    model = Scorer(lambda m, y, p: m.update(y, y_pred=y))
+    trainer = trainer_with(MetricsCallback("metrics", plots=["roc"]), logger=board)
+    with pytest.warns(UserWarning, match="val_roc is not drawn"):
+        trainer.validate(model, DataLoader(rows(10), 10))
 
 
 class Backwards(BatchSampler):
@@ -397,6 +539,12 @@ def rank_main(rank, meeting_point):
     ]
     expected = [binary(*data[::step]) for step in (1, 2, 1)]
     assert evaluated(Scorer(), loaders, devices=2, strategy="ddp").results == expected
+
+    trainer = trainer_with(
+        callback := MetricsCallback("metrics"), devices=2, strategy="ddp", max_epochs=2
+    )
+    trainer.fit(Learner(), loaders[0], loaders[2])
+    assert callback.train_result == callback.result == expected[0]
 
     uneven = [itertools.chain(DataLoader(rows(size), 8)) for size in (20 * rank, 30)]
     callback = evaluated(Scorer(), uneven, devices=2, strategy="ddp")

@@ -19,6 +19,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 _ARROW_NUMBERS = frozenset(f"{kind}Array" for kind in ("Double", "Float", "Int64", "Int32", "Int8"))
 _ARROW_LISTS = ("ListType", "LargeListType", "FixedSizeListType")
+_ARROW_TENSORS = ("FixedShapeTensorType", "ArrowTensorType", "ArrowTensorTypeV2")  # two are Ray's
 
 
 def is_tensor(values: object) -> bool:
@@ -86,10 +87,12 @@ def holds_tensor(values: object) -> bool:
 
 
 def _arrow_matrix(column: ArrayLike) -> Array | None:
-    """An Arrow column of full, equally long lists of floats, without an object for each row."""
-    is_lists = type(getattr(column, "type", None)).__name__ in _ARROW_LISTS
-    if not is_lists or not len(column) or column.null_count:
+    """An Arrow column of tensors or equally long lists, without an object for each row."""
+    kind = type(getattr(column, "type", None)).__name__
+    if not (kind in _ARROW_LISTS or kind in _ARROW_TENSORS) or not len(column) or column.null_count:
         return None
+    if kind in _ARROW_TENSORS:
+        return np.concatenate([c.to_numpy_ndarray() for c in getattr(column, "chunks", [column])])
     import pyarrow.compute as pc
 
     widths, cells = np.asarray(pc.list_value_length(column)), np.asarray(pc.list_flatten(column))

@@ -9,6 +9,7 @@ from .._core.accumulator import Accumulator
 from .._core.stateful import from_bytes
 from .._files.columns import ColumnMap
 from .._inputs.arrays import brief
+from ..exceptions import InputError, Option, Row
 
 AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator[Any])
 Column = str | Sequence[str] | Mapping[str, str] | None
@@ -18,13 +19,14 @@ class Job(Generic[AnyAccumulator]):
     """What the workers need. It is checked before any of them starts, and reaches them pickled."""
 
     def __init__(
-        self, template: AnyAccumulator, columns: Mapping[str, Column], found: Collection[str]
+        self, template: AnyAccumulator, columns: Mapping[str, Column], found: Collection[str] | None
     ) -> None:
         if not isinstance(template, Accumulator) or template.count or template.omitted:
             raise ValueError(f"the template must be an empty accumulator, not {brief(template)}")
         template.require_mergeable()
         self.template, self.columns = template.empty(), ColumnMap[str](columns)
-        self.columns.require(found)
+        if found is not None:
+            self.columns.require(found)
         no_rows = dict.fromkeys(self.columns.needed(), np.empty(0))
         try:
             template.empty().update(**self.columns.arguments(no_rows))
@@ -38,6 +40,35 @@ class Job(Generic[AnyAccumulator]):
             if len(table):
                 accumulator.update(**self.columns.arguments(table))
         return accumulator.to_bytes()
+
+    def count_valid(self, tables: Iterable[Any], max_refused: int) -> tuple[bytes, list[str]]:
+        """Count the rows of Arrow tables that `update` takes, and say why it refused each other."""
+        accumulator, faults = self.template.empty(), []
+        for table in tables:
+            parts = [table]
+            while parts:
+                if not len(part := parts.pop()):
+                    continue
+                try:
+                    accumulator.update(**self.columns.arguments(part))
+                except InputError as error:
+                    at = 0 if len(part) == 1 else error.row
+                    if at is None:
+                        parts += part[len(part) // 2 :], part[: len(part) // 2]
+                        continue
+                    parts += part[at + 1 :], part[:at]
+                    faults.append(error.describe(lambda p: "" if isinstance(p, Row) else str(p)))
+                    require_few(faults, max_refused)
+        return accumulator.to_bytes(), faults
+
+
+def require_few(faults: Sequence[str], max_refused: int) -> None:
+    if len(faults) > max_refused:
+        raise InputError(
+            "a batch has more bad rows than ",
+            Option("max_refused", max_refused),
+            f", so none of it is counted; mend or filter them in the query. The first: {faults[0]}",
+        )
 
 
 def merge(template: AnyAccumulator, states: Iterable[bytes]) -> AnyAccumulator:

@@ -1,22 +1,20 @@
 """Log an accumulator from a Lightning run. Needs the `lightning` extra."""
 
-import math
-import warnings
-from contextlib import ExitStack
+from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from lightning.fabric.utilities.data import has_iterable_dataset
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities import rank_zero_info
 
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, Metrics
 from .._core.stateful import from_bytes
-from .._inputs.batch import Batch
-from .._reporting.snapshot import snapshot
-from ._padding import Padding, find_padding
-from .torch import sync
+from .._inputs.options import whole_number
+from ._lightning_epoch import Epoch, replace_rows, rows_seen
+from ._lightning_plots import PlotName, Plots
+from ._logged import Choice, Custom
 
 # The module itself lists the attributes in which an evaluation left its rows, because the next
 # trainer may have another callback, which must not take them for training rows.
@@ -24,20 +22,30 @@ _EVALUATED = "_streammetrics_evaluated"
 
 
 class MetricsCallback(Callback):
-    """Logs the module's accumulator for each validation or test epoch, and each loader.
+    """Logs the module's accumulator for each epoch of training, validation and testing.
 
-    The module only calls `update` in its step. Results are merged over ranks, leave out the
-    samples that the distributed sampler repeats, and are logged as `val_roc_auc`, `test_f1` and so
-    on. With several loaders, names end in `/dataloader_idx_0` and so on. Rows from training steps
-    are set aside meanwhile, and put back. Checkpoints hold the last whole epoch's results.
+    The module only calls `update` in its steps, and one accumulator serves them all. Results are
+    merged over ranks, leave out the samples that the distributed sampler repeats, and are logged
+    as `train_f1`, `val_roc_auc` and so on. With several loaders, names end in `/dataloader_idx_0`
+    and so on. `EarlyStopping` and the like can monitor any key of `compute_all()`, logged or not.
 
     Args:
         attribute: The name of the module's attribute that holds the accumulator. It may have dots.
         prefix: Put before each metric's name. Callbacks with the same prefix add their attributes
             to it, as in `val_spam_roc_auc`.
+        metrics: The names to log, or "all". By default they are the metrics of `compute()` and
+            the count of rows.
+        custom: Further results by name, each a function of the epoch's merged accumulator.
+        prog_bar: The names to show in the progress bar, such as `["roc_auc"]`.
+        plots: What to send to TensorBoard and MLflow after each evaluation: any of "roc",
+            "precision_recall", "calibration" and "confusion_matrix", or "all" that suit.
+        max_groups: How many groups of a `Grouped` to log, as `val_f1_by_group/DE`. Those with the
+            most rows are chosen.
+        per_class: Whether to log each class or label too, as `val_f1_by_class/cat`.
 
     Attributes:
-        results: For each loader, the accumulator of the last whole epoch over all ranks.
+        results: For each loader, the accumulator of the last whole evaluation over all ranks.
+        train_result: The same for the last training epoch, or None if that counted no rows.
 
     Examples:
         >>> import lightning as L
@@ -45,17 +53,34 @@ class MetricsCallback(Callback):
         ...     metrics = sm.BinaryMetrics()
         ...     def validation_step(self, batch):
         ...         self.metrics.update(batch["label"], batch["score"])
-        >>> callback = MetricsCallback("metrics")
+        >>> callback = MetricsCallback("metrics", custom={"f2": lambda m: m.fbeta(2)})
         >>> trainer = L.Trainer(callbacks=[callback], logger=False, enable_progress_bar=False)
         >>> batch = {"label": [0, 1], "score": [0.2, 0.9]}
-        >>> trainer.validate(Model(), iter([batch]), verbose=False)[0]["val_roc_auc"]
-        1.0
+        >>> (logged,) = trainer.validate(Model(), iter([batch]), verbose=False)
+        >>> logged["val_roc_auc"], logged["val_f2"]
+        (1.0, 1.0)
     """
 
-    def __init__(self, attribute: str, *, prefix: str = "") -> None:
+    def __init__(
+        self,
+        attribute: str,
+        *,
+        prefix: str = "",
+        metrics: Metrics = None,
+        custom: Custom | None = None,
+        prog_bar: Sequence[str] = (),
+        plots: Sequence[PlotName] | Literal["all"] = (),
+        max_groups: int = 20,
+        per_class: bool = False,
+    ) -> None:
         self.attribute, self.prefix = attribute, prefix
         self.results: list[Accumulator[Any]] = []
-        self._epoch: _Epoch | None = None
+        self.train_result: Accumulator[Any] | None = None
+        max_groups = whole_number(max_groups, "max_groups", 0, 2**31)
+        self._choice, self._plots = Choice(metrics, custom, max_groups, per_class), Plots(plots)
+        self._prog_bar = [prog_bar] if isinstance(prog_bar, str) else list(prog_bar)
+        self._epoch: Epoch | None = None
+        self._training: Epoch | None = None
         self._set_aside: Accumulator[Any] | None = None
         self._is_trained = False
 
@@ -74,12 +99,20 @@ class MetricsCallback(Callback):
         return self._generate_state_key(attribute=self.attribute)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._accumulator(pl_module)
+        self._choice.require(self._accumulator(pl_module), self._prog_bar)
+        self._plots.require_logger(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._training = None  # It starts with the first batch, as the module may read until then.
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
         self._clear_evaluated_rows(pl_module)
+        if self._training is None:
+            (accumulator := self._accumulator(pl_module)).reset()
+            self._training = Epoch(trainer, accumulator, partial(self._log, trainer))
+        self._training.start_step(batch_idx, None)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -87,7 +120,20 @@ class MetricsCallback(Callback):
         if batch_idx == 0:  # A read waits for the device, so it must not come at every step.
             self._is_trained = self._accumulator(pl_module).count > 0
 
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        training, self._training, self.train_result = self._training, None, None
+        if training is None:
+            return
+        training.drop_padding()
+        accumulator = self._accumulator(pl_module)
+        has_rows = self.attribute not in _evaluated(pl_module) and rows_seen(accumulator) > 0
+        if trainer.strategy.reduce_boolean_decision(has_rows, all=False):
+            self._clear_evaluated_rows(pl_module)
+            (self.train_result,) = training.end()
+
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._training:
+            self._training.drop_padding()
         accumulator = self._accumulator(pl_module)
         if not trainer.sanity_checking:
             self._clear_evaluated_rows(pl_module)
@@ -97,7 +143,7 @@ class MetricsCallback(Callback):
             _evaluated(pl_module).add(self.attribute)
         accumulator.reset()
         if not trainer.sanity_checking:
-            self._epoch = _Epoch(trainer, pl_module, accumulator, self._prefix(trainer))
+            self._epoch = Epoch(trainer, accumulator, partial(self._log, trainer))
 
     def on_validation_batch_start(
         self,
@@ -125,8 +171,11 @@ class MetricsCallback(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._epoch:
             self.results, self._epoch = self._epoch.end(), None
-            if not any(map(_size, self.results)):
+            if not any(map(rows_seen, self.results)):
                 self._put_back(pl_module)  # Only training fills it, and the module may read it.
+            for loader, result in enumerate(self.results):
+                suffix = f"/dataloader_idx_{loader}" * (len(self.results) > 1)
+                self._plots.send(trainer, result, self._prefix(trainer), suffix)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._put_back(pl_module)
@@ -140,9 +189,9 @@ class MetricsCallback(Callback):
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
-        if self._epoch:
-            self._epoch.stop_recording()
-            self._epoch = None
+        for epoch in filter(None, [self._epoch, self._training]):
+            epoch.stop_recording()
+        self._epoch = self._training = None
         self._put_back(pl_module)
 
     def state_dict(self) -> dict[str, Any]:
@@ -182,7 +231,30 @@ class MetricsCallback(Callback):
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
         prefixes = [other.prefix for other in callbacks if isinstance(other, MetricsCallback)]
         is_shared = prefixes.count(self.prefix) > 1
-        return f"{self.prefix}{self.attribute}_" if is_shared else self.prefix
+        stage = "train" if trainer.training else "test" if trainer.testing else "val"
+        return f"{stage}_{self.prefix}{f'{self.attribute}_' * is_shared}"
+
+    def _log(self, trainer: Trainer, rows: Accumulator[Any], suffix: str, is_in_step: bool) -> None:
+        prefix, (chosen, everything) = self._prefix(trainer), self._choice.read(rows)
+
+        def named(results: dict[str, float], end: str = suffix) -> dict[str, float]:
+            return {f"{prefix}{name}{end}": value for name, value in results.items()}
+
+        # `log` would raise if the module logged one of these names itself, as well it may.
+        trainer.callback_metrics.update({k: torch.tensor(v) for k, v in named(everything).items()})
+        in_bar = {name: everything[name] for name in self._prog_bar if name in everything}
+        trainer.progress_bar_metrics.update(named(in_bar))
+        if trainer.training:
+            results = named(chosen) | {"epoch": trainer.current_epoch}
+            for logger in trainer.loggers:
+                logger.log_metrics(results, step=max(trainer.global_step - 1, 0))
+        else:  # Only what `log` gets is printed and returned by `validate` and `test`.
+            trainer.lightning_module.log_dict(
+                named(chosen, "" if is_in_step else suffix),
+                add_dataloader_idx=is_in_step,
+                sync_dist=True,  # The ranks agree already, but Lightning warns without it.
+                reduce_fx="max",
+            )
 
     def _clear_evaluated_rows(self, module: LightningModule) -> None:
         if self.attribute in _evaluated(module):
@@ -191,139 +263,10 @@ class MetricsCallback(Callback):
 
     def _put_back(self, module: LightningModule) -> None:
         if self._set_aside is not None:
-            _replace_rows(self._accumulator(module), self._set_aside)
+            replace_rows(self._accumulator(module), self._set_aside)
             self._set_aside = None
-
-
-class _Recording(NamedTuple):
-    """The step that has a repeated sample: the rows before it, and what its updates counted."""
-
-    padding: Padding
-    before: Accumulator[Any]
-    batches: list[Batch]
-
-
-class _Epoch:
-    """One pass over the validation or test loaders, which fill the accumulator in turn."""
-
-    def __init__(
-        self, trainer: Trainer, module: LightningModule, accumulator: Accumulator[Any], prefix: str
-    ) -> None:
-        self._trainer, self._module, self._accumulator = trainer, module, accumulator
-        self._prefix = f"{'test' if trainer.testing else 'val'}_{prefix}"
-        # `trainer.val_dataloaders` would give those of an earlier `fit` in place of these.
-        combined: Any = trainer._active_loop._combined_loader  # type: ignore[union-attr]
-        self._lengths = trainer.num_test_batches if trainer.testing else trainer.num_val_batches
-        self._paddings = list(map(find_padding, combined.flattened))
-        # The table that Lightning prints is right only for what is logged within each loader's
-        # steps. That takes a last step which every rank is sure to reach.
-        self._knows_last_steps = len(
-            self._lengths
-        ) > 1 and trainer.strategy.reduce_boolean_decision(
-            all(0 < length < math.inf for length in self._lengths)
-            and not any(map(has_iterable_dataset, combined.flattened))
-        )
-        self._loader: int | None = None
-        self._ended: dict[int, Accumulator[Any]] = {}
-        self._logged: dict[
-            int, tuple[int, Accumulator[Any]]
-        ] = {}  # This rank's size, and all rows.
-        self._recording: _Recording | None = None
-        self._recorder = ExitStack()
-
-    def start_step(self, step: int, loader: int | None) -> None:
-        """`loader` is None unless several loaders take turns."""
-        self._drop_padding()
-        if self._loader is not None and loader != self._loader:
-            self._ended[self._loader] = self._accumulator.copy()
-            self._accumulator.reset()
-        self._loader = loader
-        padding, *others = set(self._paddings) if loader is None else [self._paddings[loader]]
-        if padding and not others and step == padding.step:
-            before = self._accumulator.copy()
-            batches = self._recorder.enter_context(self._accumulator.recording())
-            self._recording = _Recording(padding, before, batches)
-
-    def end_step(self, step: int, loader: int | None) -> None:
-        if loader is not None and self._knows_last_steps and step + 1 == self._lengths[loader]:
-            self._log(loader, self._real_rows(), "")
-
-    def end(self) -> list[Accumulator[Any]]:
-        """Log the loaders that remain, and return each one's merge over the ranks."""
-        self._drop_padding()
-        self._ended[self._loader or 0] = self._accumulator
-        agree = self._trainer.strategy.reduce_boolean_decision
-        are_apart = len(self._lengths) > 1 and agree(self._loader is not None, all=False)
-        loaders = range(len(self._lengths) if are_apart else 1)
-        for loader in loaders:
-            rows = self._ended.get(loader, self._accumulator.empty())
-            # A later hook of the last step may have added rows since they were logged.
-            if loader not in self._logged or not agree(self._logged[loader][0] == _size(rows)):
-                self._log(loader, rows, f"/dataloader_idx_{loader}" if are_apart else "")
-        return [self._logged[loader][1] for loader in loaders]
-
-    def stop_recording(self) -> None:
-        self._recording = None
-        self._recorder.close()
-
-    def _drop_padding(self) -> None:
-        """This waits for the next step, since the module may update in its own later hooks."""
-        if self._recording:
-            rows = self._real_rows()
-            self.stop_recording()
-            _replace_rows(self._accumulator, rows)
-
-    def _real_rows(self) -> Accumulator[Any]:
-        """A copy of the accumulator, without the repeated sample if this step has one."""
-        rows = self._accumulator.copy()
-        if not self._recording:
-            return rows
-        padding, before, batches = self._recording
-        # The step may also have reset the accumulator, or merged rows into it.
-        is_whole = _size(before) + sum(batch.size for batch in batches) == _size(rows)
-        real = padding.removed_from(batches) if is_whole else None
-        if real is None:
-            warnings.warn(
-                "a sample that DistributedSampler repeats is counted twice, since the shapes "
-                f"{[batch.shape for batch in batches]} do not tell which rows belong to which of "
-                f"the batch's {padding.samples} samples; keep the batch axis first, and leave rows "
-                "out with ignore_label or a sample_weight of 0",
-                stacklevel=1,
-            )
-            return rows
-        rows = before.copy()
-        for batch in real:
-            rows.add(batch)
-        return rows
-
-    def _log(self, loader: int, rows: Accumulator[Any], suffix: str) -> None:
-        strategy = self._trainer.strategy
-        if self._trainer.world_size == 1:  # An open process group is then somebody else's.
-            merged = rows.copy()
-        elif isinstance(strategy, ModelParallelStrategy):  # Its other ranks see the same rows.
-            merged = sync(rows, strategy.device_mesh["data_parallel"].get_group())
-        else:
-            merged = sync(rows)
-        self._logged[loader] = _size(rows), merged
-        results = snapshot(merged, metrics=None, span="current").models[0].overall.results()
-        self._module.log_dict(
-            {f"{self._prefix}{name}{suffix}": float(value) for name, value in results.items()},
-            add_dataloader_idx=not suffix,
-            sync_dist=True,  # The ranks agree already, but Lightning warns without it.
-            reduce_fx="max",
-        )
 
 
 def _evaluated(module: LightningModule) -> set[str]:
     attributes: set[str] = vars(module).setdefault(_EVALUATED, set())
     return attributes
-
-
-def _size(accumulator: Accumulator[Any]) -> int:
-    return accumulator.count + accumulator.omitted
-
-
-def _replace_rows(accumulator: Accumulator[Any], rows: Accumulator[Any]) -> None:
-    """Change the accumulator in place, since the module may know it by several names."""
-    accumulator.reset()
-    accumulator.carry_over(rows)

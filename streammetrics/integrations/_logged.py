@@ -1,0 +1,122 @@
+"""Choose and name the results that a training loop logs."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._core.accumulator import Accumulator, Metrics, all_results
+from .._inputs.arrays import brief
+from .._inputs.keys import Key
+from .._measures.catalog import MAX_ERROR, METRICS
+from .._reporting.nesting import Nesting
+from .._reporting.records import Section
+from .._reporting.snapshot import snapshot
+from ..exceptions import InputError
+
+Custom = Mapping[str, Callable[[Any], float]]
+
+
+class Logged(NamedTuple):
+    """The results for loggers, and with them every other overall result, for monitoring."""
+
+    chosen: dict[str, float]
+    everything: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which results to log. The fields are the arguments of Lightning's `MetricsCallback`."""
+
+    metrics: Metrics = None
+    custom: Custom | None = None
+    max_groups: int = 0
+    per_class: bool = False
+
+    def require(self, model: Accumulator[Any], others: Sequence[str] = ()) -> None:
+        """Refuse an unknown name now, and not after an epoch."""
+        columns = snapshot(model.empty()).models[0].overall.columns
+        known = [*columns, *(column.metric for column in columns.values()), *(self.custom or ())]
+        for name in (*self._names, *others):
+            if name not in known:
+                advice = (
+                    f"pass a function for it, as in custom={{{name!r}: lambda m: m.{name}(...)}}"
+                )
+                raise _unknown(model, name, known, advice)
+
+    def read(self, model: Accumulator[Any]) -> Logged:
+        (found,) = snapshot(model, span="current").models
+        columns, names = found.overall.columns, set(self._names)
+        if names:
+            keys = [key for key, column in columns.items() if names & {key, column.metric}]
+        else:
+            offered = columns if self.metrics == "all" else found.leaf.compute()
+            keys = [
+                key
+                for key, column in columns.items()
+                if key in offered and (column.is_metric or column.metric == "count")
+            ]
+        everything = {key: float(value) for key, value in found.overall.results().items()}
+        chosen = {key: everything[key] for key in keys}
+        chosen |= {name: float(read(model)) for name, read in (self.custom or {}).items()}
+        if self.max_groups:
+            chosen.update(_by_row(found.largest_groups(self.max_groups), keys))
+        if self.per_class:
+            chosen.update(_by_row(found.classes, keys))
+        return Logged(chosen, everything | chosen)
+
+    @property
+    def _names(self) -> Sequence[str]:
+        if isinstance(self.metrics, str):
+            return [] if self.metrics == "all" else [self.metrics]
+        return self.metrics or []
+
+
+def _by_row(section: Section | None, keys: list[str]) -> Iterator[tuple[str, float]]:
+    # Not "f1/DE": MLflow's file store cannot have both a file and a folder called "f1".
+    if section is not None:
+        for row, results in zip(section.keys, section.rows(), strict=True):
+            for key in filter(results.__contains__, keys):
+                yield f"{key}_by_{section.scope}/{_in_name(row)}", float(results[key])
+
+
+def _in_name(key: Key) -> str:
+    """A key as part of a name, which loggers also use as a path."""
+    if isinstance(key, tuple):
+        return "/".join(map(_in_name, key))
+    text = str(key)
+    if re.fullmatch(r"\w[\w.-]{0,63}|-\d+", text, re.ASCII):
+        return text
+    # The checksum keeps apart the keys that differ only in what is dropped, here or by a logger.
+    return re.sub(r"\W", "_", text[:40]) + f"_{zlib.crc32(ascii(text).encode()):08x}"
+
+
+class OneMetric:
+    """A metric of an accumulator's current rows, for libraries that have an object for each."""
+
+    def __init__(self, model: Accumulator[Any], name: str, arguments: Mapping[str, Any]) -> None:
+        if not isinstance(model, Accumulator):
+            raise InputError(f"expected an accumulator such as BinaryMetrics(), not {brief(model)}")
+        self._name, self._arguments = name, arguments
+        self.direction = METRICS[name].direction if name in METRICS else 0
+        leaf = Nesting(model.empty(), "all", None).leaf
+        self._is_method = name not in dir(Accumulator) and callable(getattr(leaf, name, None))
+        if not self._is_method and (arguments or name not in all_results(leaf)):
+            raise _unknown(leaf, name, list(all_results(leaf)), "")
+        self(leaf)  # Refuse bad arguments now.
+
+    def __call__(self, model: Accumulator[Any]) -> float:
+        if len(model.layers()) > 1:
+            model = Nesting(model, "current", None).total
+        if self._is_method:
+            return float(getattr(model, self._name)(**self._arguments))
+        return float(all_results(model).get(self._name, "nan"))
+
+
+def _unknown(model: Accumulator[Any], name: str, known: list[str], advice: str) -> InputError:
+    if advice and name in METRICS and METRICS[name].needs_arguments:
+        return InputError(f"{name} needs arguments; {advice}")
+    names = ", ".join(dict.fromkeys(name for name in known if not name.endswith(MAX_ERROR)))
+    kind = type(model.layers()[-1]).__name__
+    return InputError(f"this {kind} has no metric {brief(name)}; choose from {names}")
