@@ -22,6 +22,16 @@ _ARROW_LISTS = ("ListType", "LargeListType", "FixedSizeListType")
 _ARROW_TENSORS = ("FixedShapeTensorType", "ArrowTensorType", "ArrowTensorTypeV2")  # two are Ray's
 
 
+class _OnHost:
+    """Asks an array for its values on the host, which `np.from_dlpack` cannot before NumPy 2.1."""
+
+    def __init__(self, array: ArrayLike) -> None:
+        self._array = array
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options | {"dl_device": (1, 0)})
+
+
 def is_tensor(values: object) -> bool:
     return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
 
@@ -67,7 +77,7 @@ def as_array(values: ArrayLike, name: str) -> Array:
     if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
         # DLPack has no way to hand NumPy bfloat16 or an array on several devices, but JAX has.
         with suppress(BufferError, RuntimeError, TypeError, ValueError):
-            return np.from_dlpack(values, device="cpu")
+            return np.from_dlpack(_OnHost(values))
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
