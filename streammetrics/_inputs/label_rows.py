@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import _kernels
 from ..exceptions import Argument, InputError, Row
 from .arrays import Array, ArrayLike, as_floats, row_shape
 from .batch import ABSENT, Batch, mark_missing, start_batch
@@ -136,8 +137,8 @@ class LabelRule(NamedTuple):
             batch.columns["omitted"] = as_matrix(_every_cell(cells, "omitted", 0)).any(axis=1)
         if is_for_cells:
             weights = batch.columns["cell_weights"] = as_matrix(_every_cell(cells, "weight", 0))
-            counted = shape[axis] if cells.kept is None else _row_sums(weights > 0).clip(1)
-            batch.columns["weight"] = _row_sums(weights) / counted
+            batch.columns["weight"] = np.empty(batch.size)
+            _kernels.mean_weights(weights, batch["weight"])
         return batch if cells.kept is None else _only(batch, (batch["flag"] != SKIP).any(axis=1))
 
     def _converted(self, y_true: ArrayLike, name: str, given: ArrayLike) -> dict[str, Categories]:
@@ -208,11 +209,6 @@ def dense_parts(batch: Batch, width: int) -> Iterator[Batch]:
         if batch.weights is not None:
             part.columns["weight"] = batch.weights[block]
         yield part
-
-
-def _row_sums(matrix: Array) -> Array:
-    """Several times quicker than `sum` when rows are short."""
-    return np.asarray(np.einsum("ij->i", matrix, dtype=np.float64))
 
 
 def _blocks(rows: int, width: int) -> Iterator[slice]:

@@ -102,6 +102,30 @@ def count_outcomes(scores: Array, flags: Array, cuts: Array, keys: Array) -> Non
 
 
 @kernel
+def mean_weights(weights: Array, out: Array) -> None:
+    """The mean of each row's weights that are not 0, or NaN if all are."""
+    for row in range(len(weights)):
+        total, counted = 0.0, 0
+        for weight in weights[row]:
+            total += weight
+            counted += weight > 0
+        out[row] = total / counted
+
+
+@kernel
+def add_column_excess(weights: Array, flags: Array, out: Array) -> None:
+    """Add each cell's squared weight less its weight to `out[flag, column]`.
+
+    `weights` has a column for each of the flags', or one for them all.
+    """
+    last = weights.shape[1] - 1
+    for row in range(len(flags)):
+        for column in range(flags.shape[1]):
+            weight = np.float64(weights[row, min(column, last)])
+            out[flags[row, column], column] += weight * (weight - 1)
+
+
+@kernel
 def add_tallies(
     keys_a: Array, weights_a: Array, keys_b: Array, weights_b: Array, keys: Array, weights: Array
 ) -> int:

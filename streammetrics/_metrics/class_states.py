@@ -291,8 +291,9 @@ def _losses(rows: Batch) -> Array:
 def _excess_by_flag(weights: Array | None, flags: Array) -> Array | None:
     if weights is None:
         return None
-    weights = weights.astype(np.float64).reshape(len(flags), -1)
-    return np.array([np.einsum("ij,ij->j", weights * (weights - 1), flags == f) for f in (0, 1)])
+    excess = np.zeros((3, flags.shape[1]))  # The last row is for the cells that are skipped.
+    _kernels.add_column_excess(weights.reshape(len(flags), -1), flags, excess)
+    return excess[:2]
 
 
 def _summed(sums: Sequence[Array | None]) -> Array | None:

@@ -72,3 +72,19 @@ def test_tallies_add_key_by_key(sizes):
     sums = np.bincount(*a, 30) + np.bincount(*b, 30)
     np.testing.assert_array_equal(keys[:size], np.flatnonzero(sums))
     np.testing.assert_array_equal(weights[:size], sums[sums > 0])
+
+
+def test_the_mean_weight_of_a_row_skips_zeros():
+    out = np.empty(3)
+    classifying.mean_weights(np.float32([[1, 2, 6], [0, 4, 0], [0, 0, 0]]), out)
+    np.testing.assert_array_equal(out, [3, 4, np.nan])
+
+
+def test_excess_is_summed_by_flag_and_column():
+    flags = np.uint8([[0, 1], [0, 2]])
+    for weights, expected in [
+        ([[2.0, 3], [4, 0]], [[14, 0], [0, 6], [0, 0]]),
+        ([[2.0], [4]], [[14, 0], [0, 2], [0, 12]]),
+    ]:
+        classifying.add_column_excess(np.array(weights), flags, out := np.zeros((3, 2)))
+        assert out.tolist() == expected
