@@ -72,6 +72,11 @@ def test_a_cell_that_is_not_one_number(run, cell):
         assert "row 1 holds" in run("eval a --label y --score p", {"a": write(columns)}, fails=True)
 
 
+def test_a_no_break_space_makes_no_new_group(run):
+    columns = {"y": [1, 0], "p": [0.9, 0.1], "k": ["New York", "New\xa0York"]}
+    assert list(everywhere(run, columns, by=["k"])) == ["New York"]
+
+
 def test_a_nested_field_that_no_row_has(run):
     columns = {"y": Y, "out": [{"prob": p} for p in P]}
     hint = "did you mean 'out.prob'?"

@@ -14,6 +14,8 @@ from .cells import Column
 from .schema import Schema
 from .where import Condition
 
+_WAY_OUT = "; correct that cell, or leave its row out with --where"
+
 
 class Cells(NamedTuple):
     """A column's values where SQL could read them, and the text of the others for `read`."""
@@ -100,7 +102,8 @@ class Batch(NamedTuple):
             return self.cells[column].read(text)
         except ValueError as error:
             row = self.row_name(int(find_row()))
-            raise ValueError(f"{self.origin}: column {column.name!r}{row} holds {error}") from None
+            reason = f"{error}{_WAY_OUT * ('; ' not in str(error))}"
+            raise ValueError(f"{self.origin}: column {column.name!r}{row} holds {reason}") from None
 
     def _matrix(self, column: Column, lists: pa.Array) -> Array:
         count = self.schema.class_count

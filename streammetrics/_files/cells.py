@@ -127,7 +127,7 @@ def key(cell: Cell) -> str | None:
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):  # JSON can spell it, but no scrape could.
             raise ValueError(f"{brief(text)}, which has half of a character")
-        text = unicodedata.normalize("NFC", text)
+        text = re.sub("[\xa0\u2007\u202f]", " ", unicodedata.normalize("NFC", text))
     return text.strip() or None
 
 

@@ -66,6 +66,8 @@ _DOUBTS = (
     (re.compile(r"(19|20)\d{3,5}|\d{2,4}(19|20)\d\d|\d\d[01]\d[0-3]\d"), "a date", "PATTERN"),
 )
 
+Readings = dict[str, tuple[int, int, int]]
+
 
 class TimeReader:
     """Reads the times of one column. What a cell leaves in doubt, most of the others settle.
@@ -115,7 +117,7 @@ class TimeReader:
             if _is_epoch(cell) or ((text := _text(cell))[4:5] == "-" and text[:4].isdecimal()):
                 continue  # The usual spellings prove nothing, and should cost little.
             if found := re.match(DAY_AND_MONTH, text):
-                orders = list(_readings(*found.groups()))
+                orders = list(_not_ahead(_readings(*found.groups())))
                 self._votes[orders[0] if len(orders) == 1 else "several"] += 1
             elif self._format == "excel":
                 self._votes["time of day"] += not text.isdecimal() and bool(_NUMBER.fullmatch(text))
@@ -250,6 +252,7 @@ class TimeReader:
                     f"which is {' or '.join(readings)}, but other dates or --time-format are not"
                 )
             return readings[self.order]
+        readings = _not_ahead(readings)
         if (
             len(proven := [order.removesuffix("-first") for order in ORDERS if self._votes[order]])
             > 1
@@ -283,17 +286,21 @@ def _doubt(text: str) -> tuple[str, str] | None:
     return next(((what, form) for shape, what, form in _DOUBTS if shape.fullmatch(text)), None)
 
 
-def _readings(first: str, second: str, third: str) -> dict[str, tuple[int, int, int]]:
-    """The year, month and day in each order that a date allows. No row is from a coming year."""
+def _readings(first: str, second: str, third: str) -> Readings:
+    """The year, month and day in each order that a date allows."""
     readings = {
         "day-first": (_year(third), int(second), int(first)),
         "month-first": (_year(third), int(first), int(second)),
     }
     if len(first) == len(third) == 2:
         readings["year-first"] = _year(first), int(second), int(third)
-    valid = {order: day for order, day in readings.items() if 0 < day[1] <= 12 and 0 < day[2] <= 31}
+    return {order: day for order, day in readings.items() if 0 < day[1] <= 12 and 0 < day[2] <= 31}
+
+
+def _not_ahead(readings: Readings) -> Readings:
+    """No row is from a coming year, so such a reading gives way to any other."""
     latest = latest_year()
-    return {order: day for order, day in valid.items() if day[0] <= latest} or valid
+    return {order: day for order, day in readings.items() if day[0] <= latest} or readings
 
 
 def latest_year() -> int:

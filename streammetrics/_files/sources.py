@@ -20,6 +20,8 @@ from .tables import Content, FileOptions, Table
 from .workbooks import workbook
 
 _HEAD_BYTES = 1 << 20
+_STRICT_BYTES = 32  # Text may have a stray NUL in a cell, but not this early.
+_JSON = re.compile(r'\s*(?:(?:#|//|```).*\s+)?(?:\[\s*)?\{\s*["}]')  # A comment is then its fault.
 
 
 @contextmanager
@@ -51,12 +53,12 @@ def _table(content: Content) -> Table | None:
         content = _at(content, content.scratch / "text")
     if content.head.startswith(b"\x80"):
         raise ValueError("it is a pickle, which could run code; save it as Parquet, CSV or .npz")
-    if b"\0" in content.head:
+    if b"\0" in content.head[:_STRICT_BYTES]:
         raise ValueError(
             "it is not UTF-8 text, Parquet, Arrow, NumPy or a workbook; "
             "for UTF-16 pass --encoding utf-16, and unpack an archive"
         )
-    table = (json_lines if re.match(r'\s*\[?\s*\{\s*["}]', content.text) else delimited)(content)
+    table = (json_lines if _JSON.match(content.text) else delimited)(content)
     return table and table._replace(check=unpacking.checked_blocks(content.path))
 
 
