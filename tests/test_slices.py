@@ -10,7 +10,7 @@ from scipy import stats
 from streams import calibrated
 
 import streammetrics as sm
-from streammetrics._analysis import slices
+from streammetrics._analysis import slices_contrast
 from streammetrics._measures.catalog import METRICS
 
 ROWS = 12_000
@@ -180,6 +180,32 @@ def test_several_classes_and_a_join():
     assert sm.weak_slices(join, "recall")["slice"] == [{"shop": 3}]
 
 
+def test_metrics_that_only_several_labels_have():
+    m, y = sm.Grouped(sm.MultilabelMetrics(3)), np.ones((ROWS, 3), bool)
+    is_right = np.random.default_rng(4).random(y.shape) < np.where(IN_SHOP, 0.7, 0.9)[:, None]
+    m.update(y, y_pred=is_right, groups=KEYS)
+    for metric in "hamming_loss", "subset_accuracy":
+        assert sm.weak_slices(m, metric)["slice"] == [{"shop": 3}]
+        assert f"{metric}_upper" in m.table(level=0.95)
+    assert "top_2_accuracy_upper" in full("grouped multiclass").table(level=0.95)
+
+
+def test_flag_rates_need_no_labels():
+    m = simulated(np.where(IN_SHOP, 0.7, 0.85))
+    assert sm.fairness(sm.score_distribution(m)) == sm.fairness(m, ["flag_rate"])
+    with pytest.raises(sm.InputError, match="without labels"):
+        sm.fairness(sm.score_distribution(m), ["tpr"])
+
+
+@pytest.mark.heavy
+def test_the_worst_of_very_many_tiny_slices_is_no_finding():
+    rng = np.random.default_rng(8)
+    scores = rng.random(1_000_000, np.float32)
+    m = counted(rng.random(1_000_000) < scores, scores, np.arange(1_000_000) // 10)
+    assert min(m.table(["roc_auc"])["roc_auc"]) == 0
+    assert not sm.weak_slices(m)["slice"]
+
+
 def test_gaps_equal_those_of_pandas():
     y, scores = calibrated(np.random.default_rng(5), np.where(IN_SHOP, 0.7, 0.85), ROWS, 0.3)
     frame = pd.DataFrame({"y": y, "flag": scores >= 0.4, "shop": KEYS["shop"]})
@@ -212,6 +238,7 @@ def test_the_interval_of_a_gap_is_that_of_the_best_pair():
     assert [*gaps["lower"], *gaps["upper"]] == pytest.approx([lower, upper], abs=2e-5)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("groups", "share", "is_weighted"), [(20, 0.02, False), (200, 0.2, False), (60, 0.2, True)]
 )
@@ -260,6 +287,6 @@ def test_the_interval_of_a_gap_covers_it():
     ],
 )
 def test_refusals(call, message, monkeypatch):
-    monkeypatch.setattr(slices, "MAX_SLOW_SLICES", 10)
+    monkeypatch.setattr(slices_contrast, "MAX_SLOW_SLICES", 10)
     with pytest.raises(ValueError, match=message):
         call(counted(IN_APP, np.arange(ROWS)))

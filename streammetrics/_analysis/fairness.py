@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +37,7 @@ def fairness(
 
     Args:
         grouped: A `Grouped` of binary metrics, or a window or join of one. All its rows count.
+            Groups of a `ScoreDistribution` give `flag_rate` alone.
         metrics: The rates. The default ones stand for demographic parity, equal opportunity,
             with `fpr` equalised odds, and predictive parity.
         threshold: The threshold, if not the default.
@@ -61,16 +62,19 @@ def fairness(
     """
     groups = plain_groups(grouped, "the model")
     leaf, state = groups.options.template, groups.state
-    if leaf.kind != "binary":
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    if not isinstance(slots := state.slots, BinaryStack):
         raise InputError(
             f"fairness compares the rates of a binary model, not of a {type(leaf).__name__}; "
             "count one class against the rest in a Grouped(BinaryMetrics())"
         )
     normal_quantile(level)  # This refuses a bad level whatever the rows.
-    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    if leaf.kind != "binary":
+        if "flag_rate" not in names:
+            raise InputError("without labels, only flag_rate can be compared")
+        names = ["flag_rate"]
     min_rows = options.whole_number(min_rows, "min_rows", 0, 2**63)
     order, rows = sorted_places(state.keys), []  # so that ties fall the same way each time
-    slots = cast(BinaryStack, state.slots)
     for name in names:
         catalog.look_up(name, RATES)
         found = noise_of(leaf, slots, name, frequency_weights, threshold=threshold)

@@ -1,5 +1,6 @@
 """The results of a stack of plain states: with intervals, and with the reason for a gap."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,13 @@ from .._inputs.arrays import Array
 from .._measures.catalog import METRICS
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError, Option
+
+# The metrics that only several classes or labels have, each with the catalog's that it is like.
+CLASS_SHARES = {
+    "top_k_accuracy": "accuracy",
+    "subset_accuracy": "accuracy",
+    "hamming_loss": "error_rate",
+}
 
 
 def results(
@@ -29,12 +37,16 @@ def results(
     table: Columns = {}
     for name, column in found.items():
         table[name], metric = column, _without_side(leaf, name)
+        asked, given = name, dict(arguments)
+        if leaf.kind in ("binary", "paired") and metric in METRICS:
+            given = {k: v for k, v in arguments.items() if k in METRICS[metric].arguments}
+        elif top := re.fullmatch(r"top_(\d+)_accuracy", name):
+            asked, metric, given = "top_k_accuracy", "top_k_accuracy", {"k": int(top[1])}
+        metric = CLASS_SHARES.get(metric, metric)
         # A bootstrap for each state is too slow to run unasked.
         if metric in METRICS and (is_quick(metric) or metrics not in (None, "all")):
-            own = {k: v for k, v in arguments.items() if k in METRICS[metric].arguments}
-            given = own if leaf.kind in ("binary", "paired") else arguments
             ends = uncertainty(
-                leaf, stack, name, level, frequency_weights=frequency_weights, **given
+                leaf, stack, asked, level, frequency_weights=frequency_weights, **given
             )
             table[f"{name}_lower"], table[f"{name}_upper"] = ends.lower, ends.upper
     if len(table) == len(found):
