@@ -1,16 +1,29 @@
 PYTHON ?= python3
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
+DEMO_COLUMNS := --label label --score score --by region
 LOWEST := $(CURDIR)/build/lowest
 
-.PHONY: demo format lint lint-workflows hooks docs test test-all test-lowest bench
+.PHONY: demo report live screenshot format lint lint-workflows hooks docs test test-all test-lowest bench
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
+	@$(MAKE) --no-print-directory report
+
+report: .venv/has-demo
 	$(BIN)/python examples/make_predictions.py build/predictions.csv
-	$(BIN)/streammetrics eval build/predictions.csv --label label --score score --by region \
-		--time time --every 7d --report build/report.html
+	$(BIN)/streammetrics eval build/predictions-launch.csv $(DEMO_COLUMNS) --save build/launch.state > build/launch.txt
+	$(BIN)/streammetrics eval build/predictions.csv $(DEMO_COLUMNS) --time time --every 1w \
+		--baseline build/launch.state --report build/report.html
 	@echo "The report is in build/report.html"
+
+live: .venv/has-demo
+	$(BIN)/python examples/live_demo.py --stay
+
+# As root, Chromium also needs CHROMIUM_FLAGS=--no-sandbox.
+screenshot: report
+	chromium --headless --disable-background-networking --hide-scrollbars $(CHROMIUM_FLAGS) \
+		--window-size=1200,690 --screenshot=docs/report.png build/report.html
 
 format: .venv/has-test
 	$(BIN)/ruff check --fix .

@@ -8,9 +8,10 @@ EXPECTED = {
     "own_kind.py": "'count': [2, 1], 'error': [2.0, 1.0]",
     "draw_sketch.py": "13 bins give 0.828, between 0.760 and 0.896",
     "demo.py": "100,000,000 rows",
-    "make_predictions.py": "Wrote 5,000 rows",
     "click_model.py": "buy is miscalibrated",
     "segmentation.py": "lesion: Dice 0.88 over all pixels, 0.82 for the mean image",
+    "make_predictions.py": "Wrote 112,000 rows",
+    "live_demo.py": 'streammetrics_alarm{region="APAC"}',
     "compare_models.py": "Verdict: forest is better",
     "without_labels.py": "only the labels show trouble: [13, 14]",
     "weak_slices.py": "Worse in March: {'region': 'north', 'channel': 'branch'}",
@@ -28,7 +29,7 @@ EXPECTED = {
     "boosted_trees.py": "LGBMClassifier stopped at KS 0.8",
     "spark_job.py": "roc_auc=0.8",
 }
-HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py")
+HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py", "live_demo.py")
 HEAVY += ("ray_job.py", "spark_stream.py", "huggingface_trainer.py", "accelerate_loop.py")
 HEAVY += ("keras_fit.py", "river_stream.py", "boosted_trees.py", "lightning_loop.py")
 

@@ -97,6 +97,18 @@ def incident(size="1d", days=(*range(20),)):
     return binary(y[day < 12], scores[day < 12]), window
 
 
+def test_history_marks_the_baseline_and_the_alarm():
+    launch, window = incident()
+    ax = sm.plot_history(window, metric="recall", baseline=launch)
+    assert artist(ax, "baseline").get_ydata() == close([launch.recall()] * 2)
+    shade = artist(ax, "alarm-0")  # Matplotlib counts days from 1970.
+    assert (shade.get_x(), shade.get_width()) == (11.5, 4)
+    assert artist(ax, "raised-0").get_ydata() == close([window.table()["recall"][12]])
+    assert legend(ax) == ["alarm raised", f"baseline {launch.recall():.3f}", "alarm"]
+    assert sm.plot_history(window, metric="recall", baseline=launch, tolerance=0.9).patches[:] == []
+    assert "earlier periods" in legend(sm.plot_history(window, metric="recall"))[1]
+
+
 def test_months_of_unequal_length_leave_no_gap():
     _, window = incident("1mo", range(0, 150, 31))
     values = artist(sm.plot_history(window), "curve-0").get_ydata()

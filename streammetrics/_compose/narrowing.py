@@ -10,20 +10,17 @@ import numpy as np
 from .._core.accumulator import Accumulator
 from .._core.state import State
 from .._inputs.keys import Key
-from .group_state import Groups, KeyNames
-from .grouped import Grouped
+from .group_state import Groups
 from .pane_state import Pane, Panes, PanesOfGroups
 from .window import Moment, Window
+from .wrapper import Wrapper
 
 Model = TypeVar("Model", bound=Accumulator[Any])
 
 
 def key_columns(model: Accumulator[Any]) -> tuple[str, ...]:
-    """What a model's key columns are called. Plain keys without a `key_name` are "group"."""
-    if isinstance(model.learned, KeyNames) and model.learned.names:
-        return model.learned.names
-    layers = (layer for layer in model.layers() if isinstance(layer, Grouped))
-    return tuple(layer.options.key_name or "group" for layer in layers)
+    """What the key columns of any accumulator are called, if it has groups."""
+    return model.key_columns if isinstance(model, Wrapper) else ()
 
 
 def key_values(model: Accumulator[Any]) -> dict[str, list[Key]]:
@@ -61,7 +58,7 @@ def _narrowed(state: State, is_wanted: Callable[[Key], bool] | None, first: int 
             slots = np.flatnonzero([*map(is_wanted, state.keys)])
             state = replace(state.select(slots), forgotten=state.blank)
         if first is not None and isinstance(state.blank, Panes):
-            windows = [_narrowed(window, None, first) for window in state.slots]
+            windows: list[Any] = [_narrowed(window, None, first) for window in state.slots]
             forgotten = _narrowed(state.forgotten, None, first)
             state = replace(state, slots=state.blank.stack(windows), forgotten=forgotten)
             state = state.select(np.flatnonzero(np.add(*state.slots.row_counts())))

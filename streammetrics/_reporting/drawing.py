@@ -79,7 +79,8 @@ def _frame(ax: Axes, chart: Chart, earlier: list[tuple[float, float]]) -> None:
         if axis.scale == "log":
             ax.set(**{f"{name}scale": "log"})
         if axis.limits:
-            ends = np.r_[ruler.convert_units(list(axis.limits)), earlier[place] if earlier else ()]
+            own = ruler.convert_units(list(axis.limits))  # type: ignore[no-untyped-call]
+            ends = np.r_[own, earlier[place] if earlier else ()]
             ends = ends[ends > 0] if axis.scale == "log" else ends
             ax.set(**{f"{name}lim": (ends.min(), ends.max())})
     if chart.x.scale == "time" and chart.x.limits:

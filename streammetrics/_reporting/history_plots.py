@@ -15,11 +15,12 @@ from ..exceptions import InputError
 from .breakdown import Breakdown, Source, joined
 from .charts import Band, Chart, Line, Rule, Style, cut_short, short, styles
 from .drawing import draw
-from .records import Column, Section
+from .records import Section
 from .scores import Scores
 from .snapshot import Models, snapshot
 from .text import CAVEAT
 from .timeline import Timeline
+from .views import history_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,8 +86,14 @@ def history_chart(
     is_thorough: bool = False,
 ) -> Chart:
     """A thorough chart has the intervals that are slow to resample too, as bars if they are few."""
-    series = [one for name, model in models for one in _series(name, model, metric)]
-    timeline = Timeline([periods for _, periods, _ in series])
+    series = [
+        (joined(name, model.pair_names.get(column.side, "")), periods, column)
+        for name, model in models
+        for periods, column in history_of(model, metric)
+    ]
+    # A join's newest periods may have no label yet, and the chart must not hide that.
+    waiting = [m.scores.periods for _, m in models if m.scores and "pending" in m.feed.columns]
+    timeline = Timeline([*(periods for _, periods, _ in series), *filter(None, waiting)])
     for (name, periods, column), style in zip(series, styles(), strict=False):
         ends = periods.intervals(column, level, bootstrap=is_thorough)
         starts, (values, lower, upper) = timeline.points(periods, column.values, *ends.T)
@@ -215,13 +222,6 @@ def estimate_chart(
 
 def _named(models: Sequence[Breakdown]) -> Named:
     return [(model.name, model) for model in models]
-
-
-def _series(name: str, model: Breakdown, metric: str) -> Iterator[tuple[str, Section, Column]]:
-    for periods in filter(None, (model.periods, model.scores and model.scores.periods)):
-        for column in periods.columns.values():
-            if column.metric == metric:
-                yield joined(name, model.pair_names.get(column.side, "")), periods, column
 
 
 def _histories(models: Named, plot: str) -> Iterator[tuple[str, Scores, Section, Style]]:

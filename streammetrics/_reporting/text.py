@@ -164,11 +164,7 @@ def tables(model: Breakdown, max_rows: int, max_compared: int = MAX_COMPARED_GRO
 
     The scores of at most `max_compared` slices are set against a baseline.
     """
-    found = []
-    if section := model.classes:
-        rows = np.arange(len(section)) if len(section) <= max_rows else _worst(section, max_rows)
-        which = "worst" if model.has_labels else "largest"
-        found.append(_table(model, section, rows, "Classes", _cut_note(which, rows, len(section))))
+    found = [class_table(model, model.classes, max_rows)] if model.classes else []
     if section := model.largest_groups(max_rows):
         sizes = next((c.values for c in section.columns.values() if c.metric == "count"), None)
         rows = np.arange(len(section)) if sizes is None else (-sizes).argsort(kind="stable")
@@ -180,6 +176,13 @@ def tables(model: Breakdown, max_rows: int, max_compared: int = MAX_COMPARED_GRO
     if model.scores:
         found += _score_tables(model.name, model.scores, max_rows, max_compared)
     return found
+
+
+def class_table(model: Breakdown, classes: Section, max_rows: int) -> Table:
+    """Every class, or if they are too many the worst."""
+    rows = np.arange(len(classes)) if len(classes) <= max_rows else _worst(classes, max_rows)
+    which = "worst" if model.has_labels else "largest"
+    return _table(model, classes, rows, "Classes", _cut_note(which, rows, len(classes)))
 
 
 def weak_slice_table(model: Breakdown, max_rows: int) -> Table:

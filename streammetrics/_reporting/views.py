@@ -15,7 +15,7 @@ from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
 from .breakdown import Breakdown, joined
-from .records import Section
+from .records import Column, Section
 
 
 class Matrix(NamedTuple):
@@ -67,6 +67,15 @@ def binary_scores(model: Breakdown) -> ScoreDistribution | None:
         return None
     scores: ScoreDistribution = score_distribution((model.scores or model).total)
     return scores if scores.count > scores.scores.predicted_rows == 0 else None
+
+
+def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:
+    """A metric in each period: from labels if it needs them, and once for each side of a pair."""
+    for rows in filter(None, (model, model.scores)):
+        columns = rows.periods.columns.values() if rows.periods else ()
+        if rows.periods and (found := [column for column in columns if column.metric == metric]):
+            return [(rows.periods, column) for column in found]
+    return []
 
 
 def row_counts(section: Section) -> Array:

@@ -11,8 +11,6 @@ from ..charts import Chart, short
 from ..text import Table
 from ..views import Matrix
 
-MAX_ROWS = 200  # of a table
-
 
 class Tile(NamedTuple):
     """One large number. A flag beside its title has the colour of the status in `tone`."""
@@ -46,6 +44,12 @@ class Listing(NamedTuple):
     links: Sequence[str] = ()
     scale: str = ""  # what the pictures span
     ranges: Sequence[Sequence[float]] = ()  # lower end, value, upper end and a mark, in percent
+
+    @property
+    def is_text(self) -> list[bool]:
+        """For each column, whether it has words, which stand to the left, and not numbers."""
+        columns = zip(*self.table.rows, strict=True)
+        return [all(cell[:1].isalpha() for cell in column if cell) for column in columns]
 
     def with_ranges(
         self, lower: Array, values: Array, upper: Array, mark: Array | float, meaning: str

@@ -62,7 +62,7 @@ class Focus(NamedTuple):
 
 def slice_menus(model: Breakdown, query: Mapping[str, str]) -> tuple[list[Menu], dict[str, Key]]:
     """A menu for each key column, and what is chosen. Of many keys, those with a finding stay."""
-    menus, where = [], {}
+    menus, where = [], dict[str, Key]()
     for column, keys in key_values((model.scores or model).source).items():
         wanted = [f.slice[column] for f in model.verdict.findings if column in f.slice]
         keys, chosen = keys[:_MAX_OPTIONS] + wanted[:_MAX_OPTIONS], ""

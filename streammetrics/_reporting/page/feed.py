@@ -16,23 +16,31 @@ from ..views import row_counts
 from .blocks import Figure, Panel, Tile, percent
 
 _COUNTERS = {
-    "lines": ("Lines read", "Since the monitor started"),
     "taken": ("Lines taken", "Since the monitor started"),
     "refused": ("Refused", "Lines that could not be counted"),
+    "count": ("Counted", "Rows of any age"),
+    "omitted": ("Omitted", "Rows with a missing value"),
     "pending": ("Pending", "Predictions that wait for a label"),
     "expired": ("Expired", "Predictions that got no label in time"),
     "late": ("Late", "Rows too old for any kept period"),
     "unmatched_labels": ("Unmatched labels", "Labels that met no prediction"),
     "duplicates": ("Duplicates", "Repeats, which count once"),
     "corrected": ("Corrected", "Labels that replaced an earlier one"),
-    "omitted": ("Omitted", "Rows with a missing value"),
 }
 _LOSSES = ("refused", "late", "omitted")
-_RARE = ("duplicates", "corrected", "omitted")  # These get a tile only if there are any.
+_RARE = (
+    "duplicates",
+    "corrected",
+    "omitted",
+    "unmatched_labels",
+)  # These get a tile only if there are any.
 
 
 def feed_panel(model: Breakdown, counters: Mapping[str, int]) -> Panel:
-    counts = {**counters, **model.feed.results(), "omitted": model.total.omitted}
+    counts = {**counters, **model.feed.results()}
+    if counts:  # A plain accumulator has no feed to speak of.
+        counts |= {"omitted": model.source.omitted}
+        counts |= {} if "taken" in counts else {"count": model.source.count}
     share, sentences = counts.pop("labelled_share", math.nan), []
     predicted = model.scores.periods if model.scores and "pending" in counts else None
     figures = []

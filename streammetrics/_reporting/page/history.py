@@ -1,13 +1,15 @@
 """Which metrics get a chart over time, and in what order."""
 
-import math
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from ..._analysis.verdict import Finding
 from ..._analysis.wording import slice_text
 from ..._measures.catalog import title
 from ..breakdown import Breakdown, joined
 from ..history_plots import drift_chart, estimate_chart, history_chart
+from ..views import history_of
 from .blocks import Figure
 from .choices import Focus
 
@@ -25,24 +27,39 @@ MEANINGS = {
 }
 _USUAL = ("roc_auc", "precision", "recall", "accuracy", "flag_rate", "mean")
 _MAX_METRICS = 4  # beside those with a finding
-_ESTIMATE = (
-    "From the scores alone. A bar is what chance allows the real value; a cross is outside it."
-)
+_ESTIMATE = "From scores alone. A cross is a real value too far from it."
 
 
 def leading_figure(model: Breakdown) -> Figure | None:
-    """The history behind the first finding, with its slice beside all rows, or the usual one."""
+    """The history behind the chief finding, with its slice beside all rows, or the usual one."""
     verdict = model.verdict
     if not verdict.findings:
         return next(figures(model, Focus()), None)
-    first = verdict.findings[0]
-    series = [(model.name, model)]
+    # Drift in one slice matters less than a metric that was worse, even if that is over.
+    first = min(
+        verdict.findings, key=lambda finding: finding.basis == "scores" and bool(finding.slice)
+    )
+    series = [("", model)]
     if first.slice:
-        name = slice_text(first.slice)
-        series = [(name, model.narrowed(first.slice)), ("all rows", model)]
+        series = [(slice_text(first.slice), model.narrowed(first.slice)), ("all rows", model)]
+    elif hit := _hardest_hit(first, verdict.findings):
+        series = [("all rows", model), (slice_text(hit.slice), model.narrowed(hit.slice))]
     findings = [f for f in verdict.findings if f.slice == first.slice]
     figure = _figure(series, first.metric, first.basis == "estimate", findings)
-    return figure and figure._replace(title=joined(series[0][0], figure.title))
+    name = series[0][0] if first.slice else ""
+    return figure and figure._replace(title=joined(name, figure.title))
+
+
+def _hardest_hit(overall: Finding, findings: Sequence[Finding]) -> Finding | None:
+    """The broadest slice in which the same trouble is at least twice as large."""
+
+    def change(finding: Finding) -> float:
+        return abs(finding.value - finding.baseline)
+
+    hit = [
+        f for f in findings if f.slice and overall.explains(f) and change(f) >= 2 * change(overall)
+    ]
+    return min(hit, key=lambda f: (len(f.slice), -change(f)), default=None)
 
 
 def figures(model: Breakdown, focus: Focus) -> Iterator[Figure]:
@@ -58,7 +75,7 @@ def figures(model: Breakdown, focus: Focus) -> Iterator[Figure]:
     if model.scores and (baseline := model.scores.baseline):
         wanted += [("drift_ks", False), (baseline.headline, True)]
     for metric, is_estimate in dict.fromkeys(wanted):
-        if figure := _figure([(model.name, model)], metric, is_estimate, findings):
+        if figure := _figure([("", model)], metric, is_estimate, findings):
             yield figure._replace(title=joined(model.name, figure.title))
 
 
@@ -71,21 +88,20 @@ def _figure(
     key = f"estimated_{metric}" if is_estimate else metric
     if not _has_history(series[0][1], key):
         return None
-    if len(series) == 1:  # The title has its name.
-        series = [("", series[0][1])]
+    alone = [("", series[0][1])]  # The title has its name.
     own = [f for f in findings if (f.metric, f.basis == "estimate") == (metric, is_estimate)]
     if is_estimate:
-        return Figure(title(key), _ESTIMATE, estimate_chart(series[:1], metric, own))
+        return Figure(title(key), _ESTIMATE, estimate_chart(alone, metric, own))
     if metric == "drift_ks":
-        caption = f"{MEANINGS[metric]}. Past the limit, that is drift."
-        return Figure("Drift of the scores", caption, drift_chart(series[:1], own))
-    return Figure(title(metric), MEANINGS.get(metric, ""), history_chart(series, metric, own))
+        return Figure("Drift of the scores", MEANINGS[metric], drift_chart(alone, own))
+    return Figure(
+        title(metric),
+        MEANINGS.get(metric, ""),
+        history_chart(series if series[1:] else alone, metric, own),
+    )
 
 
 def _has_history(model: Breakdown, metric: str) -> bool:
     """Whether there are several periods, and the metric is defined in any."""
-    for periods in filter(None, (model.periods, model.scores and model.scores.periods)):
-        for column in periods.columns.values():
-            if column.metric == metric and not all(map(math.isnan, column.values)):
-                return len(periods) > 1
-    return False
+    found = history_of(model, metric)
+    return any(len(periods) > 1 and not np.isnan(column.values).all() for periods, column in found)

@@ -97,10 +97,9 @@ def _tiles(
         name, flag, tone = key.removeprefix("estimated_"), "", ""
         details = [range_text(*section.intervals(section.columns[key])[0])]
         if judged and not math.isnan(before := judged.baseline_value(name)):
-            sign = "=" if short(value) == short(before) else "▲" if value > before else "▼"
-            details.append(f"{sign} baseline {short(before)}")
+            details.append(f"Baseline {short(before)}")
         if own := [finding for finding in findings if judged and finding.metric == name]:
             is_on = any(finding.lasts for finding in own)
-            flag, tone = ("Alarm", "worse") if is_on else ("Had an alarm", "recovered")
+            flag, tone = ("Alarm", "worse") if is_on else ("Past alarm", "recovered")
         meaning = MEANINGS.get(name, "") if name == key else "From the scores, without labels"
         yield Tile(title(key), short(value), details, meaning, flag, tone)

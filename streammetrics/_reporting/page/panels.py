@@ -13,7 +13,7 @@ from ..score_plots import scores_chart
 from ..snapshot import Snapshot
 from ..views import curves_of, has_matrix, matrix_of
 from . import history
-from .blocks import MAX_ROWS, Figure, Listing, MatrixFigure, Panel, percent
+from .blocks import Figure, Listing, MatrixFigure, Panel, percent
 from .choices import Focus
 from .feed import feed_panel
 from .opening import score_tiles
@@ -21,6 +21,8 @@ from .slices import fairness_panel, slices_panel
 from .thresholds import thresholds_panel
 
 _MAX_MATRIX, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
+_MAX_ROWS = 200  # of a table
+_MAX_COMPARED = 50  # Drift and estimates take over a millisecond for each slice.
 _CURVES = (
     ("ROC curve", "Nearer the top left is better.", plots.roc_chart, "roc_auc"),
     (
@@ -43,7 +45,9 @@ def panels(
 ) -> list[Panel]:
     """The feed is that of all the `results`, and the rest is of the rows that are `shown`."""
     tables = [_all_metrics(single) for single in shown.singles if single.total.count]
-    tables += [table for model in shown.models for table in text.tables(model, MAX_ROWS)]
+    for model in shown.models:
+        has_all_classes = bool(model.classes and len(model.classes) <= _MAX_MATRIX)  # shown above
+        tables += text.tables(model, _MAX_ROWS, _MAX_COMPARED)[has_all_classes:]
     found = [
         *(panel for model in shown.models for panel in _model_panels(model, focus)),
         _curves(shown),
@@ -62,7 +66,7 @@ def _model_panels(model: Breakdown, focus: Focus) -> Iterator[Panel]:
     yield _scores(model)
     yield slices_panel(model, focus)
     yield fairness_panel(model)
-    yield thresholds_panel(model)
+    yield thresholds_panel(model, focus)
     yield _classes(model)
 
 
@@ -86,8 +90,11 @@ def _scores(model: Breakdown) -> Panel:
             chart = scores_chart([single], None, by_class=True)
             caption = "The less the two overlap, the better the scores separate them."
             figures.append((single, Figure("Scores by class", caption, chart)))
-    sentences = [*text.findings(scores), text.estimate_note(scores)] if scores else []
-    sentence = joined(model.name, " ".join(sentences)) if any(sentences) else ""
+    sentence = ""
+    if scores and scores.total.count:
+        covers = f"This covers {scores.covers}: {scores.total.count:,} in all."
+        sentences = *text.findings(scores), text.estimate_note(scores)
+        sentence = joined(model.name, " ".join([covers, *sentences]))
     marked = [_with_threshold(*pair) for pair in figures]
     return Panel("scores", "Scores", [sentence] * bool(sentence), score_tiles(model), marked)
 
@@ -103,7 +110,7 @@ def _with_threshold(single: Breakdown, figure: Figure) -> Figure:
 def _classes(model: Breakdown) -> Panel:
     if not model.classes or not model.total.count:
         return Panel("classes", "Classes")
-    tables = [Listing(text.tables(model, _MAX_CONFUSIONS)[0])]
+    tables = [Listing(text.class_table(model, model.classes, _MAX_MATRIX))]
     if has_matrix(model, _MAX_CLASSES) and not has_matrix(model, _MAX_MATRIX):
         matrix = matrix_of(model, None, _MAX_CLASSES)
         rows, columns = np.nonzero(matrix.counts * ~np.eye(len(matrix.classes), dtype=bool))

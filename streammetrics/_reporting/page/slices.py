@@ -1,5 +1,6 @@
 """The sections on slices: which are really weak, and whether they are treated alike."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..views import row_counts
 from .blocks import Listing, Panel, range_text
 from .choices import Focus
 
-_MAX_LISTED, _MAX_LARGEST = 20, 12
+_MAX_LISTED, _MAX_LARGEST = 12, 12
 _USUAL = ("roc_auc", "accuracy", "f1", "flag_rate", "mean")
 
 
@@ -22,8 +23,11 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
     if (model.scores or model).group_count < 2:
         return Panel("slices", "Slices")
     sentences, tables = [], [*_with_findings(model, focus)]
+    if tables:
+        count = len({slice_text(f.slice) for f in focus.verdict(model).findings if f.slice})
+        sentences.append(f"The verdict has findings in {counted(count, 'slice')}.")
     if (weak := model.weak_slices) is not None:
-        count = len(weak["slice"])
+        count = len({slice_text(keys) for keys in weak["slice"]})
         subject = (
             f"{counted(count, 'slice')} {'are' if count > 1 else 'is'}" if count else "no slice is"
         )
@@ -31,13 +35,19 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
             f"Over {focus.covers or model.covers}, {subject} worse than the others by more than "
             "chance explains. That allows for the number of slices tried."
         )
-        if table := text.weak_slice_table(model, _MAX_LISTED):
+        if count:
+            table = text.weak_slice_table(model, _MAX_LISTED)
             listing = Listing(table, links=focus.links(weak["slice"][:_MAX_LISTED]))
             keys = "lower", "value", "upper", "reference"
             lower, value, upper, rest = (np.asarray(weak[key])[:_MAX_LISTED] for key in keys)
             tables.append(listing.with_ranges(lower, value, upper, rest, "Dashed: the others"))
     tables += _largest(model, focus)
-    return Panel("slices", "Slices", [joined(model.name, s) for s in sentences], tables=tables)
+    return Panel(
+        "slices",
+        "Slices",
+        [joined(model.name, " ".join(sentences))] if sentences else (),
+        tables=tables,
+    )
 
 
 def _with_findings(model: Breakdown, focus: Focus) -> Iterator[Listing]:
@@ -48,11 +58,18 @@ def _with_findings(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     rows = []
     for f in found[:_MAX_LISTED]:
         name = title(f"estimated_{f.metric}" if f.basis == "estimate" else f.metric)
-        rows.append([slice_text(f.slice), name, short(f.baseline), short(f.value)])
+        rows.append(
+            [
+                slice_text(f.slice),
+                name,
+                "" if f.basis == "scores" else short(f.baseline),
+                short(f.value),
+            ]
+        )
         if found[0].start is not None:
             start, end = ("" if at is None else start_text(at) for at in (f.start, f.end))
-            rows[-1] += [start, end or "still lasts"]
-    header = ["Slice", "Metric", "Before", "Then", "From", "Until"][: len(rows[0])]
+            rows[-1] += [start, end or "now"]
+    header = ["Slice", "Metric", "Before", "After", "From", "Until"][: len(rows[0])]
     note = f"Showing the first {len(rows)} of {len(found):,}." * (len(found) > len(rows))
     table = text.Table(joined(model.name, "Slices that got worse or drifted"), header, rows, note)
     yield Listing(table, links=focus.links([f.slice for f in found[:_MAX_LISTED]]))
@@ -90,7 +107,7 @@ def fairness_panel(model: Breakdown) -> Panel:
     if gaps is None or np.isnan(gaps["gap"]).all():
         return Panel("fairness", "Fairness")
     lower, gap, upper = (np.asarray(gaps[name]) for name in ("lower", "gap", "upper"))
-    names = [metric_text(name) for name, low in zip(gaps["metric"], lower, strict=True) if low > 0]
+    names = list(dict.fromkeys(map(metric_text, itertools.compress(gaps["metric"], lower > 0))))
     sentence = "No rate differs between slices by more than chance explains."
     if names:
         sentence = (
@@ -98,6 +115,6 @@ def fairness_panel(model: Breakdown) -> Panel:
             "Whether a gap is unfair depends on what the model decides, and for whom."
         )
     listing = Listing(text.fairness_table(model)).with_ranges(
-        lower, gap, upper, 0, "Interval, and no gap (dashed)"
+        lower, gap, upper, 0, "Dashed: no gap"
     )
     return Panel("fairness", "Fairness", [joined(model.name, sentence)], tables=[listing])

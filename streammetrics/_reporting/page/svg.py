@@ -88,9 +88,10 @@ class _Scale:
     def __call__(self, values: Values) -> Array:
         share = (self._numbers(values) - self._low) / (self._high - self._low or 1)
         # A point far outside is drawn nearer, where it is still hidden and takes fewer digits.
-        return (100 * (1 - share if self._is_upward else share)).clip(-1e4, 1e4).round(2)
+        return np.asarray(100 * (1 - share if self._is_upward else share)).clip(-1e4, 1e4).round(2)
 
     def ticks(self, starts: Sequence[Any] = ()) -> list[Tick]:
+        values: Sequence[Any]
         if self._axis.scale == "time":
             values, labels = _time_ticks(
                 [*itertools.compress(starts, abs(self(starts) - 50) <= 50)]
@@ -142,7 +143,11 @@ def lay_out(chart: Chart) -> Drawing:
         left, right = x([episode.start, episode.end]).clip(0, 100).tolist()
         episodes.append(Stretch(left, round(right - left, 2), episode.label))
     is_history = any(band.role == "interval" for band in chart.bands) or chart.x.scale == "time"
-    starts = sorted({at for line in chart.lines for at in line.x}) if is_history else []
+    starts = (
+        sorted({at for line in chart.lines for at in np.asarray(line.x).tolist()})
+        if is_history
+        else []
+    )
     readouts = list(_readouts(chart, starts, x)) if 0 < len(starts) <= _MAX_READOUTS else []
     labels, ticks = (chart.x.label, chart.y.label), (x.ticks(starts), y.ticks())
     shapes = [shape for shape in shapes if shape.path]
@@ -243,7 +248,7 @@ def _time_ticks(starts: Sequence[dt.datetime]) -> tuple[list[dt.datetime], list[
         numbers = clocks.astype(f"datetime64[{unit}]").astype(int) // step
         if len(rows := np.flatnonzero(np.diff(numbers))) <= _MAX_TICKS:
             break
-    found = [starts[row] for row in rows] or list(starts[:1])
+    found = [starts[row] for row in rows.tolist()] or list(starts[:1])
     if unit == "M" or all(s.day == 1 and s.time() == dt.time() for s in starts):
         form = "%Y" if all(start.month == 1 for start in found) else "%b %Y"
         return found, [format(start, form) for start in found]

@@ -1,6 +1,7 @@
 """Where a binary model could cut, what each choice gives, and whether to move."""
 
 import decimal
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -13,63 +14,74 @@ from ..charts import short
 from ..text import Table
 from ..views import binary_rows, binary_scores
 from .blocks import Listing, Panel, percent
+from .choices import Focus
 
-_IN_USE = "In use now"
 _REMARK = "These thresholds were chosen on the rows shown, so expect a little less from new rows."
-_NO_COSTS = " F1 knows nothing of what each kind of error costs; give costs for better advice."
+_NO_COSTS = "F1 does not know what each kind of error costs; give the costs for better advice."
+_NO_LABELS = "Without labels of both classes, a threshold can be chosen only by what it flags."
+_ALARM = "The model has got worse. Look for the cause before you move its threshold."
 _MIN_ROWS = 30  # of each class, for advice
 _WORTH_MOVING = 0.02  # as a share of the F1 or the cost in use
 
 
-def thresholds_panel(model: Breakdown) -> Panel:
-    """A sentence and a table for each binary model. Scores alone give thresholds by flag rate."""
-    found = []
+def thresholds_panel(model: Breakdown, focus: Focus) -> Panel:
+    """Advice and a table for each binary model. Scores alone give thresholds by flag rate."""
+    sentences, tables, costs = [], [], model.rules.costs("cost")
     for single in model.singles:
-        rows = binary_rows(single)
-        if rows is not None and not math.isnan(rows.compute()["roc_auc"]):
-            found.append(_with_labels(single, rows, model))
-        elif single is model.singles[0] and (scores := binary_scores(model)) is not None:
-            found.append(_without_labels(single.name, scores))
-    return Panel("thresholds", "Thresholds", [s for s, _ in found], tables=[t for _, t in found])
+        rows, is_first = binary_rows(single), single is model.singles[0]
+        if rows is not None and not math.isnan((results := rows.compute())["roc_auc"]):
+            cuts = _cuts(rows, costs, model.baseline_value("recall") if is_first else math.nan)
+            advice = _advice(rows, results["threshold"], next(iter(cuts.values())), costs)
+            if min(results["positives"], rows.count - results["positives"]) < _MIN_ROWS:
+                advice = (
+                    f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
+                )
+            in_use = (
+                {} if math.isnan(results["threshold"]) else {"In use now": results["threshold"]}
+            )
+            table = _table(rows, in_use | cuts, costs)
+        elif is_first and (scores := binary_scores(model)) is not None:
+            advice, table = _NO_LABELS, _flag_table(scores)
+        else:
+            continue
+        sentences.append(joined(single.name, advice))
+        tables.append(Listing(table._replace(title=joined(single.name, table.title))))
+    if tables and focus.verdict(model).status == "worse":
+        sentences.insert(0, joined(model.name, _ALARM))
+    return Panel("thresholds", "Thresholds", sentences, tables=tables)
 
 
-def _with_labels(single: Breakdown, rows: BinaryMetrics, model: Breakdown) -> tuple[str, Listing]:
-    results, costs = single.overall.results(), model.rules.costs("cost")
-    best = rows.best_threshold("cost", **costs) if costs else rows.best_threshold("f1")
-    goals = {"Lowest cost": best} if costs else {}
-    goals["Best F1"] = rows.best_threshold("f1")
-    if single is model.singles[0] and 0 < (recall := model.baseline_value("recall")) <= 1:
-        goals[f"The baseline's recall of {percent(recall)}"] = rows.threshold_at(recall=recall)
-    goals["Find 90% of the positives"] = rows.threshold_at(recall=0.9)
-    goals["Be right in 90% of the flags"] = rows.threshold_at(precision=0.9)
-    goals["Flag at most 1% of the negatives"] = rows.threshold_at(fpr=0.01)
-    cuts = {goal: _rounded(cut, rows.flag_rate) for goal, cut in goals.items()}
-    if not math.isnan(in_use := results["threshold"]):
-        cuts = {_IN_USE: in_use} | cuts
-    header = [
-        "Goal",
-        "Threshold",
-        "Rows flagged",
-        "Precision",
-        "Recall",
-        "False positive rate",
-        "F1",
-    ]
-    header += ["Cost a row"] * bool(costs)
-    body = []
+def _cuts(rows: BinaryMetrics, costs: dict[str, Any], recall: float) -> dict[str, float]:
+    """The threshold for each goal, of which the first is advised. `recall` is the baseline's."""
+    rounded = partial(_rounded, rows.flag_rate)
+    cuts = {"Lowest cost": rounded(rows.best_threshold("cost", **costs))} if costs else {}
+    cuts["Best F1"] = rounded(rows.best_threshold("f1"))
+    goals = {f"The baseline's recall of {percent(recall)}": recall} if 0 < recall <= 1 else {}
+    for goal, least in (goals | {"Find 90% of the positives": 0.9}).items():
+        cuts[goal] = rounded(rows.threshold_at(recall=least), partial(_reaches, rows.recall, least))
+    precise, strict = rows.threshold_at(precision=0.9), rows.threshold_at(fpr=0.01)
+    return cuts | {
+        "Be right in 90% of the flags": rounded(precise, partial(_reaches, rows.precision, 0.9)),
+        "Flag at most 1% of the negatives": rounded(strict, lambda cut: rows.fpr(cut) <= 0.01),
+    }
+
+
+def _reaches(rate: Callable[[float], float], least: float, cut: float) -> bool:
+    return rate(cut) >= least
+
+
+def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: dict[str, Any]) -> Table:
+    rates = {"Rows flagged": rows.flag_rate, "Precision": rows.precision, "Recall": rows.recall}
+    rates["False positive rate"] = rows.fpr
+    header, body = ["Goal", "Threshold", *rates, "F1", *["Cost a row"] * bool(costs)], []
     for goal, cut in cuts.items():
         cells = ["out of reach", *[""] * (len(header) - 2)]
         if not math.isnan(cut):
-            rates = rows.flag_rate, rows.precision, rows.recall, rows.fpr
-            cells = [_text(cut), *(percent(rate(cut)) for rate in rates), short(rows.f1(cut))]
+            cells = [_text(cut), *(percent(r(cut)) for r in rates.values()), short(rows.f1(cut))]
             cells += [short(rows.cost(threshold=cut, **costs))] if costs else []
         body.append([goal, *cells])
-    sentence = _advice(rows, in_use, _rounded(best, rows.flag_rate), costs)
-    sentence += "" if costs else _NO_COSTS
-    if min(results["positives"], rows.count - results["positives"]) < _MIN_ROWS:
-        sentence = f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
-    table = Table(joined(single.name, "What each threshold gives"), header, body, remark=_REMARK)
-    return joined(single.name, sentence), Listing(table)
+    remark = _REMARK if costs else f"{_REMARK} {_NO_COSTS}"
+    return Table("What each threshold gives", header, body, remark=remark)
 
 
 def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: dict[str, Any]) -> str:
@@ -90,28 +102,29 @@ def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: dict[str, An
     )
 
 
-def _without_labels(name: str, scores: ScoreDistribution) -> tuple[str, Listing]:
+def _flag_table(scores: ScoreDistribution) -> Table:
     body = []
     for share in 0.001, 0.01, 0.05, 0.1, 0.25:
-        cut = _rounded(scores.quantile(1 - share), scores.flag_rate)
+        cut = _rounded(scores.flag_rate, scores.quantile(1 - share))
         body.append([f"Flag the top {100 * share:g}%", _text(cut), percent(scores.flag_rate(cut))])
-    table = Table(
-        joined(name, "What each threshold flags"), ["Goal", "Threshold", "Rows flagged"], body
-    )
-    sentence = (
-        "Without labels of both classes, a threshold can be chosen only by how many rows it flags."
-    )
-    return joined(name, sentence), Listing(table)
+    return Table("What each threshold flags", ["Goal", "Threshold", "Rows flagged"], body)
 
 
-def _rounded(cut: float, flag_rate: Callable[[float], float]) -> float:
-    """The threshold in few digits that flags much the same rows. Its row shows what it gives."""
+def _rounded(
+    flag_rate: Callable[[float], float],
+    cut: float,
+    is_met: Callable[[float], bool] = lambda _: True,
+) -> float:
+    """The threshold in few digits that flags much the same rows, and still meets its goal."""
     if not math.isfinite(cut):
         return cut
     exact = flag_rate(cut)
-    for digits in range(2, 17):
-        rounded = float(decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(repr(cut)))
-        if abs(flag_rate(rounded) - exact) <= 0.001 * min(exact, 1 - exact):
+    for digits, way in itertools.product(
+        range(2, 17), (decimal.ROUND_FLOOR, decimal.ROUND_CEILING)
+    ):
+        rounded = float(decimal.Context(digits, way).create_decimal(repr(cut)))
+        is_close = abs(flag_rate(rounded) - exact) <= 0.005 * min(exact, 1 - exact)
+        if is_close and is_met(rounded):
             return rounded
     return cut
 
