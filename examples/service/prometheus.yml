@@ -6,4 +6,4 @@ rule_files:
 scrape_configs:
   - job_name: fraud
     static_configs:
-      - targets: ["127.0.0.1:8000"]
+      - targets: ["127.0.0.1:8470"]
