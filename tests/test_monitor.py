@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from support import binary, eventually, fetch, samples
 
 import streammetrics as sm
+from streammetrics._files.dates import TimeReader
 from streammetrics._files.events import EventReader
 from streammetrics.cli.live import LiveOptions
 from streammetrics.integrations.prometheus import Collector
@@ -288,3 +289,59 @@ def test_a_failed_last_save_is_an_error(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 1
         assert "lacks the last 30 lines" in process.stderr.read()
+
+
+@pytest.mark.parametrize("by", [["g"], ["g", "h"]])
+@pytest.mark.parametrize("max_wait", [None, "1h"])
+def test_at_the_limit_of_groups_only_lines_with_new_keys_are_refused(by, max_wait):
+    keys = [at if at % 3 else at % 2 for at in range(600)]
+    rows = [event | {"id": at, "g": keys[at], "h": 0} for at, event in enumerate(events(600))]
+    model, faults = counted([rows], max_wait, id=max_wait and "id", by=by, max_groups=50)
+    first_keys = list(dict.fromkeys(keys))[:50]
+    assert model.compute()["count"] == sum(key in first_keys for key in keys) == 600 - len(faults)
+
+
+def test_a_full_join_takes_the_labels_of_its_rows_and_goes_on_after_a_gap():
+    settings = shared_settings(id="id", time="t")
+    join = LiveOptions(max_wait="1h", max_held=100).model(settings)
+
+    def refused(events):
+        return list(
+            EventReader(join, settings.schema)
+            .read(lines(*events).encode().split(b"\n"))
+            .count(join)
+        )
+
+    assert refused({"id": at, "p": 0.5, "t": 2e8} for at in range(300)) == list(range(100, 300))
+    labels = ({"id": at // 2 + at % 2 * 500, "y": 1, "t": 2e8} for at in range(200))
+    assert (refused(labels), join.current().count) == (list(range(1, 200, 2)), 100)
+    assert refused({"id": at, "p": 0.5, "t": 3e8} for at in range(300)) == list(range(100, 300))
+
+
+ISO_TIMES = st.builds(
+    "{}{}".format,
+    st.datetimes().map(str) | st.sampled_from(["2026-03-04T24:00:00", "2026-02-30 10:00:60"]),
+    st.sampled_from(["", "Z", "+05:30", "-00:00", "1234"]),
+)
+
+
+@given(
+    st.sampled_from(
+        [ISO_TIMES, st.floats(), st.floats(1e7, 1e12), st.integers(10**7, 10**21)]
+    ).flatmap(lambda cells: st.lists(cells, max_size=3)),
+    st.sampled_from([None, "s", "ms", "us", "ns", "excel", "day-first"]),
+)
+def test_the_short_cut_for_times_follows_the_rule(cells, time_format):
+    read = TimeReader(time_format)
+    try:
+        moments = read.at_once(cells)
+    except ValueError:  # The rule then reads each cell.
+        return
+    assert moments is None or moments.tolist() == list(map(read, cells))
+
+
+def test_lines_that_are_json_only_together_are_each_refused():
+    good = json.dumps(events(1)[0])
+    for batch in [good[:-1] + ', "a": [1', "2]}", f"{good}, 0, {good}"], [f"{good}, 0", good]:
+        model, faults = counted([batch])
+        assert (model.count, len(faults)) == (batch.count(good), len(batch) - batch.count(good))

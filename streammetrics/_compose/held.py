@@ -180,12 +180,12 @@ class HeldRows:
         ids: Any = key, (len(key),)
         return _kernels.find_row(self._writers[0].index, ids, _SEED, moment, max_wait) >= 0
 
-    def count_new(self, ids: Ids, moments: Array, max_wait: int, cutoff: int) -> int:
-        """How many rows some events would add, apart from those older than a cutoff."""
+    def first_of_new(self, ids: Ids, moments: Array, max_wait: int, cutoff: int) -> Array:
+        """The positions of the events that would add a row, but for those older than a cutoff."""
         rows, hashes = np.empty(len(moments), np.int64), _hashes((*ids,), len(moments))
         _kernels.find_rows(self._writers[0].index, (*ids,), hashes, moments, max_wait, rows)
-        hashes = np.sort(hashes[(rows < 0) & (moments >= cutoff)])
-        return len(hashes) - int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+        new = np.flatnonzero((rows < 0) & (moments >= cutoff))
+        return np.sort(new[np.unique(hashes[new], return_index=True)[1]])
 
     def older_than(self, cutoff: int) -> Selection:
         found = self._in_blocks(np.flatnonzero(self._writers[0].oldest < cutoff))

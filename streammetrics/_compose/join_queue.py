@@ -12,7 +12,8 @@ from .._inputs.ids import Ids, encode_id, encode_ids
 from .._inputs.keys import Key, as_key
 from .held import TOGETHER, Columns, Events, Shapes
 from .join_clock import VOTERS
-from .join_state import JoinState, too_many_rows
+from .join_state import JoinState
+from .limits import too_many_rows
 
 LABEL = object()  # in place of a group's key
 MAX_CALLS, MAX_ROWS = 4096, 16384

@@ -11,16 +11,17 @@ from .._core.accumulator import Accumulator
 from .._core.buffer import Buffer, Contents
 from .._core.state import Learned
 from .._inputs import times
-from .._inputs.arrays import Array, brief
+from .._inputs.arrays import Array
 from .._inputs.batch import Batch
 from .._inputs.categories import Categories, factorize
 from .._inputs.keys import Key, restore_names
 from .._inputs.stored import Saved, require, stored_array, stored_count
-from ..exceptions import InputError, Option
+from ..exceptions import InputError
 from .group_state import Groups, KeyNames
 from .held import NEVER, TOGETHER, Columns, Events, HeldRows, Selection
 from .join_clock import TOLERANCE, VOTERS, Clock
 from .join_codec import JoinCodec
+from .limits import too_many_groups, too_many_rows
 from .unlabelled import score_distribution
 
 Encoder = Callable[[Columns, Array, tuple[str, ...] | None], Batch]
@@ -325,13 +326,13 @@ class JoinState:
         held, (_, max_wait, max_held, _) = self.held, self.rules
         if held.size + len(events.times) <= max_held:
             return
-        new = held.count_new(events.ids, events.times, max_wait, clock - max_wait)
+        new = len(firsts := held.first_of_new(events.ids, events.times, max_wait, clock - max_wait))
         rows = held.size + new - len(held.older_than(clock - max_wait).rows) if new else 0
         # Refused rows have no vote, so the few that must confirm a leap may pass the limit.
         if max_held < rows <= max_held + VOTERS:
             rows = held.size + new - len(held.older_than(newest - max_wait).rows)
         if rows > max_held:
-            raise too_many_rows(rows, max_held)
+            raise too_many_rows(rows, max_held, firsts.tolist())
 
     def _with_keys(self, checked: Batch, target: Buffer, newest: int) -> Self:
         """Hold the keys to `max_groups` now, since a release must not refuse rows."""
@@ -353,12 +354,7 @@ class JoinState:
         known |= self.held.groups(apart_from=leaving.rows)
         new = [key for key in keys if key not in known]
         if new and len(known) + len(new) > codec.max_groups:
-            raise InputError(
-                f"these rows would make {len(known) + len(new)} groups, with new keys such as "
-                f"{brief(new[0])}, but ",
-                Option("max_groups", codec.max_groups),
-                "; raise it, or use coarser keys",
-            )
+            raise too_many_groups(len(known) + len(new), codec.max_groups, new)
         return replace(self, names=names, key_room=codec.max_groups - len(known) - len(new))
 
     def _tallied(self, predicted: Selection) -> dict[int, tuple[int, int]]:
@@ -377,11 +373,6 @@ class JoinState:
             horizon = layout.steps.start(layout.steps.number(max(released)) - layout.steps_kept)
             released = {start: counts for start, counts in released.items() if start > horizon}
         return released
-
-
-def too_many_rows(rows: int, max_held: int) -> InputError:
-    limit, way_out = Option("max_held", max_held), ("; raise it, or shorten ", Option("max_wait"))
-    return InputError(f"this batch would leave {rows} rows held, but ", limit, *way_out)
 
 
 def _scores(rules: Rules, rows: Accumulator[Any]) -> Contents | None:

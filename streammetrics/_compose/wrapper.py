@@ -21,9 +21,10 @@ from .._inputs.periods import Steps
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table
-from ..exceptions import InputError, Option
+from ..exceptions import InputError
 from .cells import cells
 from .group_state import KeyNames
+from .limits import too_many_groups
 
 Part = TypeVar("Part", bound=Accumulator[Any])
 
@@ -229,13 +230,8 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         keys = _group_limit(self._max_groups, after).keys
         if len(keys) > self._max_groups:
             known = _group_limit(self._max_groups, before.flush()).keys
-            for new in filterfalse(known.__contains__, keys):
-                raise InputError(
-                    f"these rows would make {len(keys)} groups, with new keys such as "
-                    f"{brief(new)}, but ",
-                    Option("max_groups", self._max_groups),
-                    "; raise it, or use coarser keys",
-                )
+            if new := list(filterfalse(known.__contains__, keys)):
+                raise too_many_groups(len(keys), self._max_groups, new)
         return after
 
 

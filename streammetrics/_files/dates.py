@@ -6,10 +6,12 @@ import re
 import zoneinfo
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import TypeGuard
+from typing import Any, TypeGuard
+
+import numpy as np
 
 from .._inputs import times
-from .._inputs.arrays import brief
+from .._inputs.arrays import Array, brief
 from .cells import is_missing
 
 # A count of a unit is (count - zero) * scale ticks, rounded, and a tick is so many microseconds.
@@ -23,6 +25,9 @@ UNITS = {
 ORDERS = ("day-first", "month-first", "year-first")
 MISSING = -(2**63)  # NumPy's NaT
 EPOCH_SECONDS = (1e8, 1e11)  # Numbers in this range can be nothing else.
+_FULL_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d[T ][0-2]\d:\d\d:\d\d(\.\d+)?(Z|[+-][01]\d:[0-5]\d)?", re.ASCII
+)
 
 # DuckDB is given these two patterns too.
 ISO = (
@@ -143,6 +148,20 @@ class TimeReader:
                 f"{brief(text)}, which is not a time; for another spelling pass --time-format"
             )
         return micros
+
+    def at_once(self, cells: list[Any]) -> Array | None:
+        """A short cut for epoch numbers, or ISO times to the second. None for other cells."""
+        kinds = set(map(type, cells))
+        if kinds == {str} and not self._format and all(map(_FULL_ISO.fullmatch, cells)):
+            moments = map(dt.datetime.fromisoformat, cells)
+            spans = (at - (times.EPOCH if at.tzinfo else _NAIVE_EPOCH) for at in moments)
+            return np.array([span // _MICROSECOND for span in spans])
+        if kinds and kinds <= {int, float} and self._format in ("", "s", "ms", "us", "ns"):
+            with np.errstate(over="ignore"):
+                micros = np.array(cells, np.float64) * UNITS[self._format or "s"][1]
+            if all(map(_is_epoch, (micros.min() / 1e6, micros.max() / 1e6))):
+                return micros.round().astype(np.int64)
+        return None
 
     def pattern(self, cell: str) -> str | None:
         """A strptime pattern that reads cells like this one as this reader would, if any does."""

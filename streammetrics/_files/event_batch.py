@@ -8,6 +8,7 @@ import numpy as np
 
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
+from .._compose.limits import LimitError
 from .._core import storage
 from .._core.accumulator import Accumulator
 from .._inputs import times
@@ -80,8 +81,8 @@ def negative_label(model: Model) -> Label | None:
 def _count(
     model: Model, call: Call, arrival: np.datetime64, explain: Explain, faults: Faults
 ) -> None:
-    """A refused batch changes nothing, so its parts are tried again without the bad row."""
-    add = getattr(model, call.method)
+    """A refused batch changes nothing, so its parts are tried again without the bad rows."""
+    add, is_full = getattr(model, call.method), False
     parts = [np.flatnonzero(~np.isin(call.positions, list(faults)))]
     while parts:
         if not len(rows := parts.pop()):
@@ -91,6 +92,13 @@ def _count(
         try:
             add(**arguments, timestamp=arrival if moments is None else moments.view(arrival.dtype))
         except ValueError as error:
+            # Until a single row meets a limit, the first rows may yet move the clock and make room.
+            is_full |= isinstance(error, LimitError) and len(rows) == 1
+            if is_full and (excess := _excess(error, arguments.get("groups"))):
+                reason = explain(error, lambda row: "")
+                faults |= dict.fromkeys(call.positions[rows[excess]].tolist(), reason)
+                parts.append(np.delete(rows, excess))
+                continue
             at = error.row if isinstance(error, InputError) else None
             if at is not None or len(rows) == 1:
                 at = at or 0
@@ -98,3 +106,13 @@ def _count(
             before, after = (rows[:0], rows) if at is None else (rows[:at], rows[at + 1 :])
             # Halving keeps a run of bad rows from costing the square of its length.
             parts += after[len(after) // 2 :], after[: len(after) // 2], before
+
+
+def _excess(error: ValueError, groups: Any) -> list[int]:
+    """The rows of a batch that are over a limit."""
+    if not isinstance(error, LimitError):
+        return []
+    if not error.excess_keys:
+        return list(error.excess_rows)
+    keys = zip(*groups.values(), strict=True) if isinstance(groups, dict) else groups
+    return [row for row, key in enumerate(keys) if key in error.excess_keys]

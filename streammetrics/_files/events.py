@@ -1,6 +1,7 @@
 """Read lines of JSON by the rules of a file's rows. A bad line costs only itself."""
 
 import json
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
 
+_MARK = secrets.randbits(59)
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -103,6 +105,8 @@ def _follow_on(model: Model, schema: Schema) -> None:
 
 def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:
     """The positions of the lines that are JSON objects, those objects, and the others' faults."""
+    if whole := _parsed_at_once(lines[:-1] if lines and not lines[-1] else lines):
+        return np.arange(len(whole), dtype=np.int32), whole, {}
     positions, records, faults = [], [], {}
     for position, line in enumerate(lines):
         try:
@@ -119,3 +123,20 @@ def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:
         except (ValueError, RecursionError) as error:
             faults[position] = str(error)
     return np.array(positions, np.int32), records, faults
+
+
+def _parsed_at_once(lines: Sequence[bytes]) -> list[Record] | None:
+    """The objects of lines that each hold one, in half the time. None for any other lines.
+
+    The lines become one array, with a mark between them that no line can know. If the marks come
+    back in their places, no value has run on into the next line.
+    """
+    if max(map(len, lines), default=0) > MAX_LINE_BYTES:
+        return None
+    try:
+        values = json.loads("[" + (b",%d," % _MARK).join(lines).decode() + "]")
+    except (ValueError, RecursionError):
+        return None
+    records, marks = values[::2], values[1::2]
+    is_aligned = len(records) == len(lines) and marks == [_MARK] * (len(lines) - 1)
+    return records if is_aligned and set(map(type, records)) == {dict} else None

@@ -98,6 +98,10 @@ class RecordReader:
         return found
 
     def _read(self, column: Column, found: list[Any], faults: Faults) -> ArrayLike:
+        if column.role == "time":
+            with suppress(ValueError, OverflowError):
+                if (moments := self._schema.times[column.name].at_once(found)) is not None:
+                    return moments
         read, values = self._rule(column, found), None
         with suppress(ValueError, OverflowError):
             values = _read_at_once(column, found, read)
