@@ -1,6 +1,7 @@
 """A monitor's rows across kills and restarts. A ledger that closes unsaved is as good as killed."""
 
 import os
+import re
 import shutil
 import time
 from functools import partial
@@ -246,3 +247,49 @@ def test_a_monitor_goes_on_from_a_backfill(run, every, max_wait):
         assert counts == {"a": 60, "b": 10 * restarts}
         assert (window.current().count, len(window.panes())) == (10 * restarts, periods + 1)
     assert not any("carried" in message for message in ledger.messages)
+
+
+@pytest.mark.parametrize("max_wait", [None, "1h"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--label y --score out.p --weight w --by g --by h",
+        "--label y --score out.p --score q --time t --time-format ms",
+        "--label y --score out.p --where g=1",
+        "--label kind --classes a,b,c",
+        "--label kind --classes a,b,c --score list --weight w",
+        "--label kind --classes a,b,c --score guess --by g",
+    ],
+)
+def test_events_count_as_the_rows_of_a_file_do_also_in_a_replay(run, options, max_wait):
+    rows = [
+        {"id": at, "y": at % 3 == 0, "out": {"p": at / 32}, "q": at % 5 / 8, "w": 1 + at % 2}
+        | {"kind": "abc"[at % 3], "guess": "abc"[at % 2], "list": [0.25, 0.5, 0.25]}
+        | {"a": 0.5, "b": 0.125, "c": 0.375, "g": at % 2, "h": "x", "t": 1_700_000_000_000 + at}
+        for at in range(30)
+    ]
+    run(
+        f"eval a.jsonl {options.partition(' --time')[0]} --save file", {"a.jsonl": json_lines(rows)}
+    )
+    chosen = {"id": max_wait and "id"}
+    for name, value in re.findall(r"--(\S+) (\S+)", options):
+        is_list = name in ("score", "by", "where")
+        chosen[name.replace("-", "_")] = [*chosen.get(name, []), value] if is_list else value
+    if max_wait:
+        labels = [
+            {name: row.pop(name) for name in ("y", "kind")} | {"id": row["id"], "t": row["t"]}
+            for row in rows
+        ]
+        rows += labels
+    with opened("state", {"max_wait": max_wait}, **chosen) as ledger:
+        assert send(ledger, rows).receipt.faults == []
+    replayed = load_whole(Path("state"))[0]
+    assert replayed == ledger.model
+    found = (replayed.current() if max_wait else replayed).total().compute()
+    assert found == pytest.approx(sm.load("file").compute(), nan_ok=True)
+
+
+def test_missing_cells_may_be_counted_as_omitted(state):
+    with opened(state, missing="omit") as ledger:
+        assert not send(ledger, [*ROWS, {"y": 1}, {"p": 0.5}]).receipt.refused
+    assert (ledger.model.count, load_whole(state)[0].omitted) == (10, 2)
