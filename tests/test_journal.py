@@ -271,7 +271,7 @@ def test_events_count_as_the_rows_of_a_file_do_also_in_a_replay(run, options, ma
     run(
         f"eval a.jsonl {options.partition(' --time')[0]} --save file", {"a.jsonl": json_lines(rows)}
     )
-    chosen = {"id": max_wait and "id"}
+    chosen = {"id": max_wait and "id", "score": []}
     for name, value in re.findall(r"--(\S+) (\S+)", options):
         is_list = name in ("score", "by", "where")
         chosen[name.replace("-", "_")] = [*chosen.get(name, []), value] if is_list else value

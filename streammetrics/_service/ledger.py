@@ -83,7 +83,7 @@ class Ledger:
                     known[key] = self._earlier(key)
                     if not known[key]:
                         new[at] = self._reader.read(posts[at].body.split(b"\n"))
-            entries = [Entry(*hashes[at], batch.to_bytes()) for at, batch in new.items()]
+            entries = [Entry._make((*hashes[at], batch.to_bytes())) for at, batch in new.items()]
             self._journal.append(entries)
         except OSError as error:
             return [error] * len(posts)

@@ -77,6 +77,7 @@ def monitor(
     from prometheus_client import CollectorRegistry
 
     from .._analysis.criteria import judgeable
+    from .._reporting.breakdown import Source
     from .._service.access import Access
     from .._service.log import harmless_stderr
     from .._service.monitor import Monitor
@@ -100,16 +101,17 @@ def monitor(
     metric = criteria.get("watch")  # All of these are served, and those that can worsen are judged.
     criteria["watch"] = judgeable(metric or ()) or None
     reference = load_baseline(baseline, empty, criteria)
-    collector = partial(
-        Collector,
-        prefix=prefix,
-        baseline=reference,
-        group_label=settings.by[0] if settings.by else "group",
-        metrics=metric or "all",
-        **given(max_series=max_series),
-        **criteria,
-    )
-    collector(empty)  # Bad options are refused before the state is touched.
+
+    def collector(model: Source) -> Collector:
+        return Collector(
+            model,
+            prefix,
+            baseline=reference,
+            group_label=settings.by[0] if settings.by else "group",
+            metrics=metric or "all",
+            **given(max_series=max_series),
+            **criteria,
+        )
 
     def page(query: Mapping[str, str]) -> str:
         from .._reporting.page import live_page
@@ -124,6 +126,7 @@ def monitor(
             **criteria,
         )
 
+    collector(empty)  # Bad options are refused before the state is touched.
     make = partial(live.model, settings)
     with bound(host, port) as listener, harmless_stderr():
         try:
