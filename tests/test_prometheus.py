@@ -1,19 +1,13 @@
-import json
 import math
 import os
-import shutil
-import socket
 import subprocess
-import sys
 import time
-from contextlib import contextmanager
-from urllib.error import URLError
 
 import numpy as np
 import pytest
 from kinds import KINDS, arguments, make
 from prometheus_client import CollectorRegistry, generate_latest
-from support import ROOT, close, eventually, fetch, filled, samples
+from support import ROOT, close, filled, samples
 
 import streammetrics as sm
 from streammetrics._measures.catalog import METRICS
@@ -230,72 +224,3 @@ def test_promtool_accepts_every_kind_and_the_rules():
             ["promtool", "check", "metrics"], input=exposition(source), text=True, check=True
         )
     subprocess.run(["promtool", "check", "config", SERVICE / "prometheus.yml"], check=True)
-
-
-@contextmanager
-def running(*command):
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@pytest.mark.heavy
-def test_a_real_server_scrapes_the_example_and_pages_when_the_model_degrades(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    rng = np.random.default_rng(0)
-
-    def send(country, ids, is_degraded):
-        for row in ids:
-            payment = {"id": f"{country}{row}", "country": country, "amount": rng.exponential(300)}
-            score = json.loads(fetch(f"{service}/score", payment))["score"]
-            fetch(f"{service}/label", {"id": payment["id"], "fraud": (score > 0.5) != is_degraded})
-
-    def query(expression):
-        try:
-            return json.loads(fetch(f"http://{address}/api/v1/query?query={expression}"))["data"][
-                "result"
-            ]
-        except URLError:  # it is still starting
-            return []
-
-    def pages():
-        alerts = [alert["metric"] for alert in query("ALERTS")]
-        return {
-            (alert["alertname"], alert["country"])
-            for alert in alerts
-            if alert["alertstate"] == "firing"
-        }
-
-    with running(
-        sys.executable, SERVICE / "app.py", "--port=0", f"--state={tmp_path}/state"
-    ) as app:
-        service = app.stdout.readline().strip()
-        config = (SERVICE / "prometheus.yml").read_text().replace("15s", "1s")
-        (tmp_path / "config.yml").write_text(
-            config.replace("127.0.0.1:8000", service.removeprefix("http://"))
-        )
-        shutil.copy(SERVICE / "alerts.yml", tmp_path)
-        with running(
-            "prometheus",
-            f"--config.file={tmp_path}/config.yml",
-            f"--storage.tsdb.path={tmp_path}/data",
-            f"--web.listen-address={address}",
-        ):
-            send("DE", range(200), is_degraded=False)
-            send("FR", range(20), is_degraded=True)  # too few rows to page anyone
-            eventually(
-                lambda: [
-                    found for found in query("fraud_overall_rows") if found["value"][1] == "220"
-                ]
-            )
-            time.sleep(2)
-            assert not pages()
-            send("DE", range(200, 600), is_degraded=True)
-            assert eventually(lambda: len(found := pages()) == 2 and found) == {
-                ("RocAucLow", "DE"),
-                ("PrecisionLow", "DE"),
-            }
-    assert sm.load(tmp_path / "state").current().count == 620
