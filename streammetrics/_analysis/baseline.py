@@ -15,7 +15,7 @@ from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR, METRICS
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError, Option
-from .criteria import Rules
+from .criteria import COSTS, Rules
 from .drifting import Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
 from .reading import Reading, Source
@@ -24,6 +24,7 @@ from .references import TooFewRows, as_text, require_alike, require_same_keys, w
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
 _DISTANCES = ("ks", "ks" + MAX_ERROR, "ks_limit", "wasserstein", "psi", "jensen_shannon")
+_ENDS = ("", "_lower", "_upper")
 _ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
 
 
@@ -134,17 +135,30 @@ class Baseline:
         assert self._sample
         return measure(self._sample, scores, **options)
 
+    def can_estimate(self, metric: str) -> bool:
+        """Also for a cost, which needs arguments and so is not among `metrics`."""
+        is_binary = self._fit is not None and not self._has_classes
+        return metric in self.metrics or (is_binary and metric in COSTS)
+
     def estimates(
-        self, scores: ScoreDistribution, names: Sequence[str], level: float, shift: Shift
+        self, scores: ScoreDistribution, names: Sequence[str], level: float, rules: Rules
     ) -> Results:
-        """Each metric with its `_lower` and `_upper`, or NaN if the rows lack scores."""
-        found: Results = {}
-        if self._fit and names:
-            with suppress(InputError):
-                fit = self._fit._replace(request=Request(shift, names, level, False))
-                found = Estimate(fit, scores).compute()
-        keys = (name + end for name in names for end in ("", "_lower", "_upper"))
-        return {key: found.get(key, math.nan) for key in keys}
+        """Each metric with its `_lower` and `_upper`, or NaN if the rows lack what it needs."""
+        found = {name + end: math.nan for name in names for end in _ENDS}
+        if not (self._fit and names):
+            return found
+        with suppress(InputError):
+            request = Request(rules.shift, None, level, False)
+            estimate: Any = Estimate(self._fit._replace(request=request), scores)
+            for name in names:
+                with suppress(InputError):
+                    costs = rules.costs(name)
+                    three = (
+                        estimate.value(name, **costs),
+                        *estimate.confidence_interval(name, **costs),
+                    )
+                    found |= {name + end: n for end, n in zip(_ENDS, three, strict=True)}
+        return found
 
     def results(
         self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float, rules: Rules
@@ -158,8 +172,8 @@ class Baseline:
         found = {f"drift_{name}": drift[name] for name in distances}
         found |= {name: drift[name] for name in ("has_drifted", "outside_share")}
         wanted = dict.fromkeys([*(metrics or _ESTIMATED), *rules.asked_for])
-        names = [name for name in wanted if name in self.metrics]
-        estimates = self.estimates(scores, names, level, rules.shift)
+        names = [name for name in wanted if self.can_estimate(name)]
+        estimates = self.estimates(scores, names, level, rules)
         return found | {f"estimated_{key}": value for key, value in estimates.items()}
 
     def check(

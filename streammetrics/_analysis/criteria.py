@@ -12,7 +12,7 @@ from .alarms.alarms import default_tolerance
 from .drifting import DEFAULT_TOLERANCE
 from .estimates import Shift
 
-_COSTS = ("cost", "total_cost")
+COSTS = ("cost", "total_cost")
 
 
 class Costs(TypedDict, total=False):
@@ -60,7 +60,7 @@ class Rules:
         if unfit := [name for name in watch if not judgeable([name])]:
             names = ", ".join(judgeable(METRICS))
             raise InputError(f"a verdict cannot judge by {brief(unfit[0])}; choose from {names}")
-        if (costs or set(watch) & {*_COSTS}) and not costs.keys() >= {"fp_cost", "fn_cost"}:
+        if (costs or set(watch) & {*COSTS}) and not costs.keys() >= {"fp_cost", "fn_cost"}:
             raise InputError("a cost needs both ", Option("fp_cost"), " and ", Option("fn_cost"))
         for name, value, is_valid, rule in (
             ("tolerance", tolerance, 0 <= (tolerance or 0) < math.inf, "0 or more, such as 0.01"),
@@ -75,7 +75,7 @@ class Rules:
         self.chosen_tolerance, self.drift_tolerance = tolerance, drift_tolerance
         self.false_alarm, self.shift, self._costs = false_alarm, shift, costs
         self.are_chosen = bool(watch)
-        self.asked_for = list(dict.fromkeys([*watch, *_COSTS * bool(costs)]))
+        self.asked_for = list(dict.fromkeys([*watch, *COSTS * bool(costs)]))
         watch = watch or [*_default_metrics(leaf), *["cost"] * bool(costs)]
         self.metrics = list(dict.fromkeys(METRICS[name].per_row or name for name in watch))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from .._compose.label_join import LabelJoin
 from .._compose.narrowing import narrowed
 from .._compose.unlabelled import has_scores
-from .._compose.window import Moment
+from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results
 from .._inputs.keys import Key
 from ..exceptions import InputError
@@ -62,3 +62,7 @@ class Reading(NamedTuple):
         """Only the groups that match, and the panes from `since` on."""
         predictions = self.predictions and narrowed(self.predictions, where, since)
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
+
+
+def window_of(model: Accumulator[Any]) -> Window[Any] | None:
+    return next((layer for layer in model.layers() if isinstance(layer, Window)), None)

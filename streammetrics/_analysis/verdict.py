@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .._inputs.keys import Key
 from .._measures.catalog import title
@@ -56,8 +56,7 @@ class Finding:
     @property
     def text(self) -> str:
         """The finding in one sentence."""
-        where = f" where {slice_text(self.slice)}" * bool(self.slice)
-        is_drift, when = self.basis == "scores", ""
+        is_drift, where, when = self.basis == "scores", _where(self), ""
         if self.start is not None:
             outcome = "have not come back" if is_drift else "has not recovered"
             if self.end is not None:
@@ -75,10 +74,20 @@ class Finding:
         worst = "" if self.worst is None else f" ({numbers_text(self.worst)[0]} at its worst)"
         return f"{subject} {verb} from {before} to {after}{worst}{where}{when}."
 
+    def covers(self, start: Start) -> bool:
+        """Whether the pane with this start is among those that were worse."""
+        first: Any = self.start
+        return (first is None or first <= start) and _is_before(start, self.end)
+
     def explains(self, other: "Finding") -> bool:
         """Whether this is of all rows, and the other is the same trouble as one slice shows it."""
         is_same = (self.metric, self.basis) == (other.metric, other.basis)
-        return is_same and not self.slice and _is_before(self, other) and _is_before(other, self)
+        return (
+            is_same
+            and not self.slice
+            and _is_before(self.start, other.end)
+            and _is_before(other.start, self.end)
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +100,7 @@ class Verdict:
         status: "worse" if a metric is, and else "drifted" if the scores are. "undecided" if the
             rows are too few to say, or there is nothing to compare them with. Otherwise "healthy",
             or "recovered" if there were alarms that have ended.
-        headline: The answer in one sentence.
+        headline: The answer in a sentence or two.
         findings: Those that last come first, and among them the gravest.
         notes: What was checked against what, and what that cannot show.
         metrics: The metrics that were judged.
@@ -151,34 +160,49 @@ class Verdict:
 
 
 def trouble_headline(findings: Sequence[Finding]) -> str:
-    """One sentence on the first finding, and on those that are as grave."""
+    """The first finding and those as grave. A past incident in all rows outweighs a lesser one."""
     first = findings[0]
-    kind = first.lasts, first.basis, bool(first.slice)
+    if not first.lasts:
+        return f"The model is well again, but {_past(first)}."
+    kind = True, first.basis, bool(first.slice)
     alike = [f for f in findings if (f.lasts, f.basis, bool(f.slice)) == kind]
-    slices = list(dict.fromkeys(slice_text(f.slice) for f in alike))
-    where = f" where {slices[0]}" if len(slices) == 1 else f" in {len(slices):,} slices"
-    where *= bool(first.slice)
-    if first.start is not None and first.end is not None:
-        span = f"from {start_text(first.start)} until {start_text(first.end)}"
-        what = "its scores had drifted" if first.basis == "scores" else "it was worse"
-        where = f" where {slices[0]}" * bool(first.slice)
-        return f"The model is well again, but {what}{where} {span}."
+    slices = {slice_text(f.slice) for f in alike}
+    where = _where(first) if len(slices) == 1 else f" in {len(slices):,} slices"
     since = "" if first.start is None else f" since {start_text(first.start)}"
-    if first.basis == "scores":
-        return f"The scores have drifted{where}{since}, and no metric is known to be worse."
     names = listed([*map(metric_text, dict.fromkeys(f.metric for f in alike))])
-    if first.basis == "estimate":
-        return f"The model has probably got worse at {names}{where}{since}, going by its scores."
-    return f"The model has {'been' if since else 'got'} worse at {names}{where}{since}."
+    headline = {
+        "labels": f"The model has {'been' if since else 'got'} worse at {names}{where}{since}.",
+        "estimate": f"Going by its scores, the model has got worse at {names}{where}{since}.",
+        "scores": f"The scores have drifted{where}{since}.",
+    }[first.basis]
+    past = next((f for f in findings if not (f.lasts or f.slice or f.basis == "scores")), None)
+    if past and (first.slice or first.basis == "scores"):
+        return f"{headline} In all rows, {_past(past)}."
+    return headline
+
+
+def _past(finding: Finding) -> str:
+    assert finding.start is not None
+    assert finding.end is not None
+    what = "the scores had drifted"
+    if finding.basis != "scores":
+        what = f"{'the estimated ' * (finding.basis == 'estimate')}{metric_text(finding.metric)} was worse"
+    return (
+        f"{what}{_where(finding)} from {start_text(finding.start)} until {start_text(finding.end)}"
+    )
+
+
+def _where(finding: Finding) -> str:
+    return f" where {slice_text(finding.slice)}" if finding.slice else ""
 
 
 def _at(start: Start) -> str:
     return f"{'at' if isinstance(start, int) else 'on'} {start_text(start)}"
 
 
-def _is_before(first: Finding, second: Finding) -> bool:
-    """Whether the first starts before the second ends."""
-    return first.start is None or second.end is None or first.start < second.end  # type: ignore[operator]
+def _is_before(start: Any, end: Any) -> bool:
+    """A start or an end that is None is open."""
+    return start is None or end is None or bool(start < end)
 
 
 def _slices_text(findings: Sequence[Finding]) -> str:

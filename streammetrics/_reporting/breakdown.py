@@ -189,7 +189,7 @@ class Breakdown(Nesting):
 
     def baseline_value(self, metric: str) -> float:
         """A metric in the baseline, at this model's threshold. NaN where there is none."""
-        return self._judge.baseline_value(metric)
+        return self._judge.labels.baseline_value(metric)
 
     def largest_groups(self, count: int) -> Section | None:
         """The results of the groups with the most rows, at the cost of those alone."""
@@ -241,7 +241,7 @@ class Breakdown(Nesting):
         """The paired test of the ROC AUCs. A pair over time is looked at again and again."""
         pair: Any = self.total
         with suppress(ValueError):  # The test cannot know what weights mean.
-            return pair.roc_auc_test() if self._pair else None
+            return pair.roc_auc_test(anytime=self.is_watched) if self._pair else None
         return None
 
     @property

@@ -3,6 +3,7 @@
 import datetime as dt
 from typing import Any, Literal, cast
 
+from .._analysis.reading import window_of
 from .._compose.grouped import Grouped
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator
@@ -100,10 +101,6 @@ class Nesting:
         if not (self.grouped and count and self.group_count):
             return None
         return self.grouped if count >= len(self.grouped) else self.grouped.largest(count)
-
-
-def window_of(model: Accumulator[Any]) -> Window[Any] | None:
-    return next((layer for layer in model.layers() if isinstance(layer, Window)), None)
 
 
 def ungrouped(model: Accumulator[Any]) -> Accumulator[Any]:

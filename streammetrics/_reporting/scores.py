@@ -8,6 +8,7 @@ import numpy as np
 
 from .._analysis.baseline import MAX_COMPARED_GROUPS, Baseline
 from .._analysis.criteria import Rules
+from .._analysis.reading import window_of
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Results
@@ -17,7 +18,7 @@ from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._metrics.binary_options import DEFAULT_MAX_BINS
-from .nesting import Nesting, Span, panes_of, window_of, with_window_size
+from .nesting import Nesting, Span, panes_of, with_window_size
 from .records import Column, Scope, Section
 
 _MAX_LIVE_BINS = 3_000_000  # A comparison takes a microsecond for each.

@@ -30,6 +30,7 @@ from .._reporting.records import ENDS, Column, Section
 from .._reporting.scores import Scores
 from .._reporting.snapshot import snapshot
 from ..exceptions import InputError
+from ._latest_verdict import LatestVerdict
 from ._state_files import merge_files
 
 Labels = dict[str, str]
@@ -57,6 +58,7 @@ _STATUS = {
     "compared": ("groups_compared", "The largest groups, which are set against the baseline"),
     "groups": ("groups", "Groups with rows, served or not"),
     "left_out": ("groups_left_out", "The smallest groups, which max_series left unserved"),
+    "verdict_age": ("verdict_age_seconds", "How old the verdict and the alarms are"),
     "used": ("state_files", "State files that were merged"),
     "skipped": ("skipped_state_files", "State files that could not be read or merged"),
 }
@@ -117,6 +119,7 @@ class Collector(BaseCollector):
             snapshot, baseline=Baseline.of(baseline), metrics=metrics, **criteria
         )
         self._chosen = [metrics] if isinstance(metrics, str) else list(metrics or ())
+        self._verdicts = LatestVerdict()
         self._max_series = options.whole_number(max_series, "max_series", 1, 2**63)
         if isinstance(source, Stateful):
             self._snapshot(source.empty())  # Refuse bad options now, not at each scrape.
@@ -160,8 +163,11 @@ class Collector(BaseCollector):
         overall = [(part.overall.with_intervals(_LEVEL, rates), part.covers) for part in parts]
         if scores and (check := scores.check_of_span(_CHECK_LEVEL)):
             overall.append((check, model.covers))
-        lasting = [f for f in model.verdict.findings if f.lasts] if model.can_compare else []
-        verdict = [*self._verdict(model, lasting)] if model.can_compare else []
+        lasting, verdict = list[Finding](), list[Metric]()
+        if model.can_compare:
+            latest, status["verdict_age"] = self._verdicts.of(model)
+            lasting = [finding for finding in latest.findings if finding.lasts]
+            verdict = [*self._verdict(model, latest.status, lasting)]
         groups: list[tuple[Section, str]] = []
         if model.has_groups:
             used = len(status) + sum(len(section.columns) for section, _ in overall)
@@ -197,9 +203,9 @@ class Collector(BaseCollector):
             (section.with_intervals(_LEVEL, chief), p.covers) for section, p in found if section
         ]
 
-    def _verdict(self, model: Breakdown, lasting: list[Finding]) -> Iterator[Metric]:
+    def _verdict(self, model: Breakdown, now: Status, lasting: list[Finding]) -> Iterator[Metric]:
         statuses = get_args(Status)
-        flags = [status == model.verdict.status for status in statuses]
+        flags = [status == now for status in statuses]
         yield self._gauge("verdict", _VERDICT_HELP, [{"status": s} for s in statuses], flags)
         scope, of_all = "overall_" * model.has_groups, [f for f in lasting if not f.slice]
         yield self._gauge(f"{scope}alarm", _ALARM_HELP["alarm"], [{}], [bool(of_all)])
