@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict, Unpack, get_args
 
+import numpy as np
+
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import brief
 from .._measures.catalog import METRICS
@@ -67,6 +69,7 @@ class Rules:
             ("drift_tolerance", drift_tolerance, 0 <= drift_tolerance < 1, "from 0 to below 1"),
             ("false_alarm", false_alarm, 0 < false_alarm < 1, "between 0 and 1, such as 0.05"),
             ("shift", shift, shift in get_args(Shift), '"covariate" or "label"'),
+            *((name, cost, np.isfinite(cost), "a finite number") for name, cost in costs.items()),
         ):
             if not is_valid:
                 raise InputError(Option(name), f" must be {rule}, not {brief(value)}")

@@ -120,7 +120,7 @@ class Evidence:
         before = self.value(other, metric)
         return before + found.lower, before + found.upper
 
-    def lack(self, metric: str | None = None) -> Lack | None:
+    def lack(self, metric: str | None = None, had_alarm: bool = False) -> Lack | None:
         """What is too few to call the model healthy by a metric, or else by its scores."""
         if self.has_periods and (lack := self._lack_of_periods()):
             return lack
@@ -133,10 +133,9 @@ class Evidence:
         hidden = (upper - lower) / 2
         if not self.baseline:  # The rows were set against as many of their like.
             hidden *= math.sqrt((1 + current / earlier) / 2)
-        if not self.has_periods:  # With periods, the rows may include an incident that is over.
-            hidden = max(
-                hidden, Worsening.of(metric, self.baseline_value(metric), lower, upper).most
-            )
+        elif not had_alarm:  # Nor may a large fall pass just because it is not yet certain.
+            worsening = Worsening.of(metric, self.baseline_value(metric), lower, upper)
+            hidden = max(hidden, worsening.most)
         scale = max(1, abs(self.value(self.current, metric)))
         return None if hidden <= self.rules.tolerance(metric) + _MAX_HIDDEN * scale else "rows"
 

@@ -98,7 +98,7 @@ class Judge:
         self._scores = reading.scored and Evidence(reading.scored, baseline, rules, now)
 
     def verdict(self) -> Verdict:
-        """Each metric gets an equal part of the chance of a false alarm, and slices half of that."""
+        """The metrics share the chance of a false alarm, and half of each share is for slices."""
         planned, has_groups = self._plan(), bool(key_columns(self._reading.rows))
         parts = sum(len(search.metrics) for search in planned) * (1 + has_groups)
         done, findings, notes = dict[Basis, Search](), list[Finding](), list[str]()
@@ -144,7 +144,7 @@ class Judge:
                 return "undecided", "labels", "None of the metrics can be compared on these rows."
             return "undecided", "labels", "There is no baseline, and no earlier period."
         judged = done["labels"].metrics if "labels" in done else []
-        sure = [name for name in judged if not self.labels.lack(name)]
+        sure = [name for name in judged if not self.labels.lack(name, bool(findings))]
         needed = self._rules.metrics if self._rules.are_chosen else sure[:1]
         basis: Basis = "labels"
         if not (sure and set(needed) <= set(sure)):

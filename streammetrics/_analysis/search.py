@@ -23,7 +23,7 @@ Slice = dict[str, Key]
 
 @dataclass(frozen=True)
 class Search:
-    """Some metrics on one basis. Each method takes the chance of a false alarm that it may spend."""
+    """Some metrics on one basis. A method takes the chance of a false alarm that it may spend."""
 
     evidence: Evidence
     basis: Basis

@@ -184,12 +184,10 @@ def trouble_headline(findings: Sequence[Finding]) -> str:
 def _past(finding: Finding) -> str:
     assert finding.start is not None
     assert finding.end is not None
-    what = "the scores had drifted"
-    if finding.basis != "scores":
-        what = f"{'the estimated ' * (finding.basis == 'estimate')}{metric_text(finding.metric)} was worse"
-    return (
-        f"{what}{_where(finding)} from {start_text(finding.start)} until {start_text(finding.end)}"
-    )
+    fall = f"{metric_text(finding.metric)} was worse"
+    what = {"labels": fall, "estimate": f"the estimated {fall}", "scores": "the scores had drifted"}
+    span = f"from {start_text(finding.start)} until {start_text(finding.end)}"
+    return f"{what[finding.basis]}{_where(finding)} {span}"
 
 
 def _where(finding: Finding) -> str:
