@@ -196,7 +196,7 @@ def on_ray():
         from streammetrics.integrations.ray import accumulate
 
         def run(template, columns, frame=FRAME, tamper=None):
-            parts = ray.data.from_pandas(frame, override_num_blocks=6)
+            parts = ray.data.from_pandas([frame[at::6] for at in range(6)])
             if tamper:
                 parts = parts.map_batches(
                     tamper, batch_size=None, batch_format="pandas", retry_exceptions=[OSError]
