@@ -15,6 +15,7 @@ from .._measures.intervals import normal_quantile
 from .._metrics.binary_state import BinaryStack
 from .._tables import Table
 from ..exceptions import InputError
+from .reading import Source
 from .roll_ups import RATES, noise_of, plain_groups
 
 _NUMBERS = "gap", "lower", "upper", "ratio", "highest_value", "lowest_value"
@@ -22,7 +23,7 @@ _KEYS = "highest", "lowest", "clearly_higher", "clearly_lower"
 
 
 def fairness(
-    grouped: Any,
+    grouped: Source,
     metrics: Sequence[str] = ("flag_rate", "tpr", "fpr", "precision"),
     *,
     threshold: float | None = None,

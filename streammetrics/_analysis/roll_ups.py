@@ -9,6 +9,7 @@ import numpy as np
 
 from .._compose.group_state import Groups
 from .._compose.grouped import Grouped
+from .._compose.label_join import LabelJoin
 from .._compose.window import Window
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
@@ -20,14 +21,15 @@ from .._measures.noise import Noise
 from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from ..exceptions import InputError
+from .reading import Source
 
 RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 
-def plain_groups(model: Any, name: str) -> Grouped[Any]:
+def plain_groups(model: Source, name: str) -> Grouped[Any]:
     """All the rows of a model with groups, without its join or window. A pair is its first."""
-    if getattr(model, "kind", None) == "label_join":
+    if isinstance(model, LabelJoin):
         model = model.current()
     if isinstance(model, Window):
         model = model.total()

@@ -14,6 +14,7 @@ from .._measures.intervals import normal_quantile
 from .._measures.metric import Metric
 from .._tables import Table
 from ..exceptions import InputError, Option
+from .reading import Source
 from .references import as_text, require_comparable
 from .roll_ups import RollUp, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
@@ -22,10 +23,10 @@ MAX_ROLL_UPS = 1000
 
 
 def weak_slices(
-    grouped: Any,
+    grouped: Source,
     metric: str = "roc_auc",
     *,
-    baseline: Any = None,
+    baseline: Source | None = None,
     tolerance: float = 0.0,
     false_alarm: float = 0.05,
     depth: int = 2,
@@ -130,7 +131,7 @@ def _table(
     return Table({name: [row[at] for row in rows] for at, name in enumerate(header, 1)})
 
 
-def _keyed_alike(model: Any, baseline: Any) -> list[Grouped[Any]]:
+def _keyed_alike(model: Source, baseline: Source | None) -> list[Grouped[Any]]:
     """The current groups, and any baseline's under the same keys."""
     current = plain_groups(model, "the model")
     current = current.by(*(ours := current.key_columns))

@@ -16,7 +16,8 @@ from .._inputs.keys import Key, as_key, read_keys, sorted_places
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
-from .pane_state import GroupsOfPanes, Panes
+from .nested_state import GroupsOfPanes
+from .pane_state import Panes
 from .results import require_suited, results
 from .wrapper import Part, Wrapper
 

@@ -11,7 +11,8 @@ from .._core.accumulator import Accumulator
 from .._core.state import State
 from .._inputs.keys import Key
 from .group_state import Groups
-from .pane_state import Pane, Panes, PanesOfGroups
+from .nested_state import PanesOfGroups
+from .pane_state import Pane, Panes
 from .window import Moment, Window
 from .wrapper import Wrapper
 

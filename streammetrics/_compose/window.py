@@ -1,42 +1,25 @@
 """An accumulator for each span of time or run of rows."""
 
 import datetime as dt
-import numbers
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core.accumulator import Metrics, Results
-from .._core.state import Options, Stack, State
-from .._inputs import options, periods, times
+from .._core.state import Stack, State
+from .._inputs import options, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._tables import Table
-from ..exceptions import InputError, Option
-from .clock import PaneLayout
 from .grouped import Grouped
-from .pane_state import Panes, PanesOfGroups
+from .nested_state import PanesOfGroups
+from .pane_state import Panes
 from .results import results
+from .window_options import Length, WindowOptions, configure, read_length
 from .wrapper import Part, Wrapper
 
-Length = str | dt.timedelta | int
 Moment: TypeAlias = dt.date | str | float | np.datetime64  # or a row's number, in a window by rows
-
-_DEFAULT_STEPS_KEPT = 1000
-
-
-@dataclass(frozen=True, repr=False)
-class WindowOptions(Options, Generic[Part]):
-    """The arguments of `Window`, with each duration as its plainest text."""
-
-    ADJUSTABLE = ("size", "step", "keep", "time_zone")
-
-    template: Part
-    size: str | int
-    step: str | int
-    keep: str | int
-    time_zone: str | None = None
 
 
 class Window(Wrapper[Part, Panes], kind="window"):
@@ -79,34 +62,13 @@ class Window(Wrapper[Part, Panes], kind="window"):
         time_zone: str | dt.tzinfo | None = None,
     ) -> None:
         template = self._checked(template)
-        by_rows = isinstance(size, numbers.Integral) and not isinstance(size, np.timedelta64)
-        length = _length(size, "size", by_rows)
-        pane = length if step is None else _length(step, "step", by_rows)
-        if length.micros % pane.micros or (length.unit == "mo") != (pane.unit == "mo"):
-            raise InputError(
-                Option("size", size), " must be a whole number of steps, but ", Option("step", step)
-            )
-        length = length._replace(unit=pane.unit)
-        kept = _default_keep(length, pane) if keep is None else _length(keep, "keep", by_rows)
-        steps_kept, steps_a_window = -(-kept.micros // pane.micros), length.micros // pane.micros
-        if kept.micros < length.micros:
-            raise InputError(Option("keep", keep), " must be at least ", Option("size", size))
-        if by_rows and time_zone is not None:
-            raise InputError(Option("time_zone"), " needs a duration as size, not a number of rows")
-        steps = periods.steps_of(pane, periods.zone(time_zone, "time_zone"))
-        self._layout = layout = PaneLayout(steps, steps_a_window, steps_kept, by_rows)
+        chosen, layout = configure(template, size, step, keep, time_zone)
         state = Panes.of(layout, template.state)
         if isinstance(template, Grouped):
             state = PanesOfGroups.of(layout, template.state)
             state = replace(state, max_groups=template.options.max_groups)
-        if kept.unit != "mo":  # so that equal lengths have one text
-            kept = kept._replace(unit="")
-        size, step, keep = (n.micros if by_rows else str(n) for n in (length, pane, kept))
-        zone = None if steps.zone is dt.UTC else str(steps.zone)
-        chosen = WindowOptions(template, size, step, keep, zone)
-        super().__init__(
-            chosen, template, state, template.learned, steps=None if by_rows else steps
-        )
+        self._layout, steps = layout, None if layout.by_rows else layout.steps
+        super().__init__(chosen, template, state, template.learned, steps=steps)
 
     def check(
         self, *columns: ArrayLike, timestamp: ArrayLike | None = None, **keywords: ArrayLike
@@ -213,7 +175,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> m.decayed("1d").recall()
             0.8
         """
-        length = _length(half_life, "half_life", self.by_rows).micros
+        length = read_length(half_life, "half_life", self.by_rows).micros
         return self._part(self.state.decayed(length, None if now is None else self.pane_at(now)))
 
     def span(self, now: Moment | None = None) -> tuple[Any, Any] | None:
@@ -367,15 +329,3 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def _headline(self) -> str:
         size = f"{self.options.size}{' rows' * self.by_rows}"
         return f"current {size}: {super()._headline()}; all time: count={self.count}"
-
-
-def _length(value: Length, name: str, by_rows: bool) -> periods.Length:
-    if by_rows:
-        rows = options.whole_number(value, f"{name}, in a window by rows,", 1, times.LONGEST)
-        return periods.Length(rows)
-    return periods.length(value, name)
-
-
-def _default_keep(size: periods.Length, step: periods.Length) -> periods.Length:
-    longest = times.LONGEST - (times.LONGEST % step.micros if step.unit else 0)
-    return step._replace(micros=max(min(_DEFAULT_STEPS_KEPT * step.micros, longest), size.micros))

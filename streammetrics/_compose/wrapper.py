@@ -107,9 +107,8 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         if not self._max_groups:
             return ()
         self._flush()
-        return cast(KeyNames, self.learned).names or (
-            self._layer("grouped").options.key_name or "group",
-        )
+        plain = self._layer("grouped").options.key_name or "group"
+        return cast(KeyNames, self.learned).names or (plain,)
 
     def by(self, *key_names: str) -> Self:
         """Roll groups up to fewer key columns, within or around a window too.
@@ -133,19 +132,16 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             raise InputError("by() rolls up groups, and this window has none")
         if not key_names or not all(isinstance(name, str) for name in key_names):
             raise InputError('name each column to keep, as in by("shop", "app"); or use total()')
-        for name in key_names if learned.is_known else ():
-            if name not in columns or key_names.count(name) > 1:
-                raise InputError(f"by() takes each of {list(columns)} once at most, not {name!r}")
-        if learned.is_known and (
-            learned.names is None or (learned.names == key_names and len(columns) > 1)
-        ):
-            return source
-        if self.kind == "grouped":
-            self.require_mergeable()
         is_plain = len(key_names) == 1
         empty = self._with_key_name(key_names[0] if is_plain else None)
-        if not learned.is_known:
+        if not learned.is_known:  # There are no rows yet.
             return empty
+        for name in key_names:
+            if name not in columns or key_names.count(name) > 1:
+                raise InputError(f"by() takes each of {list(columns)} once at most, not {name!r}")
+        if learned.names is None or (key_names == columns and not is_plain):
+            return source
+        self._template.require_mergeable()
         state = cast(Any, state).rolled_up(itemgetter(*map(columns.index, key_names)))
         return empty.with_state(state, replace(learned, names=None if is_plain else key_names))
 

@@ -91,7 +91,8 @@ class CalendarSteps(Steps):
     def number(self, micros: Micros) -> Micros:
         if not isinstance(micros, np.ndarray):
             return self._number(int(micros))
-        first, last = self._number(int(micros.min())), self._number(int(micros.max()))
+        first: int = self._number(int(micros.min()))
+        last: int = self._number(int(micros.max()))
         if last - first <= 2 + len(micros) // _ROWS_A_BORDER:
             panes: list[int] = [*range(first, last + 1)]
         else:  # Most of those panes may be empty, as after one stray time.
