@@ -58,7 +58,7 @@ def test_a_point_of_a_chart_stands_where_its_axis_says(saved):
     value_at = np.poly1d(np.polyfit(*np.array(ticks).T[::-1], 1))
     expected = [pane.total().recall() for pane in days.panes().values()]
     assert value_at(np.array(points, float)[:, 1]) == pytest.approx(expected, abs=1e-3)
-    assert f"2026-01-14: {expected[-1]:.3f} (" in words(plot)
+    assert f"2026-01-14: {expected[-1]:.3f}, interval " in words(plot)
 
 
 def test_weak_slices_and_fairness_name_the_column(saved):
@@ -95,7 +95,7 @@ def test_the_labelled_share_counts_the_newest_days(saved, default):
     for page in saved(join), live(join, now=when, feed={"taken": 1700, "refused": 3}):
         assert page.tiles("feed")["With a label"] == "70.0%"
         assert page.tiles("feed")["Pending"] == "300"
-        assert "newest 3 periods, from 2026-01-08, have 300 predictions" in page.text("feed")
+        assert "the 300 predictions since 2026-01-08" in page.text("feed")
     assert page.tiles("feed")["Refused"] == "3"
 
 
@@ -118,6 +118,25 @@ def test_a_window_by_rows_dates_its_alarm_by_row(saved):
     for page in saved(chunks, baseline=launch), live(chunks, launch):
         assert "since row 6,000" in page.text("verdict-1-headline")
         assert "row 7,800: " in words(page.figures("history")["Recall"])
+
+
+def test_the_hour_that_a_clock_repeats_is_drawn_twice(saved):
+    hours = sm.Window(sm.BinaryMetrics(), size="1h", time_zone="America/New_York")
+    when = np.datetime64("2026-11-01T03:00") + np.arange(6).repeat(2) * np.timedelta64(1, "h")
+    hours.update([0, 1] * 6, [0.2, 0.8] * 6, timestamp=when)
+    plot = saved(hours).figures("history")["Recall"]
+    assert len(plot.find(".//path[@class='blue curve']").get("d").split()) == 6
+    assert re.search("01:00 EDT: 1.000.* 01:00 EST: 1.000", words(plot))
+
+
+@pytest.mark.parametrize("score", [np.inf, -1.7e308, 5e-324])
+def test_one_stray_row_changes_no_verdict_and_squeezes_no_chart(saved, score):
+    launch, days, _ = story()
+    days.update(1, score, groups="DE", timestamp="2026-12-01")
+    for page in saved(days, baseline=launch), live(days, launch, now=START + 13 * DAY):
+        assert page.text().startswith("Worse")
+        assert page.part("verdict-1").find(".//g[@class='episode']/rect").get("x") == "71.43%"
+        assert not re.search(r"\bnan\b", page.html)
 
 
 def test_scores_alone_lead_with_their_estimates(saved):
@@ -184,7 +203,7 @@ def test_a_bad_choice_and_a_silent_feed_are_said():
     assert page.text().count("so the usual one is shown") == 2
     assert "There are no rows for this choice." in page.text()
     silent = live(days, now=START + 20 * DAY).text()
-    assert "No rows have come since the period that starts at 2026-01-14" in silent
+    assert "no rows. The newest are of the period from 2026-01-14" in silent
     assert "Rows counted 8,400" in silent
     assert "No rows have come yet" in live(sm.Window(by_shop(), size="1h"), now=START).text()
 

@@ -1,12 +1,13 @@
 """What a chart shows, whoever draws it: `drawing` with Matplotlib, or `svg` for the page."""
 
+import datetime as dt
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from .._inputs.arrays import Array
 
-Values = Array | Sequence[Any]  # numbers or, along an axis of time, datetimes
 Dashes = Literal["-", "--", "-.", ":", "none"]
 
 # Each colour on a light and on a dark ground. The first seven follow Okabe and Ito.
@@ -23,6 +24,8 @@ COLOURS = {
 }
 _DASHES: tuple[Dashes, ...] = ("-", "--", "-.", ":")
 _MARKERS = "os^Dv"
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_FIRST_SECOND = dt.datetime(1, 1, 2, tzinfo=dt.UTC).timestamp()
 
 
 class Style(NamedTuple):
@@ -37,8 +40,8 @@ class Style(NamedTuple):
 class Line(NamedTuple):
     """NaN leaves a gap. The legend names each line that has a label."""
 
-    x: Values
-    y: Values
+    x: Array
+    y: Array
     style: Style
     label: str = ""
     role: str = "curve"
@@ -50,7 +53,7 @@ class Line(NamedTuple):
 class Band(NamedTuple):
     """The range from `lower` to `upper`, as an area or as a bar at each x."""
 
-    x: Values
+    x: Array
     lower: Array
     upper: Array
     style: Style
@@ -70,15 +73,22 @@ class Rule(NamedTuple):
 class Episode(NamedTuple):
     """A shaded run of periods in which an alarm stood."""
 
-    start: Any
-    end: Any
-    label: str
+    start: float
+    end: float
 
 
 class Axis(NamedTuple):
+    """Along periods, a value is a row or, if there is a `zone`, the seconds since 1970."""
+
     label: str
-    limits: tuple[Any, Any] | None  # None only if there is nothing to draw
-    scale: Literal["linear", "log", "time"] = "linear"
+    limits: tuple[float, float] | None  # None only if there is nothing to draw
+    scale: Literal["linear", "log", "periods"] = "linear"
+    zone: dt.tzinfo | None = None
+
+    def moments(self, seconds: Iterable[float]) -> list[dt.datetime]:
+        """The times of some values. The axis starts half a period early, but not before year 1."""
+        lengths = (dt.timedelta(seconds=max(second, _FIRST_SECOND)) for second in seconds)
+        return [(_EPOCH + length).astimezone(self.zone) for length in lengths]
 
 
 class Chart(NamedTuple):
@@ -103,8 +113,10 @@ def cut_short(text: str, length: int = 28) -> str:
 
 def short(value: float) -> str:
     """A result in the few digits that a legend or a headline figure has room for."""
-    if value != value:
+    if math.isnan(value):
         return "n/a"
+    if isinstance(value, int):
+        return f"{value:,}"
     if 0 < abs(value) < 0.01 or abs(value) >= 1e9:
         return f"{value:.2g}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from .._inputs.arrays import Array
 from .._kernels.threads import FIRST_USE
-from .charts import COLOURS, Chart, Line
+from .charts import COLOURS, Axis, Chart, Line
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -30,23 +32,28 @@ def axes(ax: Axes | None) -> Axes:
 
 def draw(chart: Chart, ax: Axes | None, legend: Literal["best", "lower right"] = "best") -> Axes:
     ax = axes(ax)
-    earlier = [ax.get_xlim(), ax.get_ylim()] if ax.has_data() else []
-    handles: list[Artist] = [_line(ax, line) for line in chart.lines]
+    earlier = [ax.get_xlim(), ax.get_ylim()] if ax.has_data() else [(), ()]
+    handles: list[Artist] = [_line(ax, line, chart.x) for line in chart.lines]
     for x, lower, upper, style, role, has_bars in chart.bands:
         shared: dict[str, Any] = {"color": _LIGHT[style.colour], "gid": f"{role}-{style.number}"}
         if has_bars:
-            ax.vlines(x, lower, upper, alpha=0.35, lw=2, zorder=1, **shared)
+            ax.vlines(_along(chart.x, x), lower, upper, alpha=0.35, lw=2, zorder=1, **shared)
         else:
-            ax.fill_between(x, lower, upper, alpha=0.2, lw=1, **shared)
+            ax.fill_between(_along(chart.x, x), lower, upper, alpha=0.2, lw=1, **shared)
     for rule in chart.rules:
         across = ax.axvline if rule.axis == "x" else ax.axhline
         handles.append(across(rule.value, color=_LIGHT["grey"], ls="--", lw=1.2, zorder=1))
         handles[-1].set(label=rule.label, gid=rule.role)
-    for number, (start, end, label) in enumerate(chart.episodes):
-        handles.append(ax.axvspan(start, end, color=_LIGHT["alarm"], alpha=0.1, lw=0, zorder=0))
-        is_repeat = label in (episode.label for episode in chart.episodes[:number])
-        handles[-1].set(label="" if is_repeat else label, gid=f"alarm-{number}")
-    _frame(ax, chart, earlier)
+    for number, episode in enumerate(chart.episodes):
+        shade = ax.axvspan(*_along(chart.x, episode), color=_LIGHT["alarm"], alpha=0.1, lw=0)
+        shade.set(label="" if number else "alarm", gid=f"alarm-{number}", zorder=0)
+        handles.append(shade)
+    for name, axis, seen in zip("xy", (chart.x, chart.y), earlier, strict=True):
+        _set_axis(ax, name, axis, seen)
+    if chart.note:
+        ax.set_title(chart.note, fontsize="x-small", color="0.35", loc="left", wrap=True)
+    ax.grid(color="0.92")
+    ax.set_axisbelow(True)
     if named := [handle for handle in handles if handle.get_label()]:
         size = "small" if len(named) <= 6 else "xx-small"
         labels = [str(handle.get_label()) for handle in named]
@@ -55,42 +62,38 @@ def draw(chart: Chart, ax: Axes | None, legend: Literal["best", "lower right"] =
     return ax
 
 
-def _line(ax: Axes, line: Line) -> Line2D:
-    style, colour = line.style, _LIGHT[line.style.colour]
-    (drawn,) = ax.plot(line.x, line.y, color=colour, linestyle=style.dashes, linewidth=1.6)
+def _along(axis: Axis, values: Iterable[float]) -> Array:
+    return np.array(axis.moments(values) if axis.zone else values)
+
+
+def _line(ax: Axes, line: Line, axis: Axis) -> Line2D:
+    x, style, colour = _along(axis, line.x), line.style, _LIGHT[line.style.colour]
+    (drawn,) = ax.plot(x, line.y, color=colour, linestyle=style.dashes, linewidth=1.6)
     drawn.set(label=line.label, gid=f"{line.role}-{style.number}")
     if line.marker_size:
         drawn.set(marker=style.marker, markersize=line.marker_size)
     if line.steps:
         drawn.set(drawstyle=f"steps-{line.steps}")
     if line.shade:
-        ax.fill_between(line.x, line.y, step=line.steps, color=colour, alpha=line.shade, lw=0)
+        ax.fill_between(x, line.y, step=line.steps, color=colour, alpha=line.shade, lw=0)
     if style.colour == "grey":
         drawn.set(linewidth=0.9, zorder=1)
     return drawn
 
 
-def _frame(ax: Axes, chart: Chart, earlier: list[tuple[float, float]]) -> None:
-    """The scales, limits and labels. What the user drew on these axes before stays in view."""
-    for place, (name, axis, ruler) in enumerate(
-        [("x", chart.x, ax.xaxis), ("y", chart.y, ax.yaxis)]
-    ):
-        ruler.set_label_text(axis.label, parse_math=False)
-        if axis.scale == "log":
-            ax.set(**{f"{name}scale": "log"})
-        if axis.limits:
-            own = ruler.convert_units(list(axis.limits))  # type: ignore[no-untyped-call]
-            ends = np.r_[own, earlier[place] if earlier else ()]
-            ends = ends[ends > 0] if axis.scale == "log" else ends
-            ax.set(**{f"{name}lim": (ends.min(), ends.max())})
-    if chart.x.scale == "time" and chart.x.limits:
-        from matplotlib import dates
+def _set_axis(ax: Axes, name: str, axis: Axis, earlier: Sequence[float]) -> None:
+    """`earlier` are the limits of what the user drew before, which stays in view."""
+    from matplotlib import dates
 
-        zone = chart.x.limits[0].tzinfo
-        locator = dates.AutoDateLocator(zone)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
-    if chart.note:
-        ax.set_title(chart.note, fontsize="x-small", color="0.35", loc="left", wrap=True)
-    ax.grid(color="0.92")
-    ax.set_axisbelow(True)
+    ruler = ax.xaxis if name == "x" else ax.yaxis
+    ruler.set_label_text(axis.label, parse_math=False)
+    if axis.scale == "log":
+        ax.set(**{f"{name}scale": "log"})
+    if axis.limits:
+        ends = np.r_[ruler.convert_units(_along(axis, axis.limits)), earlier]  # type: ignore[no-untyped-call]
+        ends = ends[ends > 0] if axis.scale == "log" else ends
+        ax.set(**{f"{name}lim": (ends.min(), ends.max())})
+    if axis.zone:
+        locator = dates.AutoDateLocator(axis.zone)  # type: ignore[no-untyped-call]
+        ruler.set_major_locator(locator)
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator, axis.zone))  # type: ignore[no-untyped-call]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from ..exceptions import InputError
 from .breakdown import joined
-from .charts import Axis, Chart, Line, Style, Values, cut_short, short, styles
+from .charts import Axis, Chart, Line, Style, cut_short, short, styles
 from .drawing import axes, draw
 from .snapshot import Models, snapshot
 from .views import curves_of, matrix_of
@@ -89,7 +90,8 @@ def precision_recall_chart(curves: Curves) -> Chart:
         point = model.break_even_point()
         label = f"{_label(name, 'AP', model.average_precision())}, break-even {short(point)}"
         lines.append(Line(recall, precision, style, label, steps="post"))
-        marks.append(Line([point], [point], style._replace(dashes="none"), "", "break-even", 8))
+        at = np.array([point])
+        marks.append(Line(at, at, style._replace(dashes="none"), "", "break-even", 8))
     return _square("Recall", "Precision", [*lines, *marks, _diagonal()])
 
 
@@ -195,8 +197,8 @@ def _square(xlabel: str, ylabel: str, lines: Sequence[Line], side: float = 1) ->
     return Chart(Axis(xlabel, limits), Axis(ylabel, limits), lines)
 
 
-def _diagonal(points: Values = (0, 1)) -> Line:
-    return Line(points, points, Style(0, "grey", ":"), role="diagonal")
+def _diagonal(points: Array | Sequence[float] = (0, 1)) -> Line:
+    return Line(np.array(points), np.array(points), Style(0, "grey", ":"), role="diagonal")
 
 
 def _label(name: str, metric: str, value: float) -> str:

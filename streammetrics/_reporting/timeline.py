@@ -2,12 +2,11 @@
 
 import datetime as dt
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .._analysis.verdict import Finding
+from .._analysis.verdict import Finding, Start
 from .._inputs.arrays import Array
 from .._measures.metric import Metric
 from .charts import Axis, Band, Chart, Episode, Line, Rule, Style
@@ -18,6 +17,11 @@ _DENSE = 80  # panes
 _FEW_ROWS = 0.05  # A pane with this share of the usual rows is drawn, but sets no scale.
 
 
+def places(starts: Iterable[Start | float]) -> Array:
+    """Rows, or seconds since 1970. Local times would repeat when the clocks go back."""
+    return np.array([at.timestamp() if isinstance(at, dt.datetime) else at for at in starts], float)
+
+
 class Timeline:
     """Collects the marks of a chart over the panes of some sections."""
 
@@ -26,19 +30,19 @@ class Timeline:
         self.bands: list[Band] = []
         self.rules: list[Rule] = []
         self._episodes: list[Episode] = []
-        self._starts: list[Any] = sorted({start for periods in sections for start in periods.keys})
-        self._usual = {start for periods in sections for start in _usual_starts(periods)}
-        self._is_by_time = any(isinstance(start, dt.datetime) for start in self._starts)
-        alone = dt.timedelta(hours=1) if self._is_by_time else 1
-        self._step = min(np.diff(np.array(self._starts, object)), default=alone)
+        starts = [start for periods in sections for start in periods.keys]
+        self._zone = next((at.tzinfo for at in starts if isinstance(at, dt.datetime)), None)
+        self._starts = np.unique(places(starts))
+        self._usual = places(start for periods in sections for start in _usual_starts(periods))
+        self._step = float(min(np.diff(self._starts), default=3600 if self._zone else 1))
         self.is_dense = len(self._starts) >= _DENSE
         self.dot = 2.0 if self.is_dense else 4.0
 
     def points(self, periods: Section, *columns: Array) -> tuple[Array, Array]:
         """The starts and a row for each column, with NaN where panes have no rows."""
-        starts, points = np.array(periods.keys), np.column_stack(columns).astype(float)
-        steps = np.diff(starts)
-        if len(steps):  # Months, and days on which the clocks change, differ a little in length.
+        starts, points = places(periods.keys), np.column_stack(columns).astype(float)
+        if len(steps := np.diff(starts)):
+            # Months, and days on which the clocks change, differ a little in length.
             gaps = np.flatnonzero(steps > 1.5 * steps.min()) + 1
             starts = np.insert(starts, gaps, starts[gaps - 1] + steps.min())
             points = np.insert(points, gaps, math.nan, axis=0)
@@ -54,67 +58,60 @@ class Timeline:
 
     def shade(self, findings: Sequence[Finding]) -> None:
         """Shade the panes of each alarm. Those that overlap become one."""
-        half, episodes = self._step / 2, self._episodes
-        dated: list[Any] = [f for f in findings if f.start is not None and self._starts]
-        for finding in sorted(dated, key=lambda f: f.start):
-            end = self._starts[-1] + half if finding.lasts else finding.end - half
-            if episodes and finding.start - half <= episodes[-1].end:
-                episodes[-1] = episodes[-1]._replace(end=max(end, episodes[-1].end))
-            elif end > self._starts[0]:
-                episodes.append(Episode(finding.start - half, end, "alarm"))
+        (left, right), episodes = self._x_limits() or (0, 0), self._episodes
+        spans = [
+            places([f.start, math.inf if f.end is None else f.end])
+            for f in findings
+            if f.start is not None
+        ]
+        for start, end in sorted((s - self._step / 2).clip(left, right).tolist() for s in spans):
+            if episodes and start <= episodes[-1].end:
+                episodes[-1] = Episode(episodes[-1].start, max(end, episodes[-1].end))
+            elif start < end:
+                episodes.append(Episode(start, end))
 
     def mark(self, findings: Sequence[Finding]) -> None:
-        """Shade each alarm, and put a cross where it was raised on the line that is nearest."""
+        """Shade each alarm, and put a cross on the first line where one was raised."""
         self.shade(findings)
-        raised: list[tuple[Any, float]] = []
-        for finding in findings:
-            values = [
-                y for n in self.lines for x, y in zip(n.x, n.y, strict=True) if x == finding.raised
-            ]
-            if values:
-                raised.append((finding.raised, min(values, key=lambda y: abs(y - finding.value))))
-        x, y = (np.array([point[axis] for point in raised]) for axis in (0, 1))
-        self.cross(x, y, Style(0, "alarm"), "alarm raised", "raised")
+        for line in self.lines[:1]:
+            rows = np.isin(line.x, places(f.raised for f in findings if f.raised is not None))
+            self.cross(line.x[rows], line.y[rows], line.style, "alarm raised", "raised")
 
     def chart(self, label: str, metric: Metric | None = None, *, from_zero: bool = False) -> Chart:
-        x = Axis("First row of period", self._x_limits())
-        if self._is_by_time:
-            x = Axis(f"Start of period ({self._starts[0].tzinfo})", x.limits, "time")
+        name = f"Start of period ({self._zone})" if self._zone else "First row of period"
+        x = Axis(name, self._x_limits(), "periods", self._zone)
         y = Axis(label, self._y_limits(metric, from_zero))
         return Chart(x, y, self.lines, self.bands, self.rules, self._episodes)
 
-    def _x_limits(self) -> tuple[Any, Any] | None:
+    def _x_limits(self) -> tuple[float, float] | None:
         """A few rows with a stray time must not squeeze all other panes into a corner."""
-        if not self._usual:
+        if not len(self._usual):
             return None
-        first, last = min(self._usual), max(self._usual)
+        first, last = self._usual.min(), self._usual.max()
         reach = max(last - first, 10 * self._step)
-        near = [start for start in self._starts if first - start <= reach >= start - last]
+        near = self._starts[(self._starts >= first - reach) & (self._starts <= last + reach)]
         return near[0] - self._step / 2, near[-1] + self._step / 2
 
     def _y_limits(self, metric: Metric | None, from_zero: bool) -> tuple[float, float] | None:
         series = [(line.x, line.y) for line in self.lines]
-        series += [
-            (b.x, end) for b in self.bands if b.role == "interval" for end in (b.lower, b.upper)
-        ]
-        finite = [
-            (x, y) for xs, ys in series for x, y in zip(xs, ys, strict=True) if math.isfinite(y)
-        ]
-        if not (values := [y for x, y in finite if x in self._usual] or [y for _, y in finite]):
+        for band in self.bands:
+            series += [(band.x, band.lower), (band.x, band.upper)] * (band.role == "interval")
+        x, y = np.concatenate([np.empty((2, 0)), *series], axis=1)
+        x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+        if not len(y):
             return None
-        values += [rule.value for rule in self.rules] + [0.0] * from_zero
-        low, high = min(values), max(values)
+        is_usual = np.isin(x, self._usual)
+        values = [*(y[is_usual] if is_usual.any() else y), *(rule.value for rule in self.rules)]
+        low, high = 0 if from_zero else min(values), max(values)
         # Without a least height, the noise of a steady metric would look like a storm.
         room = max(0.08 * (high - low), (0.06 * abs(high) - (high - low)) / 2) or 0.5
-        low, high = 0 if from_zero else low - room, high + room
-        return (
-            (max(low, metric.floor - room / 4), min(high, metric.cap + room / 4))
-            if metric
-            else (low, high)
+        floor, cap = (metric.floor, metric.cap) if metric else (-math.inf, math.inf)
+        return 0 if from_zero else max(low - room, floor - room / 4), min(
+            high + room, cap + room / 4
         )
 
 
-def _usual_starts(periods: Section) -> list[Any]:
+def _usual_starts(periods: Section) -> list[Start]:
     rows = row_counts(periods)
     usual = _FEW_ROWS * np.quantile(rows, 0.75)
     return [start for start, count in zip(periods.keys, rows, strict=True) if count >= usual]

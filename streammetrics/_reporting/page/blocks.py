@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._inputs.arrays import Array
+from ..breakdown import joined
 from ..charts import Chart, short
 from ..text import Table
 from ..views import Matrix
@@ -97,6 +98,14 @@ class Panel(NamedTuple):
 
     def __bool__(self) -> bool:
         return any(self[2:])
+
+    def named(self, name: str) -> "Panel":
+        """With a model's name before its sentences and the titles of its tiles and figures."""
+        return self._replace(
+            sentences=[joined(name, sentence) for sentence in self.sentences],
+            tiles=[tile._replace(title=joined(name, tile.title)) for tile in self.tiles],
+            figures=[one._replace(title=joined(name, one.title)) for one in self.figures],
+        )
 
     def followed_by(self, other: "Panel") -> "Panel":
         both: list[Any] = [[*a, *b] for a, b in zip(self[2:], other[2:], strict=True)]

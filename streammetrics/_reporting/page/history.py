@@ -36,9 +36,7 @@ def leading_figure(model: Breakdown) -> Figure | None:
     if not verdict.findings:
         return next(figures(model, Focus()), None)
     # Drift in one slice matters less than a metric that was worse, even if that is over.
-    first = min(
-        verdict.findings, key=lambda finding: finding.basis == "scores" and bool(finding.slice)
-    )
+    first = min(verdict.findings, key=lambda f: f.basis == "scores" and bool(f.slice))
     series = [("", model)]
     if first.slice:
         series = [(slice_text(first.slice), model.narrowed(first.slice)), ("all rows", model)]
@@ -56,9 +54,8 @@ def _hardest_hit(overall: Finding, findings: Sequence[Finding]) -> Finding | Non
     def change(finding: Finding) -> float:
         return abs(finding.value - finding.baseline)
 
-    hit = [
-        f for f in findings if f.slice and overall.explains(f) and change(f) >= 2 * change(overall)
-    ]
+    shared = [finding for finding in findings if finding.slice and overall.explains(finding)]
+    hit = [finding for finding in shared if change(finding) >= 2 * change(overall)]
     return min(hit, key=lambda f: (len(f.slice), -change(f)), default=None)
 
 
@@ -69,14 +66,12 @@ def figures(model: Breakdown, focus: Focus) -> Iterator[Figure]:
     if not defined and model.periods:  # a user's own kind
         defined = [c.metric for c in model.periods.columns.values() if c.is_metric]
     wanted = [(focus.metric, False), *((f.metric, f.basis == "estimate") for f in findings)]
-    wanted += [(metric, False) for metric in dict.fromkeys(defined) if metric != "drift_ks"][
-        :_MAX_METRICS
-    ]
+    wanted += [(metric, False) for metric in list(dict.fromkeys(defined))[:_MAX_METRICS]]
     if model.scores and (baseline := model.scores.baseline):
         wanted += [("drift_ks", False), (baseline.headline, True)]
     for metric, is_estimate in dict.fromkeys(wanted):
         if figure := _figure([("", model)], metric, is_estimate, findings):
-            yield figure._replace(title=joined(model.name, figure.title))
+            yield figure
 
 
 def _figure(
@@ -94,11 +89,8 @@ def _figure(
         return Figure(title(key), _ESTIMATE, estimate_chart(alone, metric, own))
     if metric == "drift_ks":
         return Figure("Drift of the scores", MEANINGS[metric], drift_chart(alone, own))
-    return Figure(
-        title(metric),
-        MEANINGS.get(metric, ""),
-        history_chart(series if series[1:] else alone, metric, own),
-    )
+    chart = history_chart(series if series[1:] else alone, metric, own)
+    return Figure(title(metric), MEANINGS.get(metric, ""), chart)
 
 
 def _has_history(model: Breakdown, metric: str) -> bool:

@@ -46,9 +46,10 @@ def live_page(
         if (asked := query.get(menu.name)) and not menu.chosen
     ]
     rows, is_current = whole.scores or whole, not span.chosen
-    if not (rows.total.count or whole.total.count) and rows.periods:
-        last, is_current = start_text(rows.periods.keys[-1]), False
-        notices.append(f"No rows have come since the period that starts at {last}.")
+    history = None if rows.total.count or whole.total.count else rows.history
+    if history and (newest := history.state.newest) is not None:
+        last, is_current = start_text(history.pane_start(newest)), False
+        notices.append(f"The current window has no rows. The newest are of the period from {last}.")
     usual = [column.metric for column in whole.overall.columns.values()]
     is_usual = metric.chosen in ("", *usual)
     if where or not (is_current and is_usual):

@@ -11,7 +11,7 @@ from ..breakdown import Breakdown, joined
 from ..charts import Rule, cut_short
 from ..score_plots import scores_chart
 from ..snapshot import Snapshot
-from ..views import curves_of, has_matrix, matrix_of
+from ..views import Matrix, curves_of, has_matrix, matrix_of
 from . import history
 from .blocks import Figure, Listing, MatrixFigure, Panel, percent
 from .choices import Focus
@@ -22,7 +22,7 @@ from .thresholds import thresholds_panel
 
 _MAX_MATRIX, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
 _MAX_ROWS = 200  # of a table
-_MAX_COMPARED = 50  # Drift and estimates take over a millisecond for each slice.
+_MAX_COMPARED = 25  # Drift and estimates take over a millisecond for each slice.
 _CURVES = (
     ("ROC curve", "Nearer the top left is better.", plots.roc_chart, "roc_auc"),
     (
@@ -62,7 +62,7 @@ def panels(
 
 def _model_panels(model: Breakdown, focus: Focus) -> Iterator[Panel]:
     figures = list(history.figures(model, focus))
-    yield Panel("history", "History", figures=figures)
+    yield Panel("history", "History", figures=figures).named(model.name)
     yield _scores(model)
     yield slices_panel(model, focus)
     yield fairness_panel(model)
@@ -90,21 +90,19 @@ def _scores(model: Breakdown) -> Panel:
             chart = scores_chart([single], None, by_class=True)
             caption = "The less the two overlap, the better the scores separate them."
             figures.append((single, Figure("Scores by class", caption, chart)))
-    sentence = ""
+    sentences = []
     if scores and scores.total.count:
         covers = f"This covers {scores.covers}: {scores.total.count:,} in all."
-        sentences = *text.findings(scores), text.estimate_note(scores)
-        sentence = joined(model.name, " ".join([covers, *sentences]))
-    marked = [_with_threshold(*pair) for pair in figures]
-    return Panel("scores", "Scores", [sentence] * bool(sentence), score_tiles(model), marked)
+        sentences = [" ".join([covers, *text.findings(scores), text.estimate_note(scores)])]
+    panel = Panel("scores", "Scores", sentences, score_tiles(model)).named(model.name)
+    return panel._replace(figures=[_with_threshold(*pair) for pair in figures])
 
 
 def _with_threshold(single: Breakdown, figure: Figure) -> Figure:
     cut = single.overall.results().get("threshold", math.nan) if single.has_threshold else math.nan
     rules = [] if math.isnan(cut) else [Rule("x", cut, f"threshold {cut:g}", "threshold")]
-    return Figure(
-        joined(single.name, figure.title), figure.caption, figure.chart._replace(rules=rules)
-    )
+    chart = figure.chart._replace(rules=rules)
+    return Figure(joined(single.name, figure.title), figure.caption, chart)
 
 
 def _classes(model: Breakdown) -> Panel:
@@ -113,24 +111,21 @@ def _classes(model: Breakdown) -> Panel:
     tables = [Listing(text.class_table(model, model.classes, _MAX_MATRIX))]
     if has_matrix(model, _MAX_CLASSES) and not has_matrix(model, _MAX_MATRIX):
         matrix = matrix_of(model, None, _MAX_CLASSES)
-        rows, columns = np.nonzero(matrix.counts * ~np.eye(len(matrix.classes), dtype=bool))
-        most = np.argsort(-matrix.counts[rows, columns], kind="stable")[:_MAX_CONFUSIONS]
-        names, shares = matrix.classes, matrix.shares
-        body = [
-            [
-                names[row],
-                cut_short(names[column], 60),
-                matrix.text(row, column),
-                percent(shares[row, column]),
-            ]
-            for row, column in zip(rows[most], columns[most], strict=True)
-        ]
-        header = ["Actual class", "Predicted as", "Rows", "Share of the class"]
-        if body:
-            tables.append(
-                Listing(text.Table(joined(model.name, "Most common mistakes"), header, body))
-            )
+        if body := _mistakes(matrix):
+            header = ["Actual class", "Predicted as", "Rows", "Share of the class"]
+            heading = joined(model.name, "Most common mistakes")
+            tables.append(Listing(text.Table(heading, header, body)))
     return Panel("classes", "Classes", tables=tables)
+
+
+def _mistakes(matrix: Matrix) -> list[list[str]]:
+    names, shares = [cut_short(name, 60) for name in matrix.classes], matrix.shares
+    rows, columns = np.nonzero(matrix.counts * ~np.eye(len(names), dtype=bool))
+    most = np.argsort(-matrix.counts[rows, columns], kind="stable")[:_MAX_CONFUSIONS]
+    return [
+        [names[row], names[column], matrix.text(row, column), percent(shares[row, column])]
+        for row, column in zip(rows[most], columns[most], strict=True)
+    ]
 
 
 def _curves(results: Snapshot) -> Panel:

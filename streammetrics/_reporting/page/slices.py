@@ -28,9 +28,7 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
         sentences.append(f"The verdict has findings in {counted(count, 'slice')}.")
     if (weak := model.weak_slices) is not None:
         count = len({slice_text(keys) for keys in weak["slice"]})
-        subject = (
-            f"{counted(count, 'slice')} {'are' if count > 1 else 'is'}" if count else "no slice is"
-        )
+        subject = f"{count:,} slices are" if count > 1 else "1 slice is" if count else "no slice is"
         sentences.append(
             f"Over {focus.covers or model.covers}, {subject} worse than the others by more than "
             "chance explains. That allows for the number of slices tried."
@@ -42,12 +40,8 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
             lower, value, upper, rest = (np.asarray(weak[key])[:_MAX_LISTED] for key in keys)
             tables.append(listing.with_ranges(lower, value, upper, rest, "Dashed: the others"))
     tables += _largest(model, focus)
-    return Panel(
-        "slices",
-        "Slices",
-        [joined(model.name, " ".join(sentences))] if sentences else (),
-        tables=tables,
-    )
+    paragraph = [" ".join(sentences)] if sentences else []
+    return Panel("slices", "Slices", paragraph, tables=tables).named(model.name)
 
 
 def _with_findings(model: Breakdown, focus: Focus) -> Iterator[Listing]:
@@ -58,14 +52,8 @@ def _with_findings(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     rows = []
     for f in found[:_MAX_LISTED]:
         name = title(f"estimated_{f.metric}" if f.basis == "estimate" else f.metric)
-        rows.append(
-            [
-                slice_text(f.slice),
-                name,
-                "" if f.basis == "scores" else short(f.baseline),
-                short(f.value),
-            ]
-        )
+        before = "" if f.basis == "scores" else short(f.baseline)
+        rows.append([slice_text(f.slice), name, before, short(f.value)])
         if found[0].start is not None:
             start, end = ("" if at is None else start_text(at) for at in (f.start, f.end))
             rows[-1] += [start, end or "now"]
@@ -81,7 +69,7 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     if not (rows and (section := rows.largest_groups(_MAX_LARGEST))):
         return
     verdict = focus.verdict(model)
-    wanted = focus.metric, *(f.metric for f in verdict.findings[:9]), *verdict.metrics, *_USUAL
+    wanted = focus.metric, *(f.metric for f in verdict.findings), *verdict.metrics, *_USUAL
     defined = [c for c in section.columns.values() if not np.isnan(c.values).all()]
     column = next((c for metric in wanted for c in defined if c.metric == metric), None)
     if column is None:
@@ -114,7 +102,6 @@ def fairness_panel(model: Breakdown) -> Panel:
             f"The slices differ in {listed(names)} by more than chance explains. "
             "Whether a gap is unfair depends on what the model decides, and for whom."
         )
-    listing = Listing(text.fairness_table(model)).with_ranges(
-        lower, gap, upper, 0, "Dashed: no gap"
-    )
-    return Panel("fairness", "Fairness", [joined(model.name, sentence)], tables=[listing])
+    listing = Listing(text.fairness_table(model))
+    listing = listing.with_ranges(lower, gap, upper, 0, "Dashed: no gap")
+    return Panel("fairness", "Fairness", [sentence], tables=[listing]).named(model.name)

@@ -21,6 +21,7 @@ _NO_COSTS = "F1 does not know what each kind of error costs; give the costs for 
 _NO_LABELS = "Without labels of both classes, a threshold can be chosen only by what it flags."
 _ALARM = "The model has got worse. Look for the cause before you move its threshold."
 _MIN_ROWS = 30  # of each class, for advice
+_TOO_FEW = f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
 _WORTH_MOVING = 0.02  # as a share of the F1 or the cost in use
 
 
@@ -33,13 +34,10 @@ def thresholds_panel(model: Breakdown, focus: Focus) -> Panel:
             cuts = _cuts(rows, costs, model.baseline_value("recall") if is_first else math.nan)
             advice = _advice(rows, results["threshold"], next(iter(cuts.values())), costs)
             if min(results["positives"], rows.count - results["positives"]) < _MIN_ROWS:
-                advice = (
-                    f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
-                )
-            in_use = (
-                {} if math.isnan(results["threshold"]) else {"In use now": results["threshold"]}
-            )
-            table = _table(rows, in_use | cuts, costs)
+                advice = _TOO_FEW
+            if not math.isnan(results["threshold"]):
+                cuts = {"In use now": results["threshold"]} | cuts
+            table = _table(rows, cuts, costs)
         elif is_first and (scores := binary_scores(model)) is not None:
             advice, table = _NO_LABELS, _flag_table(scores)
         else:
