@@ -11,7 +11,7 @@ from sklearn import metrics
 from support import binary, close, filled
 
 import streammetrics as sm
-from streammetrics._inputs import label_rows
+from streammetrics._inputs import sparse_batch
 
 RNG = np.random.default_rng(0)
 SCORES, WEIGHTS = RNG.random((2, 60, 3))
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in 
 @pytest.fixture(params=["whole", "in blocks"])
 def blocks(request, monkeypatch):
     if request.param == "in blocks":
-        monkeypatch.setattr(label_rows, "_DENSE_CELLS", 21)
+        monkeypatch.setattr(sparse_batch, "DENSE_CELLS", 21)
 
 
 @pytest.mark.parametrize("shape", [(4, 5), (4, 4), (4, 4, 4), (4, 1, 3, 2), (1, 3, 3)], ids=str)
@@ -146,12 +146,12 @@ def test_a_sparse_batch_is_refused_whole_and_is_not_kept(blocks):
 
 
 def test_a_large_sparse_batch_is_never_dense_at_once(monkeypatch):
-    monkeypatch.setattr(label_rows, "_DENSE_CELLS", 1 << 16)
+    monkeypatch.setattr(sparse_batch, "DENSE_CELLS", 1 << 16)
     y, m = sparse.eye_array(20_000, 500, dtype=bool), sm.MultilabelMetrics(500)
     m.check(y.tocsr()[:9], y_pred=y.tocsr()[:9])
     tracemalloc.start()
     batch = m.check(y, y_pred=y)
-    sizes = [part.size for part in label_rows.dense_parts(batch, 500)]
+    sizes = [part.size for part in sparse_batch.dense_parts(batch, 500)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sum(sizes) == 20_000

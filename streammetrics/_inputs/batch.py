@@ -253,6 +253,14 @@ def start_batch(
     return batch
 
 
+def keep_rows(batch: Batch, is_kept: Array) -> Batch:
+    """Drop more rows from a batch that is still being checked."""
+    used = np.flatnonzero(is_kept)
+    batch.columns, batch.size = batch.take(used).columns, len(used)
+    batch.kept = used if batch.kept is None else batch.kept[used]
+    return batch
+
+
 def are_weights(values: Array) -> bool:
     """Whether every value is the weight of a row that counts."""
     # A limit of the least subnormal number would read as 0 where PyTorch or XLA flush those.

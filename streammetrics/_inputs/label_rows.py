@@ -1,23 +1,21 @@
 """What a valid multilabel row is."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _kernels
-from ..exceptions import Argument, InputError, Row
+from ..exceptions import Argument, InputError
+from . import sparse_batch
 from .arrays import Array, ArrayLike, as_floats, row_shape
-from .batch import ABSENT, Batch, mark_missing, start_batch
+from .batch import ABSENT, Batch, keep_rows, mark_missing, start_batch
 from .binary_rows import EXTREME_SCORES, BinaryRule
 from .categories import Categories, Label, as_categories
 from .classes import Classes, as_rows, axis_advice, column_names, in_order_of
 from .sparse import SparseRows, is_sparse
 
 SKIP = 2  # In a matrix of flags, this cell counts for neither side.
-
-_DENSE_CELLS = 1 << 20  # So many cells of a sparse batch are made dense at once.
 
 
 class LabelRule(NamedTuple):
@@ -35,64 +33,32 @@ class LabelRule(NamedTuple):
         `given` is the argument `name`, and `known` the negative label of earlier rows. Predicted
         labels become extreme scores, and add the column "y_pred". The labels or `given` may be
         ABSENT, since a join gets them apart. A weight for each cell adds the matrix
-        "cell_weights". Read the batch through `dense_parts`, as a large one may stay sparse.
+        "cell_weights". Read the batch through `sparse_batch.dense_parts`, as it may stay sparse.
         """
         if weight is not None:
+            weight = self.labels.in_column_order(weight, "sample_weight")
             weight = SparseRows.of(weight, "sample_weight").dense() if is_sparse(weight) else weight
-            weight = as_floats(
-                self.labels.in_column_order(weight, "sample_weight"), "sample_weight"
-            )
+            weight = as_floats(weight, "sample_weight")
         if not (is_sparse(y_true) or is_sparse(given)):
             return self._dense_batch(known, y_true, name, given, weight)
-        shapes = {
-            key: tuple(np.shape(v))
-            for key, v in (("y_true", y_true), (name, given))
-            if v is not ABSENT
-        }
-        axis = self._axis_of_labels(next(iter(shapes)), shape := self._shared_shape(shapes))
+        # Shapes come first, so that a wrong one is refused before anything is made dense.
+        present = {key: v for key, v in (("y_true", y_true), (name, given)) if v is not ABSENT}
+        shape = self._shared_shape({key: tuple(np.shape(v)) for key, v in present.items()})
+        axis = self._axis_of_labels(next(iter(present)), shape)
         truth = SparseRows.of(y_true, "y_true").as_labels() if is_sparse(y_true) else None
         other = SparseRows.of(given, name) if is_sparse(given) else None
         other = other.as_labels() if other and name == "y_pred" else other
-        is_large = axis == 1 and math.prod(shape) > _DENSE_CELLS and shape != np.shape(weight)
-        if truth and other and is_large:
-            return self._sparse_batch(known, truth, name, other, weight)
-        y_true, given = truth.dense() if truth else y_true, other.dense() if other else given
-        return self._dense_batch(known, y_true, name, given, weight)
 
-    def _sparse_batch(
-        self,
-        known: Label | None,
-        truth: SparseRows,
-        name: str,
-        given: SparseRows,
-        weight: Array | None,
-    ) -> Batch:
-        """Check a block at a time. The batch holds each "row", and how to make some "dense"."""
+        def dense(rows: Array | None = None, weight: Array | None = None) -> Batch:
+            labels = truth.dense(rows) if truth else y_true
+            predictions = other.dense(rows) if other else given
+            return self._dense_batch(known, labels, name, predictions, weight)
 
-        def dense(rows: Array) -> Batch:
-            try:
-                return self._dense_batch(known, truth.dense(rows), name, given.dense(rows), None)
-            except InputError as error:
-                parts = (
-                    Row((int(rows[part.position[0]]), *part.position[1:]))
-                    if isinstance(part, Row)
-                    else part
-                    for part in error.args
-                )
-                raise InputError(*parts) from None
-
-        batch = start_batch(truth.shape[:1], truth.shape[0], None, weight)
-        rows = np.arange(batch.size) if batch.kept is None else batch.kept
-        lowest, omitted = np.full(batch.size, SKIP, np.uint8), np.zeros(batch.size, bool)
-        for block in _blocks(batch.size, truth.shape[1]):
-            part = dense(rows[block])
-            kept = slice(None) if part.kept is None else part.kept
-            lowest[block][kept] = part["flag"].min(axis=1)
-            omitted[block][kept] = part.columns.get("omitted", False)
-            batch.negative = batch.negative if part.negative is None else part.negative
-        # A row's lowest flag is all that the check of the negative label needs.
-        batch.columns |= {"row": rows, "dense": dense, "flag": lowest, "omitted": omitted}
-        return _only(batch, lowest != SKIP)
+        is_large = axis == 1 and math.prod(shape) > sparse_batch.DENSE_CELLS
+        if truth and other and is_large and np.shape(weight) != shape:
+            y_true = given = None  # The batch must not keep the caller's matrices alive.
+            return sparse_batch.checked(truth.shape, dense, weight)
+        return dense(weight=weight)
 
     def _dense_batch(
         self,
@@ -139,7 +105,10 @@ class LabelRule(NamedTuple):
             weights = batch.columns["cell_weights"] = as_matrix(_every_cell(cells, "weight", 0))
             batch.columns["weight"] = np.empty(batch.size)
             _kernels.mean_weights(weights, batch["weight"])
-        return batch if cells.kept is None else _only(batch, (batch["flag"] != SKIP).any(axis=1))
+        if cells.kept is None:
+            return batch
+        # A row whose cells are all ignored leaves no trace.
+        return keep_rows(batch, (batch["flag"] != SKIP).any(axis=1))
 
     def _converted(self, y_true: ArrayLike, name: str, given: ArrayLike) -> dict[str, Categories]:
         """The arguments that are present. Data frames are lined up by their column names."""
@@ -197,31 +166,6 @@ class LabelRule(NamedTuple):
             return self.cells.predicted_batch(known, arrays["y_true"], arrays["y_pred"], weights)
         scores = arrays["y_score"].codes if "y_score" in arrays else ABSENT
         return self.cells.batch(known, arrays["y_true"], weights, y_score=scores)
-
-
-def dense_parts(batch: Batch, width: int) -> Iterator[Batch]:
-    """The rows of a batch in one part or, if they were left sparse, in many."""
-    if "dense" not in batch.columns:
-        yield batch
-        return
-    for block in _blocks(batch.size, width):
-        part = batch.columns["dense"](batch["row"][block])
-        if batch.weights is not None:
-            part.columns["weight"] = batch.weights[block]
-        yield part
-
-
-def _blocks(rows: int, width: int) -> Iterator[slice]:
-    step = _DENSE_CELLS // width
-    return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def _only(batch: Batch, has_cells: Array) -> Batch:
-    """A row whose cells are all ignored leaves no trace."""
-    used = np.flatnonzero(has_cells)
-    batch.columns, batch.size = batch.take(used).columns, len(used)
-    batch.kept = used if batch.kept is None else batch.kept[used]
-    return batch
 
 
 def _kept_cells(batch: Batch, shape: tuple[int, ...], axis: int) -> Array | None:

@@ -1,8 +1,7 @@
 """The confusion matrix of several classes, and the metrics that belong to it as a whole."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,8 +13,6 @@ from .._sketch.tallies import Tally
 from .._tables import NamedMatrix
 from .averages import Statistic, mean_terms
 from .confusion import Counts, ratio, recall
-
-KappaWeights = Literal["linear", "quadratic"] | None
 
 _MAX_DENSE_CLASSES = 16_384  # That many take 2 GB.
 _MAX_SHOWN_CLASSES = 32
@@ -98,45 +95,6 @@ def _mcc(agreement: Array, true_spread: Array, predicted_spread: Array, total: A
 def _kappa_terms(c: Counts) -> Sequence[Array]:
     tp, fp, tn, fn = (ratio(count, c.total) for count in c)
     return tp * tn - fp * fn, (tp + fn) * (tn + fn)
-
-
-def _distances(weights: KappaWeights, first: Array, second: Array) -> Array:
-    gaps = np.abs(first - second).astype(np.float64)
-    return np.asarray(gaps > 0 if weights is None else gaps if weights == "linear" else gaps**2)
-
-
-def _summed_distances(weights: KappaWeights, places: Array, counts: Array) -> Array:
-    """For each of the rising places, its distances from all the rows. No matrix is made."""
-    if weights is None:
-        return sum_of_others(counts)
-    if weights == "quadratic":
-        squares = (places - places @ counts / counts.sum()) ** 2
-        return np.asarray(squares * counts.sum() + squares @ counts)
-    steps = np.diff(places)
-    below = running_total(steps * counts.cumsum()[:-1])
-    return np.asarray(below + running_total(steps[::-1] * counts[::-1].cumsum()[:-1])[::-1])
-
-
-def weighted_kappa(
-    truth: Array, predicted: Array, counts: Array, weights: KappaWeights, step: float = 1
-) -> tuple[float, Array]:
-    """Cohen's kappa of some cells between ordered classes, and with `step` less in each cell."""
-    if weights not in (None, "linear", "quadratic"):
-        raise ValueError(f'weights must be "linear", "quadratic" or None, not {weights!r}')
-    if not len(counts):
-        return math.nan, counts
-    places, inverse = np.unique([truth, predicted], return_inverse=True)
-    rows, columns = inverse.reshape(2, -1)
-    shares, one = counts / counts.sum(), step / counts.sum()  # Products of counts overflow.
-    true_shares, predicted_shares = (np.bincount(at, shares, len(places)) for at in (rows, columns))
-    from_truth = _summed_distances(weights, places, predicted_shares)
-    from_prediction = _summed_distances(weights, places, true_shares)
-    own = _distances(weights, truth, predicted)
-    observed, expected = shares @ own, true_shares @ from_truth
-    with np.errstate(all="ignore"):
-        less = one * (from_truth[rows] + from_prediction[columns] - one * own)
-        without = 1 - (observed - one * own) * (1 - one) / (expected - less)
-    return float(1 - ratio(observed, expected)), without
 
 
 OVERALL: Mapping[str, Statistic] = {

@@ -11,7 +11,7 @@ from .. import _kernels
 from .._core.state import State
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
-from .._inputs.label_rows import dense_parts
+from .._inputs.sparse_batch import dense_parts
 from .._inputs.stored import Saved, require, stored_array, stored_count, stored_flag, stored_weight
 from .._measures.calibration import log_losses
 from .._sketch.stack import SketchStack, matrix_batch_rows

@@ -17,6 +17,7 @@ from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
 from .._measures.intervals import Interval
+from .._measures.kappa import OrderedCells
 from .._measures.metric import Arguments
 from .._measures.scoring import Need, Scoring
 from .._sketch.bins import Bins
@@ -123,27 +124,29 @@ class MulticlassEvaluator(ClassEvaluator):
         if name == "roc_auc":
             _, each, weights = self._pairs(average, given)
             return averages.mean_estimate(name, each, weights)
-        if name == "kappa" and self._is_special_kappa(given):
-            value = classes.weighted_kappa(*self._kappa_cells()[:3], given.get("weights"))[0]
-        elif self.chosen is not None:
+        if self.chosen is not None and name != "kappa":
             raise ValueError(f"{name} is of whole rows; for some classes, pass an average too")
-        elif name == "top_k_accuracy":
+        if name == "calibration_error":
+            return self._top_calibration_error(checked(name, given))
+        if name == "brier_score":
+            mean, ends = self._every_column._averaged(name, "macro", given)
+            return self._brier_scale * mean, Bounds(*(self._brier_scale * end for end in ends))
+        value = self._exact(name, given)
+        return value, Bounds(value, value)
+
+    def _exact(self, name: str, given: Given) -> float:
+        """A metric of whole rows that needs no sketch."""
+        if name == "top_k_accuracy":
             if list(given) != ["k"]:
                 raise ValueError("top_k_accuracy needs the argument k=, and takes no other")
-            value = self._top_k_accuracy(given["k"])
-        elif name == "calibration_error":
-            return self._top_calibration_error(checked(name, given))
-        else:
-            self.counts(checked(name, given).get("threshold"))
-            if name == "brier_score":
-                mean, ends = self._every_column._averaged(name, "macro", {})
-                return self._brier_scale * mean, Bounds(*(self._brier_scale * end for end in ends))
-            value = (
-                classes.OVERALL[name](self._counts) if name in classes.OVERALL else self._log_loss()
-            )
-            if name == "normalized_entropy":
-                value = float(ratio(value, self._surprises()[1]))
-        return value, Bounds(value, value)
+            return self._top_k_accuracy(given["k"])
+        arguments = checked(name, _without(given, "weights") if name == "kappa" else given)
+        counts = self.counts(arguments.get("threshold")).likeliest
+        if name == "kappa" and (given or self.chosen is not None):
+            return self._ordered_cells().kappa(given.get("weights"))
+        if name == "normalized_entropy":
+            return float(ratio(self._log_loss(), self._surprises()[1]))
+        return self._log_loss() if name == "log_loss" else classes.OVERALL[name](counts)
 
     def _overall_interval(
         self, name: str, average: Averaging, given: Given, level: float, seed: int
@@ -170,13 +173,8 @@ class MulticlassEvaluator(ClassEvaluator):
             return Interval(*self._ends(name, chunks, excess, given, level, seed)[0].tolist())
         if name == "roc_auc":
             return self._pairs_interval(average, given, level, seed)
-        if name == "kappa" and self._is_special_kappa(given):
-            truth, predicted, weights, own = self._kappa_cells()
-            step = float(own.min())
-            without = classes.weighted_kappa(truth, predicted, weights, given.get("weights"), step)[
-                1
-            ]
-            found = class_intervals.noise_in_cells(without - value, weights, own, step)
+        if name == "kappa" and (given or self.chosen is not None):
+            found = self._ordered_cells().noise(given.get("weights"))
             rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro=False)
             return class_intervals.interval_from(value, found, METRICS[name], rows, level)
         is_macro = name == "balanced_accuracy"
@@ -216,23 +214,15 @@ class MulticlassEvaluator(ClassEvaluator):
         losses = -np.log(np.where(shares > 0, shares, 1))
         return losses, float(shares @ losses)
 
-    def _is_special_kappa(self, given: Given) -> bool:
-        return given.keys() <= {"weights"} and (bool(given) or self.chosen is not None)
-
-    def _kappa_cells(self) -> tuple[Array, Array, Array, Array]:
-        """Each cell's two places in the order of the classes, its weight, and that of one row."""
+    def _ordered_cells(self) -> OrderedCells:
         places = self.numbers
         if self.chosen is not None:  # As in scikit-learn, rows with any other class are left out.
             places = np.full(len(self.numbers), -1)
             places[self.chosen] = np.arange(len(self.chosen))
         kept = (places[self._cells] >= 0).all(axis=0)
         truth, predicted = self._cells[:, kept]
-        return (
-            places[truth],
-            places[predicted],
-            self._cell_weights[kept],
-            self.row_weights()[1, truth],
-        )
+        units = self.row_weights()[1, truth]
+        return OrderedCells(places[truth], places[predicted], self._cell_weights[kept], units)
 
     def _pairs(self, average: Averaging, given: Given) -> tuple[SketchStack, Estimate, Array]:
         """For each class and each other: its scores on the rows of both, their AUC, its weight."""

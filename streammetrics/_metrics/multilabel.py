@@ -22,10 +22,11 @@ from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, SharedOptions, Thresholds
 from .binary_state import BinaryState
+from .class_methods import Threshold
 from .class_states import MultilabelState
 from .multilabel_evaluator import MultilabelEvaluator, one_for_each
 from .negative_label import NegativeLabel
-from .per_class import PerClassMetrics, Threshold
+from .per_class import PerClassMetrics
 
 _FAR = float(np.finfo(np.float32).max)
 
