@@ -69,7 +69,8 @@ def noise_in_columns(statistic: Statistic, counts: Counts, units: Array) -> Nois
 def shifts_in_columns(statistic: Statistic, counts: Counts, step: float) -> Array:
     """How the statistic changes if each count of each class loses the weight `step`."""
     sums, changes = _changes(statistic, counts, step)
-    return np.array([statistic.of_sums(*(sums + change)) for change in changes]) - statistic(counts)
+    value = statistic(counts)
+    return np.array([statistic.of_sums(*(sums + change)) - value for change in changes])
 
 
 def deciding_rows(counts: Counts, units: Array, is_macro: bool) -> float:
