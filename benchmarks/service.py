@@ -1,6 +1,6 @@
 """A real `monitor --listen` on loopback, with its journal on the temporary folder's disk. Each post
-has 1,000 events and an idempotency key, and its sender waits for the answer. Each figure is the best
-of two or three runs of 100 posts."""
+has 1,000 events and an idempotency key, and its sender waits for the answer. A rate is the best of
+two or three runs of 100 posts."""
 
 import http.client
 import os

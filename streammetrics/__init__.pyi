@@ -15,7 +15,7 @@ from ._analysis.judging import verdict as verdict
 from ._analysis.slices import weak_slices as weak_slices
 from ._analysis.verdict import Finding as Finding
 from ._analysis.verdict import Verdict as Verdict
-from ._client import Client as Client
+from ._client.client import Client as Client
 from ._compose.grouped import Grouped as Grouped
 from ._compose.label_join import LabelJoin as LabelJoin
 from ._compose.unlabelled import score_distribution as score_distribution

@@ -56,10 +56,10 @@ class Listening:
         self._environment = os.environ | environment
 
     def start(self):
-        fixed = f"-m streammetrics monitor --listen --label y --score p --port {self.port} {self.options}"
+        fixed = f"monitor --listen --label y --score p --port {self.port} {self.options}"
         with self.state.with_suffix(".log").open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *fixed.split(), "--state", self.state],
+                [sys.executable, "-m", "streammetrics", *fixed.split(), "--state", self.state],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 env=self._environment,

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 from command_line import CLEAN, COLUMNS, EXPECTED, shared_settings
 from hypothesis import given
 from hypothesis import strategies as st
+from monitors import post
 from prometheus_client import CollectorRegistry, generate_latest
 from support import binary, eventually, fetch, samples
 
@@ -278,6 +280,15 @@ def test_standard_error_neither_ends_nor_stalls_the_monitor(tmp_path, log):
     for end in (reading, writing)[log != "unread" :]:
         os.close(end)
     assert (done.returncode, sm.load(tmp_path / "state").count) == (0, 500)
+
+
+def test_without_listen_no_post_is_taken_and_no_journal_is_made(tmp_path):
+    with subprocess.Popen(
+        command(tmp_path / "state", ""), stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        reply = post(urlsplit(process.stderr.readline().split()[-1]).port, events(1))
+    assert (reply.status, "--listen" in reply.json()["error"]) == (403, True)
+    assert (sm.load(tmp_path / "state").count, list(tmp_path.glob("*.journal*"))) == (0, [])
 
 
 def test_a_failed_last_save_is_an_error(tmp_path):

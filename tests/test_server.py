@@ -16,9 +16,12 @@ from contextlib import ExitStack, closing
 import pytest
 from command_line import COLUMNS
 from monitors import JSON_LINES, Listening, ask, json_lines, post, soak
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from support import eventually, samples
 
 import streammetrics as sm
+from streammetrics._service.access import Access
 from streammetrics._service.recovery import load_whole
 from streammetrics._service.server import MAX_BODY_BYTES, MAX_LINES
 
@@ -132,6 +135,7 @@ def test_scrapes_may_be_compressed_openmetrics(monitor):
     assert text.endswith(b"# EOF\n")
 
 
+@pytest.mark.heavy
 def test_a_token_guards_every_path_but_the_health_check(tmp_path):
     basic = {"Authorization": f"Basic {base64.b64encode(f'me:{TOKEN}'.encode()).decode()}"}
     with Listening(tmp_path / "state", STREAMMETRICS_TOKEN=f"{TOKEN}\n") as guarded:
@@ -154,6 +158,14 @@ def test_another_address_needs_a_token(run, monkeypatch, host):
     monkeypatch.setenv("STREAMMETRICS_TOKEN", " ")
     words = [*f"monitor {COLUMNS} --state s --port 0 --host".split(), host]
     assert "STREAMMETRICS_TOKEN, or pass --no-token" in run(words, fails=True)
+
+
+def test_the_token_can_be_waived_but_pages_are_still_refused(monkeypatch):
+    monkeypatch.setenv("STREAMMETRICS_TOKEN", TOKEN)
+    access, scope = Access.of("0.0.0.0", [], True), {"type": "http", "method": "GET", "path": "/"}
+    access.check(Request(scope | {"headers": [(b"host", b"10.0.0.7")]}))
+    with pytest.raises(HTTPException, match="--allow-host"):
+        access.check(Request(scope | {"headers": [(b"host", b"rebound.example")]}))
 
 
 def test_a_port_in_use_is_refused_before_the_state_is_touched(run):
@@ -216,6 +228,7 @@ def test_a_short_soak_agrees_with_pandas(tmp_path):
     assert (soaked.ours, soaked.kills) == (soaked.recount, 4)
 
 
+NO_OTHER_NAMES = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 ATTEMPTS = """async (monitor) => {
   const body = '{"y": 1, "p": 0.5}', json = {"Content-Type": "application/x-ndjson"};
   const scraper = {"X-Prometheus-Scrape-Timeout-Seconds": "10", "Accept-Encoding": "gzip"};
@@ -239,9 +252,7 @@ def test_a_browser_shows_the_page_to_a_person_and_nothing_to_another_site(monito
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
             chromium_sandbox=os.geteuid() != 0,
-            args=[
-                "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-            ],
+            args=[f"--host-resolver-rules=MAP rebound.test 127.0.0.1, {NO_OTHER_NAMES}"],
         )
         context = browser.new_context(http_credentials={"username": "", "password": TOKEN})
         page = context.new_page()

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
 from .._core import storage
-from .._core.accumulator import Accumulator
 from .._inputs import times
 from .._inputs.arrays import Array
 from .._inputs.categories import Label
 from .._metrics.negative_label import NegativeLabel
 from ..exceptions import InputError
 
-Model: TypeAlias = Accumulator[Any] | LabelJoin[Any]
 Faults = dict[int, str]  # What is wrong with each bad line, by its position.
 Explain = Callable[[ValueError, Callable[[int], str]], str]
 
@@ -40,7 +39,7 @@ class EventBatch(NamedTuple):
     calls: list[Call]
     faults: Faults
 
-    def count(self, model: Model, explain: Explain = lambda error, _: str(error)) -> Faults:
+    def count(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
         join = model if isinstance(model, LabelJoin) else None
@@ -71,7 +70,7 @@ def taken(columns: Any, rows: Array) -> Any:
     return [columns[row] for row in rows.tolist()] if isinstance(columns, list) else columns[rows]
 
 
-def negative_label(model: Model) -> Label | None:
+def negative_label(model: Source) -> Label | None:
     """The label that a binary model takes for the negative one so far."""
     learned = model.learned
     learned = learned.inner if isinstance(learned, KeyNames) else learned
@@ -79,7 +78,7 @@ def negative_label(model: Model) -> Label | None:
 
 
 def _count(
-    model: Model, call: Call, arrival: np.datetime64, explain: Explain, faults: Faults
+    model: Source, call: Call, arrival: np.datetime64, explain: Explain, faults: Faults
 ) -> None:
     """A refused batch changes nothing, so its parts are tried again without the bad rows."""
     add, is_full = getattr(model, call.method), False

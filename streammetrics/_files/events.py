@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
-from .event_batch import Call, EventBatch, Faults, Model, negative_label, taken
+from .event_batch import Call, EventBatch, Faults, negative_label, taken
 from .records import Record, RecordReader, Values
 from .schema import Schema
 
@@ -24,7 +25,7 @@ _decode = json.JSONDecoder().raw_decode
 class EventReader:
     """Turns lines into the calls that count them. It reads the model, and never changes it."""
 
-    def __init__(self, model: Model, schema: Schema) -> None:
+    def __init__(self, model: Source, schema: Schema) -> None:
         self._schema, self._is_join = schema, isinstance(model, LabelJoin)
         self._omits = vars(model.layers()[-1].options)["nan_policy"] == "omit"
         self._records = RecordReader(schema)
@@ -89,7 +90,7 @@ def _arguments_of(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def _follow_on(model: Model, schema: Schema) -> None:
+def _follow_on(model: Source, schema: Schema) -> None:
     """Read new rows as the saved ones were read, or refuse if none of them could be counted."""
     if isinstance(learned := model.learned, KeyNames):
         names = tuple(column.name for column in schema.columns.columns_of("groups"))

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from .._client import TOKEN_VARIABLE, checked_token
+from .._client.client import TOKEN_VARIABLE, checked_token
 
 # No stranger can register a name under these, and so none can point one at this machine.
 _PRIVATE_DOMAINS = (".localhost", ".internal", ".svc", ".cluster.local", ".home.arpa")

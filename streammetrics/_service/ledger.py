@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .._analysis.reading import Source
 from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
-from .._files.event_batch import EventBatch, Model, negative_label
+from .._files.event_batch import EventBatch, negative_label
 from .._files.events import EventReader
 from .._files.schema import Schema
 from .journal import Entry, Journal, Receipt, journal_path, read_backlog
@@ -41,7 +42,7 @@ class Ledger:
     """
 
     def __init__(self, path: Path, found: Found, schema: Schema, is_listening: bool) -> None:
-        self.model: Model = found.model
+        self.model: Source = found.model
         self.path, self.messages = path, list(filter(None, [found.warning(path)]))
         self._schema, self._period = schema, found.note.period
         self._checkpoint, self._is_listening = Checkpoint(path), is_listening
@@ -60,7 +61,7 @@ class Ledger:
         if lines:
             self.messages.append(f"recovered {lines:,} lines from the journal")
 
-    def start(self, model: Model) -> None:
+    def start(self, model: Source) -> None:
         """Go on with the same rows under today's options."""
         self.model, self._reader = model, EventReader(model, self._schema)
         self.save()
@@ -138,7 +139,7 @@ class Ledger:
         self._unsaved_bytes += sum(len(entry.data) for entry in entries)
         # A stray label gives way because of refused rows, which a replay might not see.
         if negative not in (None, negative_label(self.model)):
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 self.save()
         return receipts
 

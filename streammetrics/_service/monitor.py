@@ -21,6 +21,7 @@ _MAX_REPORTS = 100  # So many bad lines are reported between saves.
 _MAX_PIECES = 16  # So many reads of standard input may wait.
 
 Answer = Future[Outcome | OSError]
+_Item = bytes | tuple[Post, Answer] | Future[None]  # Bytes are a piece of standard input.
 
 
 class Monitor:
@@ -44,26 +45,24 @@ class Monitor:
         self.refused_requests = counter("refused_requests", "Posts that were refused whole", "code")
         self._piped_lines = self._unsaved_lines = self._reports = 0
         self._is_stopping = self._is_closed = False
-        # A piece of standard input, a post with its answer, or an answer that only marks a place.
-        self._inbox: queue.SimpleQueue[bytes | tuple[Post | None, Answer]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[_Item] = queue.SimpleQueue()
         self._door, self._room = threading.Lock(), threading.Semaphore(_MAX_PIECES)
         self._partial = b""
         self._read_error: OSError | None = None
 
-    def submit(self, post: Post | None) -> Answer:
+    def submit(self, post: Post) -> Answer:
         """Queue a post, from any thread."""
         answer = Answer()
-        answer.set_running_or_notify_cancel()  # What is queued is counted, whoever still waits.
-        with self._door:
-            if self._is_closed:
-                answer.set_result(OSError("the monitor is stopping"))
-            else:
-                self._inbox.put((post, answer))
+        if not self._enqueue((post, answer), answer):
+            answer.set_result(OSError("the monitor is stopping"))
         return answer
 
-    def caught_up(self) -> Answer:
+    def caught_up(self) -> Future[None]:
         """This is done when all that has come so far is counted."""
-        return self.submit(None)
+        mark = Future[None]()
+        if not self._enqueue(mark, mark):
+            mark.set_result(None)
+        return mark
 
     def run(self, save_every: float, greeting: list[str]) -> None:
         """Count until a signal comes or, unless this listens, until the input ends."""
@@ -102,6 +101,9 @@ class Monitor:
             arrived = self._arrived()
             self._take_piped([item for item in arrived if isinstance(item, bytes)])
             self._take_posted([item for item in arrived if isinstance(item, tuple)])
+            for mark in arrived:
+                if isinstance(mark, Future):
+                    mark.set_result(None)
             is_urgent = self._ledger.is_save_due
             if not self._is_stopping and (time.monotonic() >= due or is_urgent):
                 self._ledger.advance()
@@ -109,7 +111,14 @@ class Monitor:
                     say(f"could not save, and will try again: {error_text}")
                 due = time.monotonic() + save_every
 
-    def _arrived(self) -> list[bytes | tuple[Post | None, Answer]]:
+    def _enqueue(self, item: _Item, future: Answer | Future[None]) -> bool:
+        future.set_running_or_notify_cancel()  # It can be answered even if its asker has left.
+        with self._door:  # So nothing comes in after the loop's last round.
+            if not self._is_closed:
+                self._inbox.put(item)
+            return not self._is_closed
+
+    def _arrived(self) -> list[_Item]:
         try:
             first = self._inbox.get(timeout=0 if self._is_closed else _TICK)
         except queue.Empty:
@@ -130,11 +139,9 @@ class Monitor:
             self._tally(self._ledger.take_piped(lines), "line", self._piped_lines)
             self._piped_lines += len(lines)
 
-    def _take_posted(self, requests: list[tuple[Post | None, Answer]]) -> None:
-        posts = [post for post, _ in requests if post]
-        outcomes = iter(self._ledger.take(posts) if posts else ())
-        for post, answer in requests:
-            outcome = next(outcomes) if post else Outcome(Receipt(None, 0, 0, []))
+    def _take_posted(self, requests: list[tuple[Post, Answer]]) -> None:
+        outcomes = self._ledger.take([post for post, _ in requests]) if requests else []
+        for (_, answer), outcome in zip(requests, outcomes, strict=True):
             if isinstance(outcome, OSError):
                 self._report(f"could not write the journal, and refused a post: {outcome}")
             elif not outcome.is_repeat:

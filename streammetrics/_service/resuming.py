@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .._analysis.reading import Source
 from .._compose.label_join import LabelJoin
 from .._compose.pane_state import Pane
 from .._core.stateful import Stateful
-from .._files.event_batch import Model
 from .._files.schema import Schema
 from .._inputs import times
 from .ledger import Ledger
@@ -20,10 +20,12 @@ from .state_files import claimed
 
 Spell = Callable[[str, object, object], str]
 
+_FOR_EVER = times.duration_text(times.LONGEST)
+
 
 @contextmanager
 def resumed(
-    path: Path, make: Callable[[str | None], Model], schema: Schema, spell: Spell, listens: bool
+    path: Path, make: Callable[[str | None], Source], schema: Schema, spell: Spell, listens: bool
 ) -> Iterator[Ledger]:
     """Claim a state, and go on from its rows and its journal under today's options.
 
@@ -67,7 +69,7 @@ def _explained(path: Path, changes: str = "") -> Iterator[None]:
 def _period(found: Found) -> str | None:
     """The length of a backfill's periods. Only `eval` keeps them for ever."""
     options = _options(found.model)
-    is_backfill = options.get("keep") == times.duration_text(times.LONGEST)
+    is_backfill = options.get("keep") == _FOR_EVER
     return found.note.period or (str(options["step"]) if is_backfill else None)
 
 
@@ -93,9 +95,9 @@ def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:
     old, new = _options(saved), _options(empty)
     if None in (old.get("key_name"), new.get("key_name")):
         new.pop("key_name", None)  # A name that was not known has not changed.
-    if old.get("keep") == times.duration_text(times.LONGEST):
-        old["keep"] = "all"
     changed = [name for name in new if old.get(name, new[name]) != new[name]]
+    if old.get("keep") == _FOR_EVER:
+        old["keep"] = "all"
     return ", ".join(spell(name, old[name], new[name]) for name in changed)
 
 

@@ -1,10 +1,10 @@
 """From the options of `monitor` to its window and join."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import streammetrics as sm
 
+from .._analysis.reading import Source
 from .._inputs import periods, times
 from .._inputs.periods import Length
 from .settings import Settings, given
@@ -25,9 +25,7 @@ class LiveOptions:
     default_label: str | None = None
     max_held: int | None = None
 
-    def model(
-        self, settings: Settings, period: str | None = None
-    ) -> "sm.Accumulator[Any] | sm.LabelJoin[Any]":
+    def model(self, settings: Settings, period: str | None = None) -> Source:
         """A sliding window, behind a join if labels come later.
 
         Given the `period` of a backfill, the defaults keep its periods apart.

@@ -1,8 +1,6 @@
-"""Send events to a monitor from a service's own process, with the standard library alone."""
+"""Send events to a monitor from a service's own process."""
 
 import atexit
-import datetime as dt
-import enum
 import http.client
 import json
 import logging
@@ -18,19 +16,17 @@ from contextlib import closing
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from .encoding import MAX_BODY_BYTES, PLAIN_TYPES, as_plain, bodies
+
 TOKEN_VARIABLE = "STREAMMETRICS_TOKEN"
 
 _MAX_BATCH_EVENTS = 1000
-_MAX_BATCH_BYTES = 4 << 20
-_MAX_LINE_BYTES = 1 << 20
 _REQUEST_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _WARNING_SECONDS = 60  # The same kind of trouble is logged this often at most.
 _HOPELESS = (400, 413, 415, 422)  # These are faults of the batch, so sending it again cannot help.
-_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 _log = logging.getLogger("streammetrics")
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
@@ -102,8 +98,8 @@ class Client:
             if event is not None:
                 fields = {**event, **fields}
             for name, value in fields.items():
-                if type(value) not in _PLAIN:
-                    fields[name] = _plain(value)
+                if type(value) not in PLAIN_TYPES:
+                    fields[name] = as_plain(value)
             self._events.append(fields)
         except Exception as error:
             self._drop(1, f"an event is not JSON ({type(error).__name__})")
@@ -180,10 +176,11 @@ class Client:
         """Start empty. After a fork, the events are the parent's to send, and the locks unsafe."""
         self._events: deque[dict[str, Any]] = deque()
         self._counts = {"taken": 0, "refused": 0, "dropped": 0}
-        self._in_flight = self._settled = 0
+        self._in_flight = self._settled = 0  # the events being sent, and those done with
         self._wake_at = min(_MAX_BATCH_EVENTS, self._max_pending // 2)
         self._changed = threading.Condition()
-        self._wake, self._hurry = threading.Event(), threading.Event()
+        self._wake = threading.Event()  # This ends the wait for a batch to fill.
+        self._hurry = threading.Event()  # This ends the pause before a retry.
         self._thread: threading.Thread | None = None
         self._warned: dict[str, float] = {}
 
@@ -212,8 +209,7 @@ class Client:
         with self._changed:
             self._in_flight = size = min(len(self._events), _MAX_BATCH_EVENTS)
             events = [self._events.popleft() for _ in range(size)]
-        lines = [line for line in map(_line, events) if 0 < len(line) <= _MAX_LINE_BYTES]
-        results = [self._deliver(part) for part in _split(lines)]
+        results = [self._deliver(body) for body in bodies(events)]
         with self._changed:
             if self._is_closed:  # `close` has counted these as dropped.
                 return
@@ -228,9 +224,9 @@ class Client:
         self._settled, self._in_flight = self._settled + events, 0
         self._changed.notify_all()
 
-    def _deliver(self, lines: list[str]) -> tuple[int, int]:
+    def _deliver(self, body: bytes) -> tuple[int, int]:
         """How many lines the monitor took and refused, once it has answered."""
-        body, pause = "\n".join(lines).encode(), _FIRST_PAUSE
+        pause = _FIRST_PAUSE
         headers = self._headers | {"Idempotency-Key": os.urandom(16).hex()}
         while not self._is_closed:
             self._hurry.clear()
@@ -255,7 +251,7 @@ class Client:
         with closing(kind(*self._address, timeout=_REQUEST_SECONDS)) as connection:
             connection.request("POST", self._path, body, headers)
             response = connection.getresponse()
-            return response.status, response.read(_MAX_BATCH_BYTES).decode(errors="replace")
+            return response.status, response.read(MAX_BODY_BYTES).decode(errors="replace")
 
     def _drop(self, events: int, cause: str) -> None:
         with self._changed:
@@ -274,45 +270,6 @@ def checked_token(token: str | None = None) -> str | None:
     if not (token.isascii() and token.isprintable()):
         raise ValueError(f"the token ({TOKEN_VARIABLE}) must be one line of ASCII")
     return token or None
-
-
-def _plain(value: Any) -> Any:
-    """A value as JSON holds it, which shares nothing with the caller's."""
-    if type(value) in _PLAIN:
-        return value
-    if type(value).__name__ == "datetime64":  # Its `item` may be a bare number of nanoseconds.
-        return str(value)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-        while type(value) is list and len(value) == 1:  # The output for one row is its score.
-            value = value[0]
-        if type(value) in _PLAIN:
-            return value
-    if isinstance(value, enum.Enum):
-        return _plain(value.value)
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, Mapping):
-        return {str(name): _plain(part) for name, part in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, bytes):
-        return value.decode()
-    return value.isoformat() if isinstance(value, dt.date) else str(value)
-
-
-def _line(event: dict[str, Any]) -> str:
-    try:
-        return _encode(event)
-    except (TypeError, ValueError, RecursionError):
-        return ""
-
-
-def _split(lines: list[str]) -> list[list[str]]:
-    """Runs of lines that each fit in a request."""
-    if sum(map(len, lines)) <= _MAX_BATCH_BYTES:
-        return [lines] if lines else []
-    return _split(lines[: len(lines) // 2]) + _split(lines[len(lines) // 2 :])
 
 
 @atexit.register

@@ -1,0 +1,1 @@
+"""The client of a monitor. It needs the standard library alone."""
