@@ -17,8 +17,8 @@ from test_prometheus import exposition
 
 import streammetrics as sm
 from streammetrics._analysis import baseline as baselines
+from streammetrics._analysis.baseline import CAVEAT
 from streammetrics._reporting import scores as score_sections
-from streammetrics._reporting.text import CAVEAT
 from streammetrics.integrations.prometheus import Collector
 
 DAY = 86_400

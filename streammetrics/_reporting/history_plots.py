@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from .._analysis.baseline import Baseline
+from .._analysis.baseline import CAVEAT, Baseline
 from .._analysis.criteria import Criteria
 from .._analysis.verdict import Finding
 from .._measures.catalog import METRICS, title
@@ -18,7 +18,6 @@ from .drawing import draw
 from .records import Section
 from .scores import Scores
 from .snapshot import Models, snapshot
-from .text import CAVEAT
 from .timeline import Timeline
 from .views import history_of
 

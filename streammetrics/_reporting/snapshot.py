@@ -1,6 +1,5 @@
 """Every result of any accumulator, for whatever shows or exports it."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,23 +8,20 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.comparison import Comparison, compare
+from .._analysis.comparison import compare
 from .._analysis.criteria import Criteria
-from .._analysis.difference import Difference, difference
 from .._analysis.reading import Reading
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import Array, brief
 from .._inputs.keys import Key
-from .._kernels.threads import cached
 from .._measures.bounds import Bounds
 from .._measures.intervals import Interval, normal_quantile
-from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
-from .._metrics.uncertainty import is_quick
 from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Request, Source
+from .contest import Contest as Contest
 from .nesting import Span
 from .records import Column, Record, Scope, Section
 
@@ -98,29 +94,6 @@ def snapshot(
     if where or since is not None:
         found = [model.narrowed(where or {}, since) for model in found]
     return Snapshot(tuple(found), level, bootstrap)
-
-
-@dataclass(frozen=True)
-class Contest:
-    """Two binary models side by side.
-
-    Attributes:
-        test: The paired test, if they scored the same rows.
-        is_anytime: Whether that test allows for repeated looks.
-    """
-
-    first: Breakdown
-    second: Breakdown
-    comparison: Comparison
-    test: PairedTest | None
-    is_anytime: bool
-
-    @cached
-    def differences(self) -> dict[str, Difference]:
-        """The test of each headline metric that has a quick one, as of separate samples."""
-        names = [n for n, gap in self.comparison.differences.items() if not math.isnan(gap)]
-        a, b = self.first.total, self.second.total
-        return {name: difference(a, b, name) for name in names if is_quick(name)}
 
 
 @dataclass(frozen=True, repr=False)

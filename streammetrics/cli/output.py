@@ -14,8 +14,10 @@ from .._analysis.verdict import Verdict
 from .._files.terminal import for_terminal
 from .._reporting import text
 from .._reporting.breakdown import Breakdown, Source
+from .._reporting.contest import contest_sentences, contest_table
 from .._reporting.page import write_page
 from .._reporting.snapshot import Snapshot, snapshot
+from .._reporting.tables import all_tables, fairness_table, period_grid, records, weak_slice_table
 
 _MAX_ROWS, _MAX_GRID_ROWS, _MAX_GRID_PERIODS = 100, 20, 6
 _LEVEL = 0.95
@@ -59,7 +61,7 @@ def present_comparison(models: Mapping[str, Source], *, as_json: bool, report: P
         tests = {name: found._asdict() for name, found in contest.differences.items()}
         _print_json([*dataclasses.asdict(contest.comparison).items(), ("tests", tests)])
     else:
-        _print_text([*text.verdict(contest), "Covers: all rows", "", text.contest_table(contest)])
+        _print_text([*contest_sentences(contest), "Covers: all rows", "", contest_table(contest)])
 
 
 def present_verdict(verdict: Verdict, *, as_json: bool) -> None:
@@ -87,7 +89,7 @@ def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
         yield from [("roc_auc_test_is_anytime", True)] if model.is_watched else []
     for name, table in ("weak_slices", model.weak_slices), ("fairness", model.fairness):
         if table is not None:
-            yield name, text.records(table)
+            yield name, records(table)
     lists = {"classes": model.classes, "groups": model.groups, "periods": model.periods}
     if scores := model.scores:
         note = text.estimate_note(scores)
@@ -137,19 +139,19 @@ def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text
         rows = [list(figure) for figure in text.figures(single, bootstrap=False).values()]
         yield from ("", text.Table("", ["Metric", "Value", "95% interval", "Max error"], rows))
     if contest := results.contest:
-        yield from ("", *text.verdict(contest))
+        yield from ("", *contest_sentences(contest))
     if scores := model.scores:
         rows = [list(figure[:3]) for figure in text.score_figures(scores).values()]
         header, note = ["Result", "Value", "95% interval"], text.estimate_note(scores)
         yield from ("", text.Table(text.scores_heading(model, scores), header, rows))
         yield from filter(None, [*text.findings(scores), note])
-    tables = [*text.tables(model, _MAX_ROWS)]
-    tables += filter(None, [text.period_grid(model, _MAX_GRID_ROWS, _MAX_GRID_PERIODS)])
+    tables = [*all_tables(model, _MAX_ROWS)]
+    tables += filter(None, [period_grid(model, _MAX_GRID_ROWS, _MAX_GRID_PERIODS)])
     if model.fairness is not None:
-        tables.insert(0, text.fairness_table(model))
+        tables.insert(0, fairness_table(model))
     if model.weak_slices is not None and model.group_count > 1:
         if model.weak_slices["slice"]:
-            tables.insert(0, text.weak_slice_table(model, _MAX_ROWS))
+            tables.insert(0, weak_slice_table(model, _MAX_ROWS))
         else:
             yield from ("", "No slice is worse than the rest by more than chance explains.")
     for table in tables:

@@ -8,6 +8,7 @@ from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown
 from ..charts import short
+from ..contest import contest_sentences
 from ..records import Section
 from ..snapshot import Snapshot
 from .blocks import Banner, Summary, Tile, range_text
@@ -38,7 +39,7 @@ def banners(results: Snapshot) -> Iterator[Banner]:
     """Trouble comes first, and then the answer on two models."""
     found = [_banner(model) for model in results.models]
     if contest := results.contest:
-        answer, *evidence = text.verdict(contest)
+        answer, *evidence = contest_sentences(contest)
         found = [banner for banner in found if banner.status != "undecided"]
         found.insert(0, Banner("contest", "Comparison", answer, evidence))
     order = "worse", "drifted", "recovered", "contest", "undecided", "healthy"

@@ -11,6 +11,7 @@ from ..breakdown import Breakdown, joined
 from ..charts import Rule, cut_short
 from ..score_plots import scores_chart
 from ..snapshot import Snapshot
+from ..tables import all_tables, class_table
 from ..views import Matrix, curves_of, has_matrix, matrix_of
 from . import history
 from .blocks import Figure, Listing, MatrixFigure, Panel, percent
@@ -47,7 +48,7 @@ def panels(
     tables = [_all_metrics(single) for single in shown.singles if single.total.count]
     for model in shown.models:
         has_all_classes = bool(model.classes and len(model.classes) <= _MAX_MATRIX)  # shown above
-        tables += text.tables(model, _MAX_ROWS, _MAX_COMPARED)[has_all_classes:]
+        tables += all_tables(model, _MAX_ROWS, _MAX_COMPARED)[has_all_classes:]
     found = [
         *(panel for model in shown.models for panel in _model_panels(model, focus)),
         _curves(shown),
@@ -108,7 +109,7 @@ def _with_threshold(single: Breakdown, figure: Figure) -> Figure:
 def _classes(model: Breakdown) -> Panel:
     if not model.classes or not model.total.count:
         return Panel("classes", "Classes")
-    tables = [Listing(text.class_table(model, model.classes, _MAX_MATRIX))]
+    tables = [Listing(class_table(model, model.classes, _MAX_MATRIX))]
     if has_matrix(model, _MAX_CLASSES) and not has_matrix(model, _MAX_MATRIX):
         matrix = matrix_of(model, None, _MAX_CLASSES)
         if body := _mistakes(matrix):

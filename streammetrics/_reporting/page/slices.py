@@ -11,6 +11,7 @@ from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown, joined
 from ..charts import short
+from ..tables import fairness_table, weak_slice_table
 from ..views import row_counts
 from .blocks import Listing, Panel, range_text
 from .choices import Focus
@@ -34,7 +35,7 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
             "chance explains. That allows for the number of slices tried."
         )
         if count:
-            table = text.weak_slice_table(model, _MAX_LISTED)
+            table = weak_slice_table(model, _MAX_LISTED)
             listing = Listing(table, links=focus.links(weak["slice"][:_MAX_LISTED]))
             keys = "lower", "value", "upper", "reference"
             lower, value, upper, rest = (np.asarray(weak[key])[:_MAX_LISTED] for key in keys)
@@ -102,6 +103,6 @@ def fairness_panel(model: Breakdown) -> Panel:
             f"The slices differ in {listed(names)} by more than chance explains. "
             "Whether a gap is unfair depends on what the model decides, and for whom."
         )
-    listing = Listing(text.fairness_table(model))
+    listing = Listing(fairness_table(model))
     listing = listing.with_ranges(lower, gap, upper, 0, "Dashed: no gap")
     return Panel("fairness", "Fairness", [sentence], tables=[listing]).named(model.name)

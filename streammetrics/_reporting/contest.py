@@ -1,0 +1,86 @@
+"""Two binary models side by side: which is better, and whether that could be chance."""
+
+import math
+from dataclasses import dataclass
+
+from .._analysis.comparison import Comparison
+from .._analysis.difference import Difference, difference
+from .._kernels.threads import cached
+from .._measures.catalog import title
+from .._measures.paired_test import PairedTest
+from .._metrics.uncertainty import is_quick
+from .breakdown import Breakdown
+from .text import Table, interval_text, number_text
+
+_DOMINANCE = {
+    "a": "{a} is on or above {b} everywhere",
+    "b": "{b} is on or above {a} everywhere",
+    "equal": "the two are the same",
+    "crossing": "they cross, so the better model depends on the threshold",
+    "undecided": "somewhere they are too close to tell apart",
+}
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Two binary models side by side.
+
+    Attributes:
+        test: The paired test, if they scored the same rows.
+        is_anytime: Whether that test allows for repeated looks.
+    """
+
+    first: Breakdown
+    second: Breakdown
+    comparison: Comparison
+    test: PairedTest | None
+    is_anytime: bool
+
+    @cached
+    def differences(self) -> dict[str, Difference]:
+        """The test of each headline metric that has a quick one, as of separate samples."""
+        names = [n for n, gap in self.comparison.differences.items() if not math.isnan(gap)]
+        a, b = self.first.total, self.second.total
+        return {name: difference(a, b, name) for name in names if is_quick(name)}
+
+
+def contest_sentences(contest: Contest) -> list[str]:
+    """Sentences on which of two binary models is better. The first is the answer."""
+    first, second, found = contest.first.name, contest.second.name, contest.comparison
+    gap = found.differences["roc_auc"]
+    if math.isnan(gap):
+        return ["There is no verdict: ROC AUC needs both positive and negative rows."]
+    leader = f"{first if gap > 0 else second} has the higher ROC AUC, by {number_text(abs(gap))}."
+    if found.better in ("equal", "undecided"):
+        leader = f"{first} and {second} cannot be told apart by ROC AUC."
+    evidence = "There are too few rows to test that."
+    test = contest.test or contest.differences["roc_auc"]
+    if not math.isnan(p := test.p_value):
+        weight = "That is unlikely to be chance" if p < 0.05 else "A gap this size could be chance"
+        method = "DeLong's paired test" if contest.test else "a test for separate samples"
+        if contest.is_anytime:
+            method = "a paired test that allows for repeated looks"
+        evidence = (
+            f"{weight}: {_p_text(p)} by {method}, "
+            f"with a standard error of {number_text(test.standard_error)}."
+        )
+    curves = {"ROC": found.roc_dominance, "Precision-recall": found.pr_dominance}
+    shapes = (f"{c} curves: {_DOMINANCE[d].format(a=first, b=second)}." for c, d in curves.items())
+    return [leader, evidence, *shapes]
+
+
+def contest_table(contest: Contest) -> Table:
+    """The headline metrics of two models that scored separate rows, and their differences."""
+    first, second = contest.first.overall.results(), contest.second.overall.results()
+    body = [["Rows", number_text(first["count"]), number_text(second["count"]), "", "", ""]]
+    for key, gap in contest.comparison.differences.items():
+        test, noise = contest.differences.get(key), ["", ""]
+        if test and not math.isnan(test.p_value):
+            noise = [interval_text(test.lower, test.upper), _p_text(test.p_value)]
+        body.append([title(key), *map(number_text, (first[key], second[key], gap)), *noise])
+    names = contest.first.name, contest.second.name
+    return Table("", ["Metric", *names, "Difference", "95% interval", "Test"], body)
+
+
+def _p_text(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
