@@ -1,4 +1,8 @@
-"""Prometheus scrapes while updates go on, with `generate_latest`, and outputs on many groups."""
+"""Prometheus scrapes while updates go on, with `generate_latest`, and outputs on many groups.
+
+Each time is the best of three scrapes, after a first one. A verdict that takes over a second is
+found between scrapes, and so is not part of these times.
+"""
 
 import contextlib
 import io
@@ -63,8 +67,11 @@ def scrapes():
     elapsed, wait = scrape(model, rows=1000)
     yield case, elapsed, 3, "s"
     yield "the slowest update beside it, of 1,000 rows every 10 ms", wait, 0.05, "s"
-    yield "the same with two metrics", scrape(model, metrics=["roc_auc", "recall"])[0], 1, "s"
+    yield "its verdict, with the alarms of every group", seconds(lambda: sm.verdict(model)), 1, "s"
+    yield "the scrape with two metrics", scrape(model, metrics=["roc_auc", "recall"])[0], 1, "s"
     yield "the same as groups of windows", scrape(filled(10_000, 12, 20, True))[0], 3, "s"
+    launch = sm.evaluate(*stream(rows=100_000))
+    yield "the window of groups with a baseline", scrape(model, baseline=launch)[0], 5, "s"
     yield "100 groups by 60 panes of 1,000 rows", scrape(filled(100, 60, 1000))[0], 1, "s"
 
 

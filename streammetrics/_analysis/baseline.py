@@ -161,11 +161,19 @@ class Baseline:
         return found
 
     def results(
-        self, scores: ScoreDistribution, metrics: Sequence[str] | None, level: float, rules: Rules
+        self,
+        scores: ScoreDistribution,
+        metrics: Sequence[str] | None,
+        level: float,
+        rules: Rules,
+        parts: int,
     ) -> Results:
-        """Drift and estimates. They are NaN where the rows are none, or lack scores."""
+        """Drift and estimates, or NaN, for one of so many parts that share `false_alarm`."""
+        chance = rules.false_alarm / parts
         try:
-            drift = self.drift(scores, tolerance=rules.drift_tolerance).compute()
+            drift = self.drift(
+                scores, tolerance=rules.drift_tolerance, false_alarm=chance
+            ).compute()
         except InputError:
             drift = self.drift(scores.empty()).compute()
         distances = (*_DISTANCES, "class_shift") if self._has_classes else _DISTANCES

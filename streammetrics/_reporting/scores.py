@@ -62,7 +62,7 @@ class Scores(Nesting):
     @cached
     def overall(self) -> Section:
         """The results of all groups together."""
-        return _section("overall", [None], [self._results(self.total)])
+        return _section("overall", [None], [self._results(self.total, 1)])
 
     @cached
     def groups(self) -> Section | None:
@@ -73,7 +73,7 @@ class Scores(Nesting):
     def periods(self) -> Section | None:
         """The results of each kept pane."""
         panes = panes_of(self.history)
-        rows = [self._results(pane) for pane in panes.values()]
+        rows = [self._results(pane, len(panes)) for pane in panes.values()]
         return _section("period", list(panes), rows) if rows else None
 
     @cached
@@ -119,20 +119,22 @@ class Scores(Nesting):
             chosen = chosen.largest(int((bins.cumsum() <= _MAX_LIVE_BINS).sum()))
         keys, names = list(chosen), self.key_names
         if self.baseline:
-            rows = [self._results(chosen[key], key, is_group=True) for key in keys]
+            owners = [self.baseline.of_group(key, names) for key in keys]
+            rows = [
+                self._results(chosen[key], len(keys), own) | {"has_own_baseline": own is not None}
+                for key, own in zip(keys, owners, strict=True)
+            ]
             return _section("group", keys, rows, names)
         table = score_distribution(chosen).table([*self._summary.values()], as_arrays=True)
         columns = {name: table[key] for name, key in self._summary.items()}
         return Section("group", keys, _columns(columns), names)
 
-    def _results(self, part: Accumulator[Any], key: Key = None, is_group: bool = False) -> Results:
+    def _results(self, part: Accumulator[Any], parts: int, own: Baseline | None = None) -> Results:
         scores = score_distribution(part)
         known = scores.compute()
         found = {name: known[source] for name, source in self._summary.items()}
-        if baseline := self.baseline:
-            own = baseline.of_group(key, self.key_names) if is_group else None
-            found |= (own or baseline).results(scores, self._metrics, self._level, self._rules)
-            found |= {"has_own_baseline": own is not None} if is_group else {}
+        if baseline := own or self.baseline:
+            found |= baseline.results(scores, self._metrics, self._level, self._rules, parts)
         return found
 
 
