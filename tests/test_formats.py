@@ -248,6 +248,15 @@ def test_labels_by_row(run, monkeypatch):
     assert run(line, files) == printed(EXPECTED)
 
 
+def test_a_single_column_is_not_split(run):
+    scores, labels = "0,9\n0,25\n0,6\n0,7\n", "is spam\nnot spam\n" * 2
+    line = ["eval", "a", "--labels", "y", "--by-row", "--no-header", "--label", "1", "--json"]
+    line += ["--pos-label", "is spam", "--score"]
+    assert "one number or two" in run([*line, "1"], {"a": scores, "y": labels}, fails=True)
+    assert run([*line, "1", "--decimal", ","]) == printed(EXPECTED)
+    assert run([*line, "p"], {"a": "p\n" + scores}) == printed(EXPECTED)
+
+
 def test_an_empty_cell_keeps_its_place_among_rows_that_are_matched(run):
     files = {"a": "score\n0.9\n\n0.25\n0.6\n0.1\n0.7\n\n\n", "y": 'label\n1\n1\n0\n1\n""\n0\n'}
     results = run(f"{LINE} --labels y --by-row --missing omit", files)

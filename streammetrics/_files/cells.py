@@ -19,7 +19,7 @@ WHOLE_NUMBER = r"^(-?\d+)[.,](?:00?|0{4,})$"
 # Numbers as array libraries print them, such as tensor(0.93, device='cuda:0') and [0.7 0.3].
 LISTED = (
     r"(?s)\s*(?:(?:(?:tf\.)?[Tt]ensor|[Aa]rray|(?:np|numpy)\.\w+)\(([^=()]*)(?:,\s*\w+=.*)?\)"
-    r"|([\[{].*[\]}]))\s*"
+    r"|(\[.*\]|\{[^:]*\}))\s*"
 )
 LIST_ENDS, LIST_SEPARATOR = "[]{} \r\n", r"\s*,\s*|\s+"
 

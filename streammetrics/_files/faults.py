@@ -35,12 +35,15 @@ def _reason(error: Exception) -> str:
     lines = list(filter(None, said.removeprefix("Invalid Input Error: ").split("\n")))
     if len(lines) > 1:
         lines = [line[:200] for line in (*lines[:2], *lines[2:][-1:])]
-    if "CSV Error" in said and '"' in said:
+    if found := re.search(r"(?s)Malformed JSON.* in (?:line|record/value) (\d+): ([^.]*)", said):
+        # DuckDB counts records, not lines, and from 2.
+        return f"record {int(found[1]) - 1} is not JSON ({found[2]}); mend or remove it"
+    if "Maximum line size" in said:
+        lines = [lines[0], "a row is over 2 MB; close an open quote, or save it as Parquet"]
+    elif "CSV Error" in said and '"' in said:
         lines.append("if its quotes are only text, pass --no-quotes")
     elif "CSV Error" in said:
         lines.append("put quotes around a cell that holds the separator")
-    elif "Malformed JSON" in said:
-        lines = [re.sub(r' in file ".*?",|\.? *(Try .*)?$', "", lines[0]), "mend or remove it"]
     elif isinstance(error, _DAMAGE) and not getattr(error, "errno", None):
         lines.append("the file may be damaged, so save or copy it again")
     return "; ".join(line.rstrip(".") for line in lines)

@@ -28,7 +28,7 @@ class NoSuchColumnError(ValueError):
 
     def describe(self, role: str) -> str:
         """The message, with hints for a column in this role."""
-        shown = ", ".join(map(brief, self.found[:_MAX_LISTED]))
+        shown = ", ".join(map(brief, self.found[:_MAX_LISTED])) or "none"
         if len(self.found) > _MAX_LISTED:
             shown += f" and {len(self.found) - _MAX_LISTED:,} more"
         lack = (
@@ -86,7 +86,7 @@ def fields(record: Mapping[str, object], depth: int = _MAX_DEPTH) -> Iterator[st
 
 def likely(name: str, role: str, found: Sequence[str]) -> list[str]:
     """Up to three columns that are spelt nearly as `name`, or as is usual in this role."""
-    spelt = {normalized(other): other for other in found}
+    spelt = {normalized(other): other for other in found if other.strip()}
     near = difflib.get_close_matches(normalized(name), spelt, cutoff=0.7)
     words = {other: re.findall(r"[a-z]+|[A-Z][a-z]+|[A-Z]+", other) for other in found}
     usual = [

@@ -113,6 +113,8 @@ def _mapped(path: Path) -> Array:
             "it holds pickled objects, which could run code; "
             "save numbers or text, as with astype(float) or astype(str)"
         )
+    if dtype.char in "gFDG":
+        raise ValueError(f"it holds {dtype} numbers; save them with astype(float)")
     if lacking > 0:
         raise ValueError(f"it was cut off, and lacks {lacking:,} bytes; save it again")
     if not shape or sum(size > 1 for size in shape[1:]) > 1 or 0 in shape[1:]:

@@ -19,6 +19,7 @@ class FileOptions(NamedTuple):
         has_header: If False, a file whose columns are all named by number has no header.
         sheets: The sheets of workbooks that may be read; all visible ones if there are none.
         by_row: Whether rows are matched by their places, so that an empty one must be kept.
+        decimal: The decimal mark, if the user named it.
     """
 
     encoding: str = "utf-8"
@@ -26,6 +27,7 @@ class FileOptions(NamedTuple):
     has_header: bool = True
     sheets: Sequence[str] = ()
     by_row: bool = False
+    decimal: str | None = None
 
 
 class Place(NamedTuple):

@@ -78,10 +78,15 @@ def evaluate(
         raise ValueError("--labels goes with either --id or --by-row")
     if settings.time_zone and not (every or settings.where):
         raise ValueError("--time-zone needs --time and --every")
-    options = FileOptions(encoding, quotes, not no_header, sheet or (), by_row)
+    options = FileOptions(encoding, quotes, not no_header, sheet or (), by_row, settings.decimal)
     settings = _for_arrays(settings, files[0], labels[0] if labels else "")
     if not (settings.score or settings.classes):
         refuse_unnamed_score(files, options)
+    if no_header and not any(
+        name[:1].isdigit()
+        for name in [settings.label or "", *settings.scores, *settings.class_names]
+    ):
+        raise ValueError("with --no-header, name columns by number, as in --label 1 --score 2")
     if labels and not settings.label:
         raise ValueError("--labels needs --label, to name the column of labels")
     model = settings.by_period(every) if every else settings.accumulator()

@@ -152,15 +152,14 @@ class Settings(CountingOptions):
             if isinstance(part, Argument):
                 names = [column.name for column in self.schema.columns.columns_of(part.name)]
                 return f"column {', '.join(names)!r}" if names else "--score"
-            return flag(part.name, part.value)
+            return leave_out if part.name == "ignore_label" else flag(part.name, part.value)
 
         if not isinstance(error, InputError):
             return str(error)
-        if error.argument == "y_true" and error.row is not None and error.option != "nan_policy":
-            return (
-                f'{error.describe(spell)}; to leave out a label, pass --where "{self.label} != V"'
-            )
-        return error.describe(spell)
+        leave_out = f'--where "{self.label} != LABEL"'
+        reason = error.describe(spell)
+        is_stray_label = error.argument == "y_true" and error.option == "pos_label"
+        return f"{reason}; {leave_out} leaves a label out" if is_stray_label else reason
 
 
 def given(**options: object) -> dict[str, Any]:
