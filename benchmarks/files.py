@@ -1,4 +1,6 @@
-"""Whole processes, start-up included, on files with an int64 label and a float64 score."""
+"""Whole processes, start-up included, on files with an int64 label and a float64 score. For each
+format, the peer is its usual reader followed by scikit-learn's `roc_auc_score`.
+"""
 
 import json
 import subprocess
@@ -7,10 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import deltalake
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet
 
 import streammetrics as sm
@@ -32,7 +36,8 @@ def python(code, path, repeats):
 
 
 def evaluate(*arguments, repeats=3):
-    return process([*COMMAND, "eval", *arguments, *COLUMNS, "--json"], repeats)
+    columns = COLUMNS[:2] if "--score" in arguments else COLUMNS
+    return process([*COMMAND, "eval", *arguments, *columns, "--json"], repeats)
 
 
 def small_file(scratch):
@@ -47,6 +52,64 @@ def small_file(scratch):
     return [
         ("`eval` on 1,000 rows", ours, 0.7, "s"),
         ("`--help`", process([*COMMAND, "--help"]).seconds, 0.3, "s"),
+    ]
+
+
+def format_files(scratch, rows=2_000_000):
+    """For each case: the arguments of `eval`, and the peer's name and code, which makes `rows`."""
+    table, half = predictions(rows), predictions(rows // 2)
+    label, score = table["label"].to_numpy(), table["score"].to_numpy()
+
+    np.save(scratch / "score.npy", score)
+    np.save(scratch / "label.npy", label)
+    code = "import numpy as np; rows = {n: np.load(f'{path}/{n}.npy') for n in ('label', 'score')}"
+    arguments = [scratch / "score.npy", "--labels", scratch / "label.npy", "--by-row"]
+    yield "two `.npy` files, 2 million rows", arguments, "NumPy", code, scratch
+
+    np.savez(path := scratch / "a.npz", label=label, score=score)
+    yield "`.npz`, 2 million rows", [path], "NumPy", "import numpy; rows = numpy.load(path)", path
+
+    pyarrow.feather.write_feather(table, path := scratch / "a.arrow")
+    code = "import pandas; rows = pandas.read_feather(path)"
+    yield "Arrow, 2 million rows", [path], "pandas", code, path
+
+    deltalake.write_deltalake(path := scratch / "delta", table)
+    code = "import deltalake; rows = deltalake.DeltaTable(path).to_pandas()"
+    yield "Delta, 2 million rows", [path], "deltalake", code, path
+
+    nested = duckdb.from_arrow(half).select("label, {'p': score} AS out")
+    nested.query("nested", f"COPY nested TO '{(path := scratch / 'nested.jsonl')}'")
+    code = (
+        "import pandas; rows = pandas.read_json(path, lines=True); "
+        "rows['score'] = rows['out'].str['p']"
+    )
+    yield "nested JSON, 1 million rows", [path, "--score", "out.p"], "pandas", code, path
+
+    predictions(50_000).to_pandas().to_excel(path := scratch / "a.xlsx")
+    code = "import pandas; rows = pandas.read_excel(path, engine='calamine')"
+    yield "a workbook, 50,000 rows", [path], "pandas with Calamine", code, path
+
+    with (path := scratch / "wide.csv").open("w") as wide:
+        wide.write("".join(f"x{at}," for at in range(4094)) + "label,score\n")
+        wide.writelines(f"{'0.12345,' * 4094}{label[at]},{score[at]}\n" for at in range(5000))
+    code = "import pandas; rows = pandas.read_csv(path, usecols=['label', 'score'])"
+    yield "a CSV of 4,096 columns, 5,000 rows", [path], "pandas", code, path
+
+
+def formats(scratch):
+    metric = "import sklearn.metrics as m; print(m.roc_auc_score(rows['label'], rows['score']))"
+    cases, peaks = [], []
+    for case, arguments, name, code, path in format_files(scratch):
+        ours, peer = evaluate(*arguments, repeats=2), python(f"{code}; {metric}", path, 1)
+        assert abs(json.loads(ours.output)["roc_auc"] - float(peer.output)) < 1e-5, case
+        cases.append((case, ours.seconds, {name: peer.seconds}, 1))
+        peaks.append(ours.peak_bytes)
+    races("Other formats", cases)
+    pyarrow.parquet.write_table(predictions(20_000_000), path := scratch / "one", 20_000_000)
+    one_group = evaluate(path, repeats=1).peak_bytes
+    return [
+        ("memory, the most for any of the other formats", max(peaks), 5e8, "B"),
+        ("memory, one Parquet row group of 20 million rows", one_group, 5e8, "B"),
     ]
 
 
@@ -142,5 +205,5 @@ def written_by(command, seconds=6):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        parts = small_file, large_files, monitor_speed, periodic_saves
+        parts = small_file, formats, large_files, monitor_speed, periodic_saves
         limits("Limits", [row for part in parts for row in part(Path(folder))])

@@ -10,6 +10,7 @@ EXPECTED = {
     "demo.py": "100,000,000 rows",
     "click_model.py": "buy is miscalibrated",
     "segmentation.py": "lesion: Dice 0.88 over all pixels, 0.82 for the mean image",
+    "file_formats.py": "review.xlsx",
     "make_predictions.py": "Wrote 112,000 rows",
     "live_demo.py": 'streammetrics_alarm{region="APAC"}',
     "compare_models.py": "Verdict: forest is better",
