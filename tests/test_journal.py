@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -193,6 +195,22 @@ def test_a_damaged_journal_is_an_error_if_it_may_hold_rows(state, is_clean):
             load_whole(state)
     with pytest.raises((ValueError, OSError), match="move it away"), opened(state):
         pass
+
+
+def test_another_program_s_database_is_left_alone(state):
+    with closing(sqlite3.connect(path := journal.journal_path(state))) as database:
+        database.execute("CREATE TABLE diary (day)")
+    before = path.read_bytes()
+    with pytest.raises(OSError, match="another program"), opened(state):
+        pass
+    assert path.read_bytes() == before
+
+
+def test_check_judges_the_rows_that_a_kill_left_in_the_journal(run):
+    sm.evaluate([0, 1] * 500, [0.25, 0.75] * 500).save("launch")
+    with opened("state") as ledger:
+        send(ledger, [{"y": 0, "p": 0.75}, {"y": 1, "p": 0.25}] * 500)
+    assert run("check state --baseline launch", fails=True) == 3
 
 
 def test_a_full_journal_takes_nothing_and_keeps_no_key(state, monkeypatch):

@@ -651,3 +651,15 @@ def test_the_clock_returns_from_one_batch_with_a_wrong_time(is_reloaded):
             m.add_labels(second - 30, 1, timestamp=start + second)
     assert m.expired <= 40  # those that were waiting, and the next few
     assert (m.current().count + m.expired, m.pending) == (370, 30)
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_rows_that_the_target_starts_with_count_as_labelled(is_grouped):
+    window, now = sm.Window(sm.BinaryMetrics(), size="2d", step="1d"), 1_700_000_000
+    target, keys = (sm.Grouped(window), {"groups": "a"}) if is_grouped else (window, {})
+    target.update([0, 1, 1], [0.2, 0.9, 0.8], timestamp=now - 86400, **keys)
+    join = sm.LabelJoin(target, max_wait="1d")
+    settled = sm.LabelJoin(target.empty(), max_wait="1d", default_label=0).carry_over(join)
+    assert settled.view(now).end.timestamp() <= now
+    join.add_predictions("new", 0.5, timestamp=now, **keys)
+    assert join.view(now).labelled_share == 0.75

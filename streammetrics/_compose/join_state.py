@@ -65,7 +65,7 @@ class JoinState:
         """An empty state, for a target that may have rows already."""
         names, inner = _taken_apart(target.learned)
         learned = rules.codec.first_learned().merge(inner)
-        return cls(rules, learned, names, _scores(rules, target))
+        return cls(rules, learned, names, _scores(rules, target), released=_tally(rules, target))
 
     @property
     def cutoff(self) -> int:
@@ -188,7 +188,7 @@ class JoinState:
             last = max(last, filling)
         fill = 1 - (1 - filled / steps.length) / layout.steps_a_window
         if now is not None and (silent_steps := int((now - self.clock.latest) / steps.length)):
-            last += silent_steps
+            last = min(last + silent_steps, max(last, steps.number(now)))
         elif last == filling and fill < _MIN_FILL and last - 1 in panes:
             last -= 1
         return max(steps.start(last), times.EARLIEST)
@@ -373,6 +373,21 @@ class JoinState:
             horizon = layout.steps.start(layout.steps.number(max(released)) - layout.steps_kept)
             released = {start: counts for start, counts in released.items() if start > horizon}
         return released
+
+
+def window_of(target: Any) -> Any:
+    """The window of a target, over all its groups."""
+    return target.total() if target.kind == "grouped" else target
+
+
+def _tally(rules: Rules, target: Accumulator[Any]) -> dict[int, tuple[int, int]]:
+    """The rows that a target starts with, by pane, so that they count in the labelled share."""
+    if rules.has_default or not (layout := rules.codec.layout):
+        return {}
+    panes = window_of(target).state
+    newest = panes.newest
+    believed = {at: rows for at, rows in panes.rows.items() if newest is not None and at <= newest}
+    return {layout.steps.start(at): (rows, rows) for at, rows in believed.items()}
 
 
 def _scores(rules: Rules, rows: Accumulator[Any]) -> Contents | None:

@@ -25,7 +25,7 @@ from ..exceptions import InputError, Option
 from .held import NEVER, TOGETHER, Events
 from .join_codec import JoinCodec
 from .join_queue import LABEL, MAX_CALLS, MAX_ROWS, EventQueue
-from .join_state import JoinState, Rules
+from .join_state import JoinState, Rules, window_of
 from .unlabelled import score_distribution
 from .wrapper import Part
 
@@ -287,7 +287,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             contents = state.count(held.where(held.labels >= 0), target.buffer.contents, NEVER)[0]
             target = target.with_state(contents.flush().state, contents.learned)
             window = self.options.target if end else target  # which has no groups to merge
-            span = _window(window).span(end) if state.rules.codec.layout else None
+            span = window_of(window).span(end) if state.rules.codec.layout else None
             ends = [times.instant(at, "span") for at in span or ()]
             share = state.labelled_share(held, ends, target.count + target.omitted)
         return JoinView(target, end, state.counters(), share)
@@ -344,7 +344,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             [1.0, 1, 0.5]
         """
         target, end, counters, share = self.view()
-        results: Results = (target if end is None else _window(target).current(end)).compute()
+        results: Results = (target if end is None else window_of(target).current(end)).compute()
         return results | counters | ({} if share is None else {"labelled_share": share})
 
     def counters(self) -> dict[str, int]:
@@ -527,8 +527,3 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     def _become(self, other: Self) -> None:
         with self._lock:
             self._target, self._state, self._queue = other._target, other._state, None
-
-
-def _window(target: Any) -> Any:
-    """The window of a target, over all its groups."""
-    return target.total() if target.kind == "grouped" else target

@@ -71,7 +71,10 @@ def read_backlog(path: Path) -> Backlog | None:
         return None
     with _failing_as_os_error(path), closing(sqlite3.connect(path)) as database:
         database.execute("BEGIN")  # Both tables are read as of one moment.
-        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'batches'").fetchall():
+        tables = {name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")}
+        if tables - {"saved", "batches", "receipts", "faults"}:
+            raise OSError(f"{path.name}: it is the database of another program")
+        if "batches" not in tables:
             return None  # Its monitor was killed while it made the tables.
         saved = database.execute("SELECT position FROM saved").fetchall()
         rows = database.execute("SELECT key, digest, data FROM batches ORDER BY position")
