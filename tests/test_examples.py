@@ -15,6 +15,7 @@ EXPECTED = {
     "live_demo.py": 'streammetrics_alarm{region="APAC"}',
     "compare_models.py": "Verdict: forest is better",
     "without_labels.py": "only the labels show trouble: [13, 14]",
+    "on_call.py": "until 2026-03-15",
     "weak_slices.py": "Worse in March: {'region': 'north', 'channel': 'branch'}",
     "torch_loop.py": "epoch 4: MulticlassMetrics(count=449, accuracy=0.9",
     "lightning_loop.py": "on 449 rows",

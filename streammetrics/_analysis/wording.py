@@ -24,7 +24,7 @@ def slice_text(values: Mapping[str, Key]) -> str:
 
 def metric_text(metric: str) -> str:
     """A metric's title for the middle of a sentence."""
-    name = title(metric)
+    name = "Cost" if metric == "cost" else title(metric)
     return name[0].lower() + name[1:] if _COMMON_WORD.match(name) else name
 
 
