@@ -1,5 +1,5 @@
 import re
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
@@ -139,6 +139,13 @@ def test_one_stray_row_changes_no_verdict_and_squeezes_no_chart(saved, score):
         assert not re.search(r"\bnan\b", page.html)
 
 
+@pytest.mark.parametrize("scores", [(0, 0), (0.3, 0.1 + 0.2), (1e17, 1e17), (-1.7e308, 1.7e308)])
+def test_scores_of_any_range_are_drawn(saved, scores):
+    page = saved(sm.evaluate([0, 1], scores))
+    assert "Scores by class" in page.figures("scores")
+    assert not re.search(r"\bnan\b", page.html)
+
+
 def test_scores_alone_lead_with_their_estimates(saved):
     launch, days, _ = story()
     page = saved(sm.score_distribution(days), baseline=launch)
@@ -191,7 +198,7 @@ def test_any_key_stays_text_and_its_link_finds_its_rows(key):
     assert len(page.root.findall(".//script")) == 1
     assert page.root.find(".//img") is None
     assert page.root.findtext(".//title") == f"Worse · {MARKUP}"
-    query = dict(parse_qsl(page.part("slices").find(".//a").get("href")[1:]))
+    query = dict(parse_qsl(urlsplit(page.part("slices").find(".//a").get("href")).query))
     chosen = live(days, launch, query)
     assert f"Rows counted {(rows['groups'] != 'plain').sum():,} " in chosen.text()
     assert chosen.root.find(".//option[@selected]").get("value") == query["by.shop"]

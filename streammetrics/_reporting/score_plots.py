@@ -104,7 +104,7 @@ def _edges(series: Sequence[tuple[str, Array, Array]], bins: int) -> tuple[Array
     """The edges of the ranges, and whether they are spaced on a log scale."""
     ends, crowded_lows = list[float](), list[float]()
     for _, values, weights in series:
-        is_kept, tail = np.isfinite(values) & (weights > 0), _TAIL
+        is_kept, tail = (abs(values) < 1e300) & (weights > 0), _TAIL
         is_probability = is_kept & (values >= 0) & (values <= 1)
         if weights[is_probability].sum() >= 0.95 * weights.sum():
             is_kept, tail = is_probability, 0  # Their far tail is where rare positives are.
@@ -118,4 +118,6 @@ def _edges(series: Sequence[tuple[str, Array, Array]], bins: int) -> tuple[Array
     if crowded_lows and low >= 0:  # On a plain scale, most rows would share the first range or two.
         return np.geomspace(min(crowded_lows), high, bins + 1), True
     is_unit = low >= 0 and high <= 1 and high - low > 0.5
-    return np.histogram_bin_edges([], bins, (0, 1) if is_unit else (low, high)), False
+    if high - low <= 1e-9 * abs(high):  # Floats may have no room for the edges between them.
+        low, high = low - (room := abs(high) / 2 or 0.5), high + room
+    return np.linspace(*((0, 1) if is_unit else (low, high)), bins + 1), False

@@ -104,7 +104,7 @@ class Timeline:
         values = [*(y[is_usual] if is_usual.any() else y), *(rule.value for rule in self.rules)]
         low, high = 0 if from_zero else min(values), max(values)
         # Without a least height, the noise of a steady metric would look like a storm.
-        room = max(0.08 * (high - low), (0.06 * abs(high) - (high - low)) / 2) or 0.5
+        room = max(0.08 * (high - low), (0.1 * abs(high) - (high - low)) / 2) or 0.5
         floor, cap = (metric.floor, metric.cap) if metric else (-math.inf, math.inf)
         return 0 if from_zero else max(low - room, floor - room / 4), min(
             high + room, cap + room / 4

@@ -57,7 +57,7 @@ class Focus(NamedTuple):
         """The addresses that narrow the live page to each slice."""
         kept = {name: text for name, text in (("metric", self.metric), ("span", self.span)) if text}
         queries = (_parameters({**self.where, **keys}) | kept for keys in slices if self.whole)
-        return ["?" + urlencode(query, errors="replace") for query in queries]
+        return [f"?{urlencode(query, errors='replace')}#choices" for query in queries]
 
 
 def slice_menus(model: Breakdown, query: Mapping[str, str]) -> tuple[list[Menu], dict[str, Key]]:
