@@ -23,6 +23,7 @@ MEANINGS = {
     "accuracy": "The share of all rows predicted rightly",
     "subset_accuracy": "The share of rows with every label right",
     "flag_rate": "The share of rows that reach the threshold",
+    "mean": "The average over all predictions",
     "drift_ks": "The most that any threshold's flag rate has moved",
 }
 _USUAL = ("roc_auc", "precision", "recall", "accuracy", "flag_rate", "mean")

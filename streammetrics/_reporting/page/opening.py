@@ -20,6 +20,7 @@ _BASES = {
     "estimate": "Judged on an estimate, without labels",
     "scores": "Judged on scores alone",
 }
+_HINT = "To learn whether the model has got worse, give a baseline or keep the rows by period."
 _MAX_TILES = 6
 _TILES = (
     "cost",
@@ -51,7 +52,8 @@ def _banner(model: Breakdown) -> Banner:
     findings = verdict.summary
     basis = "" if verdict.status == "undecided" else _BASES[verdict.basis]
     head = verdict.status, verdict.label, verdict.headline
-    return Banner(*head, findings, verdict.notes, basis, model.name, leading_figure(model))
+    notes = verdict.notes or [_HINT] * (not model.baseline and not model.has_window)
+    return Banner(*head, findings, notes, basis, model.name, leading_figure(model))
 
 
 def summaries(model: Breakdown, focus: Focus) -> Iterator[Summary]:
