@@ -120,4 +120,4 @@ def _edges(series: Sequence[tuple[str, Array, Array]], bins: int) -> tuple[Array
     is_unit = low >= 0 and high <= 1 and high - low > 0.5
     if high - low <= 1e-9 * abs(high):  # Floats may have no room for the edges between them.
         low, high = low - (room := abs(high) / 2 or 0.5), high + room
-    return np.linspace(*((0, 1) if is_unit else (low, high)), bins + 1), False
+    return np.linspace(0 if is_unit else low, 1 if is_unit else high, bins + 1), False

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .._analysis.verdict import Finding, Start
+from .._analysis.alarms.alarms import Start
+from .._analysis.verdict import Finding
 from .._inputs.arrays import Array
 from .._measures.metric import Metric
 from .charts import Axis, Band, Chart, Episode, Line, Rule, Style

@@ -71,11 +71,13 @@ def binary_scores(model: Breakdown) -> ScoreDistribution | None:
 
 def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:
     """A metric in each period: from labels if it needs them, and once for each side of a pair."""
-    for rows in filter(None, (model, model.scores)):
-        columns = rows.periods.columns.values() if rows.periods else ()
-        if rows.periods and (found := [column for column in columns if column.metric == metric]):
-            return [(rows.periods, column) for column in found]
-    return []
+
+    def within(periods: Section | None) -> list[tuple[Section, Column]]:
+        if periods is None:
+            return []
+        return [(periods, column) for column in periods.columns.values() if column.metric == metric]
+
+    return within(model.periods) or within(model.scores.periods if model.scores else None)
 
 
 def row_counts(section: Section) -> Array:

@@ -53,7 +53,7 @@ def _banner(model: Breakdown) -> Banner:
     basis = "" if verdict.status == "undecided" else _BASES[verdict.basis]
     head = verdict.status, verdict.label, verdict.headline
     notes = verdict.notes or [_HINT] * (not model.baseline and not model.has_window)
-    return Banner(*head, findings, notes, basis, model.name, leading_figure(model))
+    return Banner(*head, findings, notes, basis, model.singles[0].name, leading_figure(model))
 
 
 def summaries(model: Breakdown, focus: Focus) -> Iterator[Summary]:
@@ -101,7 +101,8 @@ def _tiles(
         details = [range_text(*section.intervals(section.columns[key])[0])]
         if judged and not math.isnan(before := judged.baseline_value(name)):
             details.append(f"Baseline {short(before)}")
-        if own := [finding for finding in findings if judged and finding.metric == name]:
+        own = [f for f in findings if (f.metric, f.basis == "estimate") == (name, name != key)]
+        if judged and own:
             is_on = any(finding.lasts for finding in own)
             flag, tone = ("Alarm", "worse") if is_on else ("Past alarm", "recovered")
         meaning = MEANINGS.get(name, "") if name == key else "From the scores, without labels"

@@ -74,7 +74,7 @@ def lay_out(chart: Chart) -> Drawing:
             crosses += [(a, b) for a, b in _known(points.clip(-1, 100)) if 0 <= a < 100]
         else:
             shapes += _line(line, points)
-    episodes = [_stretch(*x(episode).tolist(), "alarm") for episode in chart.episodes]
+    episodes = [_stretch(left, right, "alarm") for left, right in map(x, chart.episodes)]
     starts, readouts = list[float](), list[Stretch]()
     if chart.x.scale == "periods":
         starts = sorted({start for line in chart.lines for start in line.x.tolist()})
