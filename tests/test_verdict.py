@@ -126,6 +126,19 @@ def three_positives():
     return sm.evaluate(y & (np.cumsum(y) <= 3), p)
 
 
+def rare(positives, seed):
+    """No score reaches the threshold, so recall is 0 and cannot fall."""
+    rng, y = np.random.default_rng(seed), np.arange(3000) < positives
+    return sm.evaluate(y, rng.random(3000) / 10 + 0.09 * y)
+
+
+def test_a_few_positives_that_happen_to_rank_well_prove_nothing():
+    assert [sm.verdict(rare(n, 1), rare(1000, 0)).status for n in (5, 300)] == [
+        "undecided",
+        "healthy",
+    ]
+
+
 def mostly_forgotten():
     window = daily([0, 0], keep="1d")
     window.update(*rows(8), timestamp=FIRST_DAY + 2 * DAY)

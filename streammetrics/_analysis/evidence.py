@@ -10,6 +10,7 @@ from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
+from .._measures.metric import ScoreMetric
 from .._measures.scoring import Scoring
 from ..exceptions import InputError
 from .alarms.baselines import MIN_PANES
@@ -23,6 +24,7 @@ Lack = Literal["rows", "periods", "recent rows"]
 
 # Rows are too few to call a model healthy if noise could hide a change this far past the tolerance.
 _MAX_HIDDEN = 0.1
+_MIN_CLASS_ROWS = 20  # Fewer can look free of noise by chance.
 _MIN_DRIFT_ROWS = 200  # These show a KS distance of that size.
 
 
@@ -129,6 +131,10 @@ class Evidence:
             return "rows"
         if metric is None:
             return None if 1 / (1 / earlier + 1 / current) >= _MIN_DRIFT_ROWS else "rows"
+        if self.current.kind == "binary" and isinstance(METRICS[metric], ScoreMetric):
+            negatives = self.current.state.negative_rows
+            if min(negatives, self.current.count - negatives) < _MIN_CLASS_ROWS:
+                return "rows"
         lower, upper = self.ends(metric, 0.95)
         hidden = (upper - lower) / 2
         if not self.baseline:  # The rows were set against as many of their like.

@@ -145,7 +145,7 @@ class Judge:
             return "undecided", "labels", "There is no baseline, and no earlier period."
         judged = done["labels"].metrics if "labels" in done else []
         sure = [name for name in judged if not self.labels.lack(name, bool(findings))]
-        needed = self._rules.metrics if self._rules.are_chosen else sure[:1]
+        needed = self._rules.metrics if self._rules.are_chosen else judged[:1]
         basis: Basis = "labels"
         if not (sure and set(needed) <= set(sure)):
             basis = "estimate" if "estimate" in done else "scores"
@@ -186,21 +186,22 @@ class Judge:
     def _method(self, done: dict[Basis, Search]) -> str:
         """What was compared with what."""
         subjects: dict[str, list[str]] = {}
-        for basis, search in done.items():
+        for basis, search in sorted(done.items(), key=lambda item: item[0] == "estimate"):
             rows, baseline = search.evidence.rows, search.evidence.baseline
             other = f"the baseline's {baseline.count:,}" if baseline else "their earlier periods"
-            what = "the scores" if basis == "scores" else _names(search.metrics, "and")
-            sides = f"{counted(rows.count, 'row')} against {other}"
-            subjects.setdefault(sides, []).append("the estimated " * (basis == "estimate") + what)
-        checks = "; ".join(f"{', and '.join(what)}, of {sides}" for sides, what in subjects.items())
-        text = f"Checked{' for the first model' * (self._reading.leaf.kind == 'paired')}: {checks}."
+            names = [*map(metric_text, search.metrics)] if basis != "scores" else ["drift"]
+            names[0] = "the estimates of " * (basis == "estimate") + names[0]
+            subjects.setdefault(f"{counted(rows.count, 'row')} with {other}", []).extend(names)
+        text = "; and ".join(f"{sides}, by {listed(names)}" for sides, names in subjects.items())
+        text = f"Compared {text}."
+        if self._reading.leaf.kind == "paired":
+            text += " This is the first model of the pair."
         if key_columns(self._reading.rows):
             has_own = self._baseline and key_columns(self._baseline.reading.rows)
             is_sliced = self.labels.has_periods or has_own
-            text += " So was each slice." if is_sliced else " The baseline has no slices to check."
-        return (
-            f"{text} The chance of any false alarm is at most {100 * self._rules.false_alarm:g}%."
-        )
+            text += " Each slice was judged too." if is_sliced else " The baseline has no slices."
+        percent = 100 * self._rules.false_alarm
+        return f"{text} The chance of any false alarm is at most {percent:g}%."
 
 
 def _names(metrics: Sequence[str], word: str) -> str:
