@@ -13,7 +13,7 @@ from support import ROOT, run_python
 
 import streammetrics as sm
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def pages_with(*languages):
