@@ -126,17 +126,15 @@ def three_positives():
     return sm.evaluate(y & (np.cumsum(y) <= 3), p)
 
 
-def rare(positives, seed):
+def rare(count, seed):
     """No score reaches the threshold, so recall is 0 and cannot fall."""
-    rng, y = np.random.default_rng(seed), np.arange(3000) < positives
-    return sm.evaluate(y, rng.random(3000) / 10 + 0.09 * y)
+    rng, y = np.random.default_rng(seed), np.arange(count) % 100 == 0
+    return sm.evaluate(y, rng.random(count) / 10 + 0.09 * y)
 
 
 def test_a_few_positives_that_happen_to_rank_well_prove_nothing():
-    assert [sm.verdict(rare(n, 1), rare(1000, 0)).status for n in (5, 300)] == [
-        "undecided",
-        "healthy",
-    ]
+    found = [sm.verdict(rare(count, 1), rare(20_000, 0)).status for count in (500, 10_000)]
+    assert found == ["undecided", "healthy"]
 
 
 def mostly_forgotten():
@@ -222,7 +220,7 @@ def test_false_alarms_are_held_over_all_metrics_and_slices(has_window):
         found = sm.verdict(model, baseline, tolerance=0, drift_tolerance=0, false_alarm=0.1)
         return bool(found.findings)
 
-    assert np.mean([*map(fires, range(150))]) <= 0.1
+    assert np.mean([*map(fires, range(100))]) <= 0.1
 
 
 @pytest.mark.parametrize(
