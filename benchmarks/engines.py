@@ -1,5 +1,5 @@
-"""Dask with two worker processes on 50 million Parquet rows, Spark in local[2] on 5 million of
-them, and two gloo ranks with 10 million rows each."""
+"""Dask and Ray with two worker processes on 50 million Parquet rows, Spark in local[2] on 5 million
+of them, at once and as a stream, and two gloo ranks with 10 million rows each."""
 
 import os
 import sys
@@ -39,6 +39,40 @@ def on_dask(folder):
     return "Dask", ours, {"reading the two columns": reading}, 1 / 1.5
 
 
+def on_ray(folder):
+    from examples.ray_job import local_ray
+
+    with local_ray() as ray:
+        from streammetrics.integrations.ray import accumulate
+
+        frame = ray.data.read_parquet(str(folder))
+        firsts = frame.map_batches(lambda part: part[:1], batch_size=None, batch_format="pyarrow")
+        reading = seconds(firsts.take_all, budget=10)
+        ours = seconds(lambda: accumulate(sm.BinaryMetrics(), frame, **COLUMNS), budget=10)
+    return "Ray", ours, {"reading the two columns": reading}, 1 / 1.5
+
+
+def as_a_stream(spark, folder, schema):
+    from streammetrics.integrations.spark import StateSink
+
+    def run(make_sink):
+        with tempfile.TemporaryDirectory() as scratch:
+            events = spark.readStream.schema(schema).parquet(
+                str(folder), pathGlobFilter="0.parquet"
+            )
+            query = events.writeStream.foreachBatch(make_sink(scratch)).trigger(availableNow=True)
+            query.start(checkpointLocation=f"{scratch}/checkpoint").awaitTermination()
+
+    def reading(frame, _):
+        frame.mapInArrow(lambda parts: (part[:0] for part in parts), schema).collect()
+
+    theirs = {"handing the rows to Python": seconds(lambda: run(lambda _: reading), 1, 10)}
+    ours = seconds(
+        lambda: run(lambda at: StateSink(sm.BinaryMetrics(), f"{at}/m", **COLUMNS)), 1, 10
+    )
+    return "Spark's sink", ours, theirs, 1 / 1.5
+
+
 def on_spark(folder, aucs):
     from pyspark.ml.evaluation import BinaryClassificationEvaluator
     from pyspark.sql import SparkSession
@@ -64,7 +98,8 @@ def on_spark(folder, aucs):
         for name, run in runs.items():
             run(frame.limit(200_000))  # warms the JVM and the workers
             times[name] = seconds(lambda name=name, run=run: aucs.update({name: run(frame)}), 0)
-    return "Spark", times.pop("streammetrics"), times, 5
+        streamed = as_a_stream(spark, folder, frame.schema)
+    return ("Spark", times.pop("streammetrics"), times, 5), streamed
 
 
 def rank_main(rank, meeting_point, results):
@@ -102,7 +137,8 @@ def main():
             )
         exact = scors_auc(*(column.to_numpy() for column in rows.slice(0, PART_ROWS).columns))
         del rows
-        races("Speed", [on_dask(folder), on_spark(folder, aucs), on_gloo(Path(scratch, "ranks"))])
+        engines = on_dask(folder), on_ray(folder), *on_spark(folder, aucs)
+        races("Speed", [*engines, on_gloo(Path(scratch, "ranks"))])
     table(
         "ROC AUC on Spark",
         ["", "error"],

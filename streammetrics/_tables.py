@@ -88,10 +88,11 @@ def cells(tag: str, values: Iterable[object]) -> str:
     return "".join(f"<{tag}>{html.escape(as_text(value))}</{tag}>" for value in values)
 
 
-def as_text(value: object) -> str:
-    """Floats have four digits, or all of those before the point, since they may be counts."""
+def as_text(value: object, digits: int = 6) -> str:
+    """A float keeps all its digits before the point, since it may be a count."""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        is_large = 10**digits <= abs(float(value)) < 1e15
+        return f"{value:.0f}" if is_large else f"{value:.{digits}g}"
     if isinstance(value, dict):
         return ", ".join(f"{name}={part}" for name, part in value.items())
-    return str(value)
+    return ", ".join(map(str, value)) if type(value) is tuple else str(value)

@@ -374,7 +374,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         results = self.compute()
         names = [name for name in results if name in _HEADLINE]
         shown = names if len(names) > 1 else list(results)[:4]
-        return ", ".join(f"{name}={as_text(results[name])}" for name in shown)
+        return ", ".join(f"{name}={as_text(results[name], 4)}" for name in shown)
 
     def _results(self, metrics: Metrics, arguments: dict[str, Any]) -> Results:
         if metrics is None or metrics == "all":

@@ -58,13 +58,15 @@ class ComputeMetrics:
         **options: Any,
     ) -> None:
         options = {"from_logits": True, "ignore_label": -100} | options
+        if classes is not None or labels is not None:
+            options.setdefault("class_axis", -1)
         self._rows: Accumulator[Any]
         if classes is not None and labels is not None:
             raise InputError("pass classes for one class a row, or labels for several, not both")
         if classes is not None:
-            self._rows = MulticlassMetrics(classes, **{"class_axis": -1} | options)
+            self._rows = MulticlassMetrics(classes, **options)
         elif labels is not None:
-            self._rows = MultilabelMetrics(labels, **{"class_axis": -1} | options)
+            self._rows = MultilabelMetrics(labels, **options)
         else:
             self._rows = BinaryMetrics(**options)
         self._choice = Choice(metrics, custom, per_class=per_class)

@@ -63,7 +63,9 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
     ) -> None:
         """Count a batch."""
         columns = y_true, y_pred, sample_weight
-        given = [None if column is None else ops.convert_to_tensor(column) for column in columns]
+        given: list[Any] = [
+            None if column is None else ops.convert_to_tensor(column) for column in columns
+        ]
         is_filled = self._is_filled.value
         if keras.config.backend() == "jax":
             value = self._count_from_jax(is_filled, *given, _MaskOf()(given[1]))
@@ -73,7 +75,8 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
             if given[1].is_meta:  # Keras is only working out shapes.
                 return
             mask = getattr(y_pred, "_keras_mask", None)
-            value = torch.compiler.disable(self._count)(is_filled, *given, mask)
+            count = torch.compiler.disable(self._count)  # type: ignore[no-untyped-call]
+            value = count(is_filled, *given, mask)
         self._value.assign(value)
         self._is_filled.assign(1.0)
 
@@ -128,7 +131,7 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
         if self._class_axis is not None and y_true.ndim > 1 and y_true.shape == y_score.shape:
             one_hot = as_array(y_true, "y_true")
             y_true = one_hot.argmax(self._class_axis)
-            weights = _masked(weights, one_hot.any(self._class_axis))
+            weights = _masked(weights, one_hot.max(self._class_axis) > 0)
         if mask is not None:
             weights = _masked(weights, as_array(mask, "the mask"))
         rows.update(y_true, y_score, sample_weight=weights)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from river import base
-from river.base.estimator import unwrap_estimator
+from river import base, compose
 from river.metrics.base import ClassificationMetric
 
 from .._core.accumulator import Accumulator
@@ -86,7 +85,8 @@ class Metric(ClassificationMetric):  # type: ignore[misc]
 
     def works_with(self, model: base.Estimator) -> bool:
         """Whether a model's predictions suit this metric."""
-        is_detector = isinstance(unwrap_estimator(model), base.AnomalyDetector | base.AnomalyFilter)
+        last = [*model.steps.values()][-1] if isinstance(model, compose.Pipeline) else model
+        is_detector = hasattr(last, "score_one")
         return bool(super().works_with(model)) or (is_detector and self._classes is None)
 
     def __repr__(self) -> str:
