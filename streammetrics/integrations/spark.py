@@ -94,11 +94,12 @@ class StateSink:
     Examples:
         >>> from pyspark.sql import SparkSession
         >>> spark = SparkSession.builder.getOrCreate()
-        >>> spark.createDataFrame([(0, 0.2), (1, 0.9)], ["label", "p"]).write.json("events")
-        >>> events = spark.readStream.json(os.path.abspath("events"), "label long, p double")
+        >>> folder, checkpoint = os.path.abspath("events"), os.path.abspath("checkpoint")
+        >>> spark.createDataFrame([(0, 0.2), (1, 0.9)], ["label", "p"]).write.json(folder)
+        >>> events = spark.readStream.json(folder, "label long, p double")
         >>> sink = StateSink(sm.BinaryMetrics(), "model.state", y_true="label", y_score="p")
         >>> query = events.writeStream.foreachBatch(sink).trigger(availableNow=True)
-        >>> query.start(checkpointLocation=os.path.abspath("checkpoint")).awaitTermination()
+        >>> query.start(checkpointLocation=checkpoint).awaitTermination()
         >>> sm.load("model.state").roc_auc()
         1.0
     """
