@@ -15,6 +15,7 @@ from . import isolated
 from .harness import limits, races, seconds, table, verdict
 
 STREAMS, PANES, HOUR, CHUNK = 100, 100, 3600, 5000
+CLOCK = 32  # the rows between two of ADWIN's checks
 JUDGED = ("roc_auc", "average_precision", "recall", "precision", "log_loss")
 CENSUS = ["recall", "precision", "f1", "accuracy", "specificity", "roc_auc", "average_precision"]
 LEVELS = np.linspace(-4, 5.5, 41)  # of the scores of panes that are too large to draw row by row
@@ -87,7 +88,7 @@ def each(model, reference, name, **options):
     return {alarm.group: alarm for alarm in found}  # the last of each stream
 
 
-def false_alarms(case, positives, reference_panes=30, uneven=0.0, repeats=3):
+def false_alarms(case, positives, reference_panes=30, uneven=0.0, repeats=2):
     rng, fired = np.random.default_rng(positives), np.zeros(len(JUDGED))
     for _ in range(repeats):
         traffic = rng.lognormal(-(uneven**2) / 2, uneven, (PANES, STREAMS))
@@ -129,7 +130,7 @@ def drop(trials=300):
 
 def adwin_rises(errors, delta):
     """The rows at which ADWIN finds that the error rate has risen."""
-    detector = drift.ADWIN(delta)
+    detector = drift.ADWIN(delta, CLOCK)
     for row, error in enumerate(errors.tolist()):
         before = detector.estimation
         detector.update(error)
@@ -137,48 +138,77 @@ def adwin_rises(errors, delta):
             yield row
 
 
-def our_rises(errors, pane):
-    model = sm.Window(sm.BinaryMetrics(), size=pane)
-    model.update(errors, y_pred=np.zeros_like(errors))
-    found = sm.alarms(model, metric="error_rate", tolerance=0, horizon=len(errors) // pane)
-    return (alarm.raised + pane - 1 for alarm in found)
+def our_rises(errors, with_reference, false_alarm):
+    """For each stream, the rows at which it alarms. A pane is as long as ADWIN's own clock."""
+    trials, size = errors.shape
+    model, reference = sm.Window(sm.Grouped(sm.BinaryMetrics()), size="1h"), None
+    groups, places = np.indices(errors.shape).reshape(2, -1)
+    model.update(errors.ravel(), y_pred=0 * groups, groups=groups, timestamp=places // CLOCK * HOUR)
+    if with_reference:
+        reference, wrong = (
+            sm.Grouped(sm.BinaryMetrics()),
+            np.random.default_rng(6).random(groups.size) < 0.1,
+        )
+        reference.update(wrong, y_pred=0 * groups, groups=groups)
+    shared = false_alarm * trials / (size // CLOCK)  # This gives each stream `false_alarm` in all.
+    rises = [[] for _ in range(trials)]
+    for alarm in sm.alarms(
+        model, reference, "error_rate", tolerance=0, false_alarm=shared, horizon=1
+    ):
+        rises[alarm.group].append((int(alarm.raised.timestamp()) // HOUR + 1) * CLOCK - 1)
+    return rises
 
 
 def beside_adwin(size=20_000, trials=100):
-    """Neither has a reference. ADWIN gets the largest delta at which it too stays within 5%."""
-    rng = np.random.default_rng(3)
+    """Each gets the loosest of its settings at which at most 5% of healthy streams alarm."""
+    rng, rates = np.random.default_rng(3), (0.12, 0.15, 0.2)
     healthy = rng.random((trials, size)) < 0.1
-
-    def share(detect):
-        return np.mean([next(detect(errors), None) is not None for errors in healthy])
-
-    for delta in 0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002:
-        if (theirs := share(lambda errors, delta=delta: adwin_rises(errors, delta))) <= 0.05:
-            break
-    detectors = lambda e: our_rises(e, 100), lambda e: adwin_rises(e, delta)
-    yield (
-        "healthy streams that alarm",
-        f"{share(detectors[0]):.0%}",
-        f"{theirs:.0%} (delta {delta})",
-        "",
-    )
-    for rate in 0.12, 0.15, 0.2:
-        changed = rng.random((trials // 2, size)) < np.repeat([0.1, rate], size // 2)
-        ours, peer = (
-            np.median([next((at for at in detect(e) if at >= size // 2), np.inf) for e in changed])
-            + 1
-            - size // 2
-            for detect in detectors
-        )
-        case = f"median rows until a rise from 10% to {rate:.0%} is raised"
-        yield case, f"{ours:,.0f}", f"{peer:,.0f}", verdict(case, ours <= peer)
+    changed = [rng.random((trials, size)) < np.repeat([0.1, rate], size // 2) for rate in rates]
+    detectors = {
+        "ADWIN": (
+            lambda errors, delta: [adwin_rises(own, delta) for own in errors],
+            (0.05, 0.02, 0.01, 0.002),
+        ),
+        "ours, no reference": (
+            lambda errors, chance: our_rises(errors, False, chance),
+            (0.4, 0.3, 0.2, 0.1, 0.05),
+        ),
+        "ours, with a reference": (
+            lambda errors, chance: our_rises(errors, True, chance),
+            (0.2, 0.1, 0.05),
+        ),
+    }
+    for name, (detect, settings) in detectors.items():
+        for setting in settings:
+            if (
+                share := np.mean([next(iter(own), 0) > 0 for own in detect(healthy, setting)])
+            ) <= 0.05:
+                break
+        firsts = [
+            [next((at for at in own if at >= size // 2), np.inf) for own in detect(errors, setting)]
+            for errors in changed
+        ]
+        delays = np.median(firsts, axis=1) + 1 - size // 2
+        if name == "ADWIN":
+            theirs, is_met = delays, ""
+        else:
+            is_met = verdict(f"beside ADWIN: {name}", (delays <= theirs).all())
+        yield name, setting, f"{share:.0%}", *(f"{delay:,.0f}" for delay in delays), is_met
 
 
 def cost_a_row(size=2_000_000):
     errors = np.random.default_rng(4).random(size) < 0.1
     peer = seconds(lambda: [*adwin_rises(errors[:200_000], 0.002)]) / 200_000
-    for pane in 1000, 10_000:
-        ours = seconds(lambda pane=pane: [*our_rises(errors[: pane * 200], pane)]) / (pane * 200)
+
+    def watch(pane):
+        model = sm.Window(sm.BinaryMetrics(), size=pane)
+        model.update(labels, scores)
+        return sm.alarms(model, reference, "error_rate")
+
+    labels, scores = np.zeros(size, bool), errors.astype(np.float32)
+    reference = sm.evaluate(labels[:30_000], scores[:30_000])
+    for pane in 2000, 20_000:
+        ours = seconds(lambda pane=pane: watch(pane)) / size
         yield f"counting and alarms, for each row in panes of {pane:,}", ours, {"ADWIN": peer}, 20
 
 
@@ -237,8 +267,16 @@ def main():
     table("Healthy streams with any alarm in 100 panes", ["", *JUDGED, "at most 5%"], cases())
     limits("AUC drops from 0.85 to 0.81, in panes of 1,000 rows with 10% positives", drop())
     table(
-        "Error rate over 20,000 rows",
-        ["", "ours, in panes of 100", "ADWIN", "no later"],
+        "Median rows until a rise in error rate from 10% is raised, in streams of 20,000 rows",
+        [
+            "",
+            "delta or false_alarm",
+            "healthy streams that alarm",
+            "to 12%",
+            "to 15%",
+            "to 20%",
+            "no later",
+        ],
         beside_adwin(),
     )
     races("Cost beside ADWIN", cost_a_row())

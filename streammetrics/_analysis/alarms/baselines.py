@@ -1,78 +1,81 @@
 """What each pane is compared with: a reference, or else the earlier panes of its own group."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._compose.clock import NO_PANE
-from ..._core.state import Stack
 from ..._inputs.arrays import Array
-from ..._inputs.keys import Key
-from ..references import as_text
 from .gauge import Gauge
 from .history import History
-from .scan import Baselines
 
 MIN_PANES = 4  # before a group's own panes serve; fewer say too little of how panes vary
+# A baseline with this much stops growing. More would add little, and would follow a slow decline.
+_AMPLE_PANES, _AMPLE_ROWS = 128, 50_000
 
 
-class Reference(NamedTuple):
-    """A reference's history, its rows by group, and the group that serves each current one."""
+class Baselines(NamedTuple):
+    """What runs are compared with. The last axis of each array has an entry for each baseline."""
 
-    history: History
-    totals: Stack[Any]
-    places: Array  # -1 where there is none
+    fitted: Array  # as the gauge made them
+    spread: Array  # the variance between its panes beyond sampling noise
+    panes: Array  # how many showed that
+    worth: Array  # how many such panes it amounts to
+    usual_gap: Array  # of a pane, where the gap is a distance
+
+    def at(self, places: Array | slice) -> "Baselines":
+        return Baselines(*(column[..., places] for column in self))
 
     @classmethod
-    def of(cls, history: History, keys: list[Key] | None, size: int) -> "Reference":
-        """For `size` groups. Without their `keys`, the one group of the history serves them all."""
-        slots = np.arange(len(history.groups))
-        totals = history.merged(slots, history.groups, len(history.keys))
-        if keys is None:
-            return cls(history, totals, np.zeros(size, np.int64))
-        place_of = {as_text(key): place for place, key in enumerate(history.keys)}
-        return cls(
-            history, totals, np.array([place_of.get(as_text(k), -1) for k in keys], np.int64)
-        )
+    def of(cls, gauge: Gauge, fitted: Array, readings: Array, owners: Array) -> "Baselines":
+        """With the DerSimonian-Laird spread of some panes, each of which is part of its owner."""
+        served = fitted[..., owners]
+        gap = gauge.gap(gauge.sums(readings, served), served)
+        is_known = np.isfinite(gap.size + gap.variance) & (gap.variance > 0)
+        owners, gaps, weights = owners[is_known], gap.size[is_known], 1 / gap.variance[is_known]
 
-    def baselines(self, gauge: Gauge) -> Baselines:
-        history, fitted = self.history, gauge.fit_reference(self.totals)
-        slots = np.flatnonzero(history.panes != NO_PANE)
-        return Baselines.of(
-            gauge, fitted, gauge.read(history.stack)[..., slots], history.groups[slots]
-        )
+        def total(terms: Array | None) -> Array:
+            return np.bincount(owners, terms, fitted.shape[-1])
+
+        panes, weight = total(None), total(weights)
+        mean = np.nan_to_num(total(weights * gaps) / weight)
+        excess = total(weights * (gaps - mean[owners]) ** 2) - (panes - 1)
+        spread = np.where(panes > 1, np.fmax(excess / (weight - total(weights**2) / weight), 0), 0)
+        worth = np.fmax(panes**2 / weight / total(gap.baseline_variance[is_known]), 1)
+        usual = mean.clip(0) * gauge.is_distance  # A distance folds its spread into its mean.
+        return cls(fitted, spread + usual**2, panes, worth, usual)
+
+
+def of_reference(reference: History, gauge: Gauge) -> Baselines:
+    """A baseline for each of the reference's groups."""
+    slots = np.flatnonzero(reference.panes != NO_PANE)
+    readings = gauge.read(reference.stack if len(slots) else reference.blank.stack())[..., slots]
+    fitted = gauge.fit_reference(reference.totals)
+    return Baselines.of(gauge, fitted, readings, reference.groups[slots])
 
 
 def of_earlier_panes(
     history: History, gauge: Gauge, readings: Array, is_wanted: Array, is_short: bool
-) -> Iterator[tuple[Baselines, Array, Array]]:
-    """Baselines of ever more panes, each with the slots that they serve and which serves each.
+) -> Iterator[tuple[Baselines, Array]]:
+    """Baselines of ever more panes, and which of them can serve each slot, or -1.
 
-    They include the rows that have left the window. In a window that `is_short`, those serve alone.
+    They include the rows that have left the window. If it `is_short`, those first serve alone.
     """
-    groups, is_pane = history.groups, history.panes != NO_PANE
+    groups, is_pane, empty = history.groups, history.panes != NO_PANE, history.blank.stack()
     firsts = groups.searchsorted(groups)
     place = np.arange(len(groups)) - firsts - ~is_pane[firsts]
-    stack, kept, taken, count = (
-        history.blank.stack(),
-        np.empty(0, np.int64),
-        -1,
-        0 if is_short else MIN_PANES,
-    )
-    while len(owners := groups[is_wanted & (place == count)]):
+    stack, owners = empty, np.empty(0, np.int64)
+    taken, count = -1, 0 if is_short else MIN_PANES
+    while (is_next := is_wanted & (place == count)).any():
         number = np.full(len(history.keys), -1, np.int32)
-        number[owners] = np.arange(len(owners))
-        targets = number[groups]
-        added = np.where((taken <= place) & (place < count), targets, -1).astype(np.int32)
-        stack = history.blank.stack().merge(
-            [(stack, number[kept]), (history.stack, added)], len(owners)
-        )
-        members = np.flatnonzero(is_pane & (place < count) & (targets >= 0))
-        kept, taken, count = owners, count, max(2 * count, MIN_PANES)
-        served = np.flatnonzero((taken <= place) & (place < count) & (targets >= 0))
-        yield (
-            Baselines.of(gauge, gauge.fit(stack), readings[..., members], targets[members]),
-            served,
-            targets[served],
-        )
+        number[groups[is_next]] = np.arange(size := int(is_next.sum()))
+        targets = np.where(place < count, number[groups], -1)
+        added = history.stack, np.where(place >= taken, targets, -1)
+        stack, owners = empty.merge([(stack, number[owners]), added], size), groups[is_next]
+        members = np.flatnonzero(is_pane & (targets >= 0))
+        found = Baselines.of(gauge, gauge.fit(stack), readings[..., members], targets[members])
+        yield found, np.where(place >= count, number[groups], -1)
+        if count >= _AMPLE_PANES:
+            is_wanted = is_wanted & (stack.row_counts()[0] < _AMPLE_ROWS)[number[groups]]
+        taken, count = count, max(2 * count, MIN_PANES)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -98,13 +99,12 @@ class BinaryGauge(Gauge):
         )
         return np.vstack([baseline_noise(self.metric, found), self.read(stack)])
 
-    def values(self, stack: Stack[Any], baselines: Array) -> Array:
+    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
         def measure(bins: Bins) -> dict[int, Array]:
             return {0: self.metric.value(bins, self.scoring, self.arguments)}
 
-        return columns.gathered(cast(BinaryStack, stack).sketches.bins(), self.scoring, measure)[0][
-            0
-        ]
+        chunks = cast(BinaryStack, rows()).sketches.bins()
+        return columns.gathered(chunks, self.scoring, measure)[0][0]
 
     def _scales(self, sums: Array, own: Array) -> Array:
         """A mean over rows has the noise of their number, and others that of the rarer outcome."""
@@ -136,9 +136,10 @@ class CountGauge(BinaryGauge):
             scales = _heavier(sums, own) * own[tried].sum(axis=0) / sums[tried].sum(axis=0)
         else:
             scales = self._scales(sums, own)
-        return scaled_gap(
-            metric, metric.of_counts(self.arguments)(Counts(*sums[4:])), baselines, scales
-        )
+        return scaled_gap(metric, self.values(sums), baselines, scales)
+
+    def values(self, sums: Array, *_: object) -> Array:  # type: ignore[override]
+        return self.metric.of_counts(self.arguments)(Counts(*sums[4:]))
 
 
 class LossGauge(BinaryGauge):
@@ -157,13 +158,15 @@ class LossGauge(BinaryGauge):
         return np.array([negatives, positives, total])
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
+        scales = self._scales(sums, baselines[4:])
+        return scaled_gap(self.metric, self.values(sums), baselines, scales)
+
+    def values(self, sums: Array, *_: object) -> Array:  # type: ignore[override]
         negatives, positives, total = sums[4:]
         whole = negatives + positives
         if self.name == "normalized_entropy":
             whole = negatives * np.log(whole / negatives) + positives * np.log(whole / positives)
-        values = total / (positives if self.name == "calibration_ratio" else whole)
-        scales = self._scales(sums, baselines[4:])
-        return scaled_gap(self.metric, values, baselines, scales)
+        return np.asarray(total / (positives if self.name == "calibration_ratio" else whole))
 
 
 class RankGauge(BinaryGauge):

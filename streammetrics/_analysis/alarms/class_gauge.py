@@ -55,10 +55,8 @@ class ClassGauge(Gauge):
     def read(self, stack: Stack[Any]) -> Array:
         readings = np.empty((1, len(stack)), object)
         readings[0] = [self._evaluator(state) for state in stack]
-        if len(stack) and np.isnan(
-            next((v for v in map(self._value, readings[0]) if v == v), math.nan)
-        ):
-            readings[0, -1].value(self.name, self.average, self.given)  # This refuses, if any does.
+        if len(stack) and all(math.isnan(self._value(own)) for own in readings[0]):
+            readings[0, -1].value(self.name, self.average, self.given)  # This may say why.
         return readings
 
     def fit(self, stack: Stack[Any]) -> Array:
@@ -88,8 +86,8 @@ class ClassGauge(Gauge):
         size = (-self.direction * change if self.direction else np.abs(change)) / rows
         return Gap(size, second / rows**2, third / second / rows, baselines[1])
 
-    def values(self, stack: Stack[Any], baselines: Array) -> Array:
-        return np.array([self._value(self._evaluator(state)) for state in stack])
+    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+        return np.array([self._value(self._evaluator(state)) for state in rows()])
 
     def _evaluator(self, state: State, every_class: bool = False) -> ClassEvaluator:
         own = evaluator_of(self.template.with_state(state), self.labels, every_class)

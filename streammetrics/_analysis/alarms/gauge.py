@@ -1,6 +1,7 @@
 """What the scan needs to know of a metric."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._core.state import Stack
@@ -44,5 +45,5 @@ class Gauge(ABC):
     def gap(self, sums: Array, baselines: Array) -> Gap: ...
 
     @abstractmethod
-    def values(self, stack: Stack[Any], baselines: Array) -> Array:
-        """What to report of each slot."""
+    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+        """What to report of some runs. If their sums do not show it, `rows` merges their panes."""

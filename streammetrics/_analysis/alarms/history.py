@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..._core.accumulator import Accumulator
 from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
 from ..._inputs.keys import Key
+from ..._kernels.threads import cached
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,18 @@ class History:
             stack = blank.stack().merge([*zip(stacks, targets, strict=False)], len(codes))
         groups, panes = np.divmod(codes, max(len(numbers), 1))
         return cls(blank, stack, list(place_of), groups, numbers[panes])
+
+    @cached
+    def totals(self) -> Stack[Any]:
+        """All the rows of each group."""
+        return self.merged(np.arange(len(self.groups)), self.groups, len(self.keys))
+
+    def first(self, rows: float) -> State:
+        """The first panes of all groups that have so many rows between them, or else all panes."""
+        order = self.panes.argsort()
+        last = self.panes[order[self.stack.row_counts()[0][order].cumsum() >= rows]]
+        slots = np.flatnonzero(self.panes <= last.min(initial=-NO_PANE))
+        return cast(State, self.merged(slots, 0 * slots, 1)[0])
 
     def merged(self, slots: Array, targets: Array, size: int) -> Stack[Any]:
         """A stack of `size` slots, with each of these slots added to its target."""

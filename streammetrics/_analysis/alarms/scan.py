@@ -13,44 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._inputs.arrays import Array
+from .baselines import Baselines
 from .gauge import Gauge
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _BLOCK = 1 << 21  # the numbers that are worked on at once
-
-
-class Baselines(NamedTuple):
-    """What runs are compared with. The last axis of each array has an entry a baseline."""
-
-    fitted: Array
-    spread: Array  # the variance between its panes beyond sampling noise
-    panes: Array  # how many showed that
-    worth: Array  # how many such panes it amounts to
-    usual_gap: Array  # of a pane, where the gap is a distance
-
-    def at(self, places: Array | slice) -> "Baselines":
-        return Baselines(*(column[..., places] for column in self))
-
-    @classmethod
-    def of(cls, gauge: Gauge, fitted: Array, readings: Array, owners: Array) -> "Baselines":
-        """With the DerSimonian-Laird spread of these panes, each of which is part of its owner."""
-        served = fitted[..., owners]
-        gap = gauge.gap(gauge.sums(readings, served), served)
-        is_known = np.isfinite(gap.size + gap.variance) & (gap.variance > 0)
-        owners, gaps, weights = owners[is_known], gap.size[is_known], 1 / gap.variance[is_known]
-
-        def total(terms: Array | None) -> Array:
-            return np.bincount(owners, terms, fitted.shape[-1])
-
-        panes, weight = total(None), total(weights)
-        mean = np.nan_to_num(total(weights * gaps) / weight)
-        excess = total(weights * (gaps - mean[owners]) ** 2) - (panes - 1)
-        spread = np.where(panes > 1, np.fmax(excess / (weight - total(weights**2) / weight), 0), 0)
-        worth = np.fmax(panes**2 / weight / total(gap.baseline_variance[is_known]), 1)
-        usual = mean.clip(0) * gauge.is_distance  # A distance folds its spread into its mean.
-        return cls(fitted, spread + usual**2, panes, worth, usual)
 
 
 class Excess(NamedTuple):
@@ -71,6 +40,7 @@ class Episode(NamedTuple):
     raised: int
     end: int
     baseline: int
+    sums: Array  # of its panes
 
 
 class Scan(NamedTuple):
@@ -92,36 +62,30 @@ class Scan(NamedTuple):
         borders = [*firsts[np.flatnonzero(np.diff(blocks, prepend=-1))].tolist(), len(self.groups)]
         for first, stop in pairwise(borders):
             part = self._make((*self[:3], *(own[..., first:stop] for own in self[3:])))
-            for start, raised, end, baseline in part._episodes():
-                yield Episode(first + start, first + raised, first + end, baseline)
+            for start, raised, end, baseline, sums in part._episodes():
+                yield Episode(first + start, first + raised, first + end, baseline, sums)
 
     def _episodes(self) -> Iterator[Episode]:
         evidence, lengths, sums = self._evidence()
         over = np.flatnonzero(evidence.sum(axis=0) >= self.limits)
         raises = over[np.diff(self.groups[over], prepend=-1) > 0]
         served = self.serving[raises + 1 - lengths[evidence[:, raises].argmax(axis=0)]]
-        firsts, stops = (
-            self.groups.searchsorted(self.groups[raises], s) for s in ("left", "right")
-        )
-        serving = self.serving.copy()
-        for first, stop, baseline in zip(firsts, stops, served, strict=True):
+        serving, spans = self.serving.copy(), []
+        for raised, baseline in zip(raises.tolist(), served.tolist(), strict=True):
+            first, stop = self.groups.searchsorted(self.groups[raised] + np.arange(2)).tolist()
+            # No run may start among the panes that make up its baseline.
+            first += int((serving[first:stop] == baseline).argmax())
             serving[first:stop] = baseline
-        # No run may start among the panes that make up its baseline.
-        firsts = [
-            f + int((self.serving[f:s] == b).argmax())
-            for f, s, b in zip(firsts, stops, served, strict=True)
-        ]
+            spans.append((first, raised, stop, baseline))
         if (serving != self.serving).any():
             evidence, _, sums = self._replace(serving=serving)._evidence()
-        for first, raised, stop, baseline in zip(
-            firsts, raises.tolist(), stops.tolist(), served.tolist(), strict=True
-        ):
+        for first, raised, stop, baseline in spans:
             own = self.baselines.at(slice(baseline, baseline + 1))
             while raised < stop:
                 backwards = sums[:, first : raised + 1][:, ::-1].cumsum(axis=1)
                 start = raised - int(self._excess(backwards, own).z.argmax())
                 first = start + self._length(sums[:, start:stop], raised + 1 - start, own, lengths)
-                yield Episode(start, raised, first, baseline)
+                yield Episode(start, raised, first, baseline, sums[:-2, start:first].sum(axis=1))
                 fits = lengths[:, np.newaxis] <= np.arange(1, stop - first + 1)
                 is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= self.limits[first:stop]
                 raised = first + int(np.append(is_over, True).argmax())

@@ -1,5 +1,6 @@
 """Gauges that need no current labels. They read each pane as a histogram, and histograms add up."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -124,8 +125,8 @@ class DriftGauge(Gauge):
             size = np.fmax(size, (np.abs(classes - own_classes).sum(axis=0) - usual) / 2)
         return Gap(size + baselines[0], 0.25 / rows, 0 * rows, 0.25 / own_rows)
 
-    def values(self, stack: Stack[Any], baselines: Array) -> Array:
-        _, below, classes = self._shares(self.read(stack))
+    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+        _, below, classes = self._shares(sums)
         own_below, own_classes = np.split(baselines[2:], [len(below)])
         return np.asarray(
             np.fmax(
@@ -203,8 +204,8 @@ class EstimateGauge(Gauge):
         stretch = ((sums[1:] / total) ** 2 / (shares + 1 / rows)).sum(axis=0).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
 
-    def values(self, stack: Stack[Any], baselines: Array) -> Array:
-        return self._estimated(self.read(stack), baselines)[0]
+    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+        return self._estimated(sums, baselines)[0]
 
     def _estimated(self, sums: Array, baselines: Array) -> tuple[Array, Array, Array | float]:
         """The metric, how much rarer each class has become, and the noise that a shift adds."""

@@ -1,0 +1,156 @@
+"""A window beside its reference: the gauge for a metric, and the baseline for each pane."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compose.grouped import Grouped
+from ..._compose.unlabelled import score_distribution
+from ..._compose.window import Window
+from ..._core.accumulator import Accumulator
+from ..._inputs.arrays import Array, brief
+from ..._kernels.threads import cached
+from ..._measures import catalog
+from ..._metrics.binary import BinaryMetrics
+from ..._metrics.per_class import PerClassMetrics
+from ...exceptions import InputError, Option
+from .. import references
+from ..estimates import Request
+from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
+from .binary_gauges import binary_gauge
+from .class_gauge import ClassGauge
+from .gauge import MIN_ROWS, Gauge
+from .history import History
+from .score_gauges import DriftGauge, EstimateGauge
+
+DRIFT, ESTIMATED = "drift_ks", "estimated_"
+_SAMPLE_ROWS = 1000  # the first so many decide the cells of drift, if there is no reference
+
+
+class Rows:
+    """A snapshot of an accumulator or a join. Its two views are made when they are first needed."""
+
+    def __init__(self, model: Any, role: str) -> None:
+        is_join = getattr(model, "kind", None) == "label_join"
+        if not (is_join or isinstance(model, Accumulator)):
+            raise InputError(
+                f"the {role} must be an accumulator or a join, not {brief(model)}; "
+                "count arrays with sm.evaluate or update"
+            )
+        self.labelled: Any = model.current() if is_join else model.copy()
+        self._source, self._histories = model if is_join else self.labelled, dict[Any, History]()
+        self.leaf = _first_model(self.labelled.layers()[-1])
+        self.has_labels = self.leaf.kind != "score_distribution"
+
+    def layer(self, kind: type) -> Any:
+        return next((own for own in self.labelled.layers() if isinstance(own, kind)), None)
+
+    def history(self, by_group: bool, of_scores: bool) -> History:
+        """Binary rows serve as scores just as they are, unless a join has more predictions."""
+        of_scores &= self._source is not self.labelled or isinstance(self.leaf, PerClassMetrics)
+        if (key := (by_group, of_scores)) not in self._histories:
+            model = score_distribution(self._source) if of_scores else self.labelled
+            self._histories[key] = History.of(model, by_group)
+        return self._histories[key]
+
+    @cached
+    def whole(self) -> Any:
+        return _first_model(references.whole(self.labelled))
+
+
+class Watch:
+    """Everything about a call of `alarms` that its metrics share."""
+
+    def __init__(self, window: Any, reference: Any, by_group: bool, request: Request) -> None:
+        self._rows, self._by_group, self._request = Rows(window, "window"), by_group, request
+        self._reference = None if reference is None else Rows(reference, "reference")
+        self.window: Window[Any] = self._rows.layer(Window)
+        if self.window is None:
+            raise InputError(
+                f"alarms need the panes of a Window, and this {type(window).__name__} has none; "
+                "to compare two samples, use difference or drift"
+            )
+        leaf = self._rows.leaf
+        self.has_classes = isinstance(leaf, PerClassMetrics) or bool(
+            vars(leaf.options).get("classes")
+        )
+        self._is_by_key = False
+        if self._reference and by_group:
+            both = self._reference, self._rows
+            if is_by_key := all(rows.layer(Grouped) is not None for rows in both):
+                references.require_same_columns(*(rows.labelled for rows in both))
+            self._is_by_key = is_by_key
+
+    def resolved(self, name: str | None) -> str:
+        """The name under which a metric is judged and reported."""
+        has_labels = self._rows.has_labels
+        can_estimate = bool(self._reference and self._reference.has_labels)
+        if name in (DRIFT, "drift") or (name is None and not (has_labels or can_estimate)):
+            return DRIFT
+        if name is None:
+            name = "accuracy" if vars(self._rows.leaf.options).get("classes") else "roc_auc"
+        if not isinstance(name, str):
+            raise InputError(Option("metric"), f" must be one name or several, not {brief(name)}")
+        is_estimate = name.startswith(ESTIMATED) or not has_labels
+        name = name.removeprefix(ESTIMATED)
+        if is_estimate and not can_estimate:
+            cause = f"an estimate of {name} needs a labelled reference"
+            raise InputError(f"{cause}; pass one, or ", Option("metric", DRIFT))
+        if entry := catalog.METRICS.get(name):
+            if not (entry.direction or entry.ideal or math.isfinite(entry.cap)):
+                raise InputError(f"{name} is neither better high nor low; choose one such as f1")
+            name = entry.per_row or name
+        return ESTIMATED * is_estimate + name
+
+    def history(self, name: str) -> History:
+        return self._rows.history(self._by_group, name == DRIFT or name.startswith(ESTIMATED))
+
+    def gauge(self, name: str, arguments: dict[str, Any]) -> Gauge:
+        reference, leaf, request = self._reference, self._rows.leaf, self._request
+        if name == DRIFT or name.startswith(ESTIMATED):
+            scores = score_distribution(leaf)
+            if reference is None:
+                return DriftGauge(self.history(name).first(_SAMPLE_ROWS), request.frequency_weights)
+            references.require_alike(reference.leaf.empty(), scores)
+            if name == DRIFT:
+                rows = reference.history(self._is_by_key, of_scores=True)
+                return DriftGauge(rows.first(math.inf), request.frequency_weights)
+            name = name.removeprefix(ESTIMATED)
+            return EstimateGauge(name, leaf, reference.whole, request, arguments)
+        if reference:
+            references.require_comparable(reference.leaf, leaf)
+        if isinstance(leaf, PerClassMetrics):
+            return ClassGauge(name, leaf, arguments, request.frequency_weights)
+        if not isinstance(leaf, BinaryMetrics):
+            raise InputError(f"alarms cannot judge a {type(leaf).__name__}; use built-in metrics")
+        return binary_gauge(name, leaf.options, arguments, request.frequency_weights)
+
+    def baselines(self, name: str, gauge: Gauge, readings: Array) -> tuple[list[Baselines], Array]:
+        """The baselines, and for each slot the place among them all of its own, or -1."""
+        history = self.history(name)
+        parts, serving = [], np.full(len(history.groups), -1)
+        if self._reference:
+            reference = self._reference.history(self._is_by_key, of_scores=name == DRIFT)
+            parts.append(of_reference(reference, gauge))
+            usable = np.flatnonzero(~np.isnan(parts[0].fitted[0])).tolist()
+            if self._is_by_key:
+                place_of = {references.as_text(reference.keys[at]): at for at in usable}
+                places = [place_of.get(references.as_text(key), -1) for key in history.keys]
+                serving = np.array(places, np.int64)[history.groups]
+            elif usable:
+                serving[:] = 0
+            else:
+                raise references.TooFewRows(
+                    f"the reference has too few rows for {name}, or none that suit it; "
+                    f"give it more, ideally thousands, with at least {MIN_ROWS} of each class"
+                )
+        is_short = self.window.state.layout.steps_kept < 2 * MIN_PANES
+        for own, places in of_earlier_panes(history, gauge, readings, serving < 0, is_short):
+            serving = np.where(places < 0, serving, places + sum(len(p.panes) for p in parts))
+            parts.append(own)
+        return parts, serving
+
+
+def _first_model(leaf: Any) -> Any:
+    return leaf.a if leaf.kind == "paired" else leaf
