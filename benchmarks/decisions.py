@@ -1,8 +1,6 @@
 """Each measure on a full state with nothing cached, a table of every metric, DeLong against an
 exact NumPy one, and the share of 1,000 simulated samples whose 95% interval holds the population's
-value."""
-
-from concurrent.futures import ThreadPoolExecutor
+value, also with sampling weights. Last, how often daily looks call two equal models different."""
 
 import numpy as np
 
@@ -20,9 +18,18 @@ MEASURES = {
     "brier_score": lambda m: m.brier_score(),
     "calibration_error": lambda m: m.calibration_error(),
     "DeLong's interval": lambda m: m.confidence_interval("roc_auc"),
+    "interval of average precision": lambda m: m.confidence_interval("average_precision"),
     "Wilson's interval": lambda m: m.confidence_interval("recall"),
 }
-COVERED = ("roc_auc", "precision", "recall", "f1", "average_precision")
+COVERED = (
+    "roc_auc",
+    "precision",
+    "recall",
+    "f1",
+    "average_precision",
+    "log_loss",
+    "calibration_ratio",
+)
 
 
 def exact_placements(y, scores):
@@ -46,25 +53,40 @@ def sample(rng, rows, prevalence):
     )
 
 
-def coverage(rows, prevalence, trials=1000):
-    rng, population = np.random.default_rng(0), sm.BinaryMetrics(thresholds=[0.2])
-    for _ in range(50):
-        population.update(*sample(rng, 2_000_000, prevalence))
-    truths = population.compute_all()
+def coverage(rows, prevalence, kept, trials=1000):
+    """Each sample is a group. It keeps a share of its negatives, which weigh that much more."""
+    rng, samples = np.random.default_rng(0), sm.Grouped(sm.BinaryMetrics(thresholds=[0.2]))
+    for trial in range(trials):
+        y, scores = sample(rng, rows, prevalence)
+        is_kept = y | (rng.random(rows) < kept)
+        weights = np.where(y[is_kept], 1, 1 / kept)
+        samples.update(y[is_kept], scores[is_kept], sample_weight=weights, groups=trial)
+    truths, found = samples.compute_all(), samples.table(COVERED, level=0.95, as_arrays=True)
+    shares = [
+        np.mean((found[f"{n}_lower"] <= truths[n]) & (truths[n] <= found[f"{n}_upper"]))
+        for n in COVERED
+    ]
+    case = f"{rows:,} rows, {prevalence:.0%} positive" + f", {kept:.0%} of negatives kept" * (
+        kept < 1
+    )
+    is_met = all(0.93 <= share <= 0.97 for share in shares)
+    return case, *(f"{share:.1%}" for share in shares), verdict(case, is_met)
 
-    def hits(seed):
-        drawn = sample(np.random.default_rng([seed, 1]), rows, prevalence)
-        metrics = sm.evaluate(*drawn, thresholds=[0.2])
-        found = {name: metrics.confidence_interval(name) for name in COVERED}
-        return [lower <= truths[name] <= upper for name, (lower, upper) in found.items()]
 
-    with ThreadPoolExecutor() as pool:
-        shares = np.mean(list(pool.map(hits, range(trials))), axis=0)
-    case = f"{rows:,} rows, {prevalence:.0%} positive"
-    return (
-        case,
-        *(f"{share:.1%}" for share in shares),
-        verdict(case, all(0.93 <= share <= 0.97 for share in shares)),
+def daily_looks(trials=200, days=30, rows=300):
+    rng, wrong = np.random.default_rng(1), np.zeros((trials, 2), bool)
+    for own in wrong:
+        pair = sm.PairedMetrics()
+        for _ in range(days):
+            y = rng.random(rows) < 0.3
+            pair.update(y, *(rng.normal(1.5 * y) + rng.normal(0, 0.6, (2, rows))))
+            own |= [pair.roc_auc_test(anytime=anytime).p_value < 0.05 for anytime in (False, True)]
+    plain, anytime = wrong.mean(axis=0)
+    yield (
+        f"{days} looks",
+        f"{plain:.1%}",
+        f"{anytime:.1%}",
+        verdict("anytime test", anytime <= 0.05),
     )
 
 
@@ -88,7 +110,7 @@ def main(rows=10_000_000):
     timings = [(name, uncached(ask, full), 5e-3, "s") for name, ask in MEASURES.items()]
     bootstraps = [
         (f"bootstrap of {name}", seconds(lambda name=name: full.confidence_interval(name)), 1, "s")
-        for name in ("average_precision", "calibration_error")
+        for name in ("ks", "calibration_error")
     ]
     limits("Measures", [*timings, *bootstraps, every_metric_by_group()])
     single = seconds(lambda: fed(sm.BinaryMetrics(), [(y, a)]).confidence_interval("roc_auc"))
@@ -103,5 +125,6 @@ def main(rows=10_000_000):
     table(
         "Coverage",
         ["", *COVERED, "93 to 97%"],
-        (coverage(*case) for case in ((2000, 0.3), (30_000, 0.01))),
+        (coverage(*case) for case in ((2000, 0.3, 1), (30_000, 0.01, 1), (30_000, 0.01, 0.05))),
     )
+    table("Equal models called different", ["", "plain", "anytime", "at most 5%"], daily_looks())

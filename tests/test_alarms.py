@@ -175,6 +175,22 @@ def test_gaps_panes_of_one_class_and_stray_rows_change_nothing(launch, incident)
     assert sm.alarms(m.empty(), launch) == sm.alarms(m.empty()) == []
 
 
+def test_a_model_that_scores_zero_alarms_even_after_a_pane_of_omitted_rows(launch):
+    y = rows(np.random.default_rng(14), 500)[0]
+    m = hourly(sm.BinaryMetrics(nan_policy="omit"), ([1], [np.nan]), (y, 0.0 * y))
+    names = ["roc_auc", "f1", "log_loss", "calibration_ratio", "drift_ks", "estimated_recall"]
+    assert [alarm.metric for alarm in sm.alarms(m, launch, names)] == names
+
+
+def test_a_mild_onset_belongs_to_the_alarm():
+    reference = sm.evaluate([1] * 10_000, y_pred=[1] * 9000 + [0] * 1000)
+    m = sm.Window(sm.BinaryMetrics(), size=400)
+    for missed in 40, 40, 62, 200:
+        m.update([1] * 400, y_pred=np.arange(400) >= missed)
+    (alarm,) = sm.alarms(m, reference, "recall", tolerance=0)
+    assert (alarm.start, alarm.raised) == (800, 1200)
+
+
 def test_a_perfect_reference_is_not_taken_as_certain():
     reference, m = (
         sm.evaluate([0, 1] * 50, [0.1, 0.9] * 50),

@@ -14,6 +14,7 @@ EXPECTED = {
     "make_predictions.py": "Wrote 112,000 rows",
     "live_demo.py": 'streammetrics_alarm{region="APAC"}',
     "compare_models.py": "Verdict: forest is better",
+    "alarms.py": "FR: roc_auc fell from 0.8",
     "without_labels.py": "only the labels show trouble: [13, 14]",
     "on_call.py": "until 2026-03-15",
     "weak_slices.py": "Worse in March: {'region': 'north', 'channel': 'branch'}",

@@ -57,7 +57,7 @@ def shifts_in_matrix(
     sums_without = (sums + changes[_TN].sum(axis=1, keepdims=True)) + np.where(
         truth == predicted, own[_TP][:, truth], own[_FN][:, truth] + own[_FP][:, predicted]
     )
-    return statistic.of_sums(*sums_without) - statistic(counts)
+    return np.asarray(statistic.of_sums(*sums_without) - statistic(counts))
 
 
 def noise_in_columns(statistic: Statistic, counts: Counts, units: Array) -> Noise:

@@ -63,7 +63,7 @@ def total(bins: Bins, terms: Array) -> Array:
 def _terms(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
     """The loss of a negative and of a positive in the middle of each bin."""
     ends = np.array(loss(bins.table.ranges, from_logits))
-    return np.where(np.isinf(ends), calibration.MAX_CLIPPED_LOSS, ends).mean(axis=2).T
+    return np.asarray(np.where(np.isinf(ends), calibration.MAX_CLIPPED_LOSS, ends).mean(axis=2).T)
 
 
 def _of_mean(bins: Bins, from_logits: bool, terms: Array) -> tuple[Array, Array]:
@@ -77,9 +77,9 @@ def _of_mean(bins: Bins, from_logits: bool, terms: Array) -> tuple[Array, Array]
 def _from_bottom(bins: Bins, terms: Array) -> Array:
     """The sum of the terms of each bin and those below it."""
     sums = running_total(terms)
-    return np.maximum(sums[1:] - sums[bins.offsets[:-1]].repeat(np.diff(bins.offsets)), terms)
+    return np.asarray(sums[1:] - sums[bins.offsets[:-1]].repeat(np.diff(bins.offsets))).clip(terms)
 
 
 def _from_top(bins: Bins, terms: Array) -> Array:
     sums = running_total(terms[::-1])[::-1]
-    return np.maximum(sums[:-1] - sums[bins.offsets[1:]].repeat(np.diff(bins.offsets)), terms)
+    return np.asarray(sums[:-1] - sums[bins.offsets[1:]].repeat(np.diff(bins.offsets))).clip(terms)

@@ -47,7 +47,8 @@ def wilson(rate: Numbers, trials: Numbers, level: float) -> Array:
         pull = np.divide(normal_quantile(level) ** 2, trials)
         middle = (rate + pull / 2) / (1 + pull)
         reach = np.sqrt(pull * (rate * (1 - rate) + pull / 4)) / (1 + pull)
-    return np.clip([np.minimum(middle - reach, rate), np.maximum(middle + reach, rate)], 0, 1)
+    ends = np.array([np.minimum(middle - reach, rate), np.maximum(middle + reach, rate)])
+    return ends.clip(0, 1)
 
 
 def within_limits(

@@ -63,7 +63,8 @@ def row_weights(totals: Array, rows: Array, excess: Array | None) -> Array:
         return np.ones_like(totals)
     # It is at least the mean weight, which serves where the excess was lost or never kept.
     own = np.fmax(1 + ratio(excess, totals), ratio(totals, rows))
-    return np.where(totals > 0, own, np.nan_to_num(np.fmax.reduce(own, axis=0), nan=1))
+    absent: Array = np.nan_to_num(np.fmax.reduce(own, axis=0), nan=1)
+    return np.where(totals > 0, own, absent)
 
 
 def of_bins(
@@ -87,8 +88,9 @@ def of_bins(
         moments = np.array([[found[f"{side}^{k}"] for side in range(2)] for k in (2, 3, 4)])
         noise = _of_moments(value, totals, weights, moments)
         if isinstance(metric, ScoreMetric) and metric.influence is influence.average_precision:
-            # Few rows seldom show a negative at the very top. This is what a third of one costs.
-            share = ratio(weights[0] / 3, totals[1])
+            # Few rows seldom show a negative at the very top. This is what part of one costs there.
+            # It is a larger part if negatives are the heavier, since fewer of them are seen.
+            share = ratio(weights[0] * 0.6 - weights.min(axis=0) * 0.35, totals[1])
             return noise._replace(flattery=value * share * np.log1p(value / share))
         return noise
     function = partial(metric.value, scoring=scoring, arguments=arguments)

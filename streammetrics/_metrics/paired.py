@@ -155,7 +155,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         )
         shared = model.options.shared()
         chosen = PairedOptions(**shared, thresholds_b=thresholds_b)  # type: ignore[arg-type]
-        own = shared | {"thresholds": chosen.thresholds_b}
+        own: dict[str, Any] = shared | {"thresholds": chosen.thresholds_b}
         self._models = {
             "a": model,
             "b": model if chosen.thresholds_b is None else BinaryMetrics(**own),

@@ -11,6 +11,7 @@ from .._measures import catalog, noise
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
+from .binary_options import BinaryOptions
 from .binary_state import BinaryStack
 from .per_class import PerClassMetrics, evaluator_of
 
@@ -44,7 +45,7 @@ def uncertainty(
             catalog.arguments_by_metric([metric], arguments)[metric],
             catalog.METRICS[metric],
         )
-        found = stack.noise(entry, template.options, given, frequency_weights)
+        found = stack.noise(entry, cast(BinaryOptions, template.options), given, frequency_weights)
         return noise.uncertain(entry, found, level)
     if not isinstance(template, PerClassMetrics):
         raise InputError(

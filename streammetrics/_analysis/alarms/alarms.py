@@ -153,7 +153,8 @@ def _alarms(
     gauge, history = watch.gauge(name, arguments), watch.history(name)
     readings = gauge.read(history.stack)
     parts, serving = watch.baselines(name, gauge, readings)
-    is_pane = history.panes != NO_PANE
+    sizes = history.stack.row_counts()[0].astype(np.float64)
+    is_pane = (history.panes != NO_PANE) & (sizes > 0)
     if not len(slots := np.flatnonzero(is_pane & (serving >= 0))):
         return
     baselines = Baselines(*map(np.hstack, zip(*parts, strict=True)))
@@ -161,7 +162,7 @@ def _alarms(
     firsts = history.panes[is_pane][np.diff(history.groups[is_pane], prepend=-1) > 0]
     limits = limit * np.sort(firsts).searchsorted(history.panes, "right")
     limits *= 1 + (gauge.is_distance and name != DRIFT)  # So do two directions.
-    columns = readings, history.stack.row_counts()[0] * 1.0, history.groups, serving, limits
+    columns = readings, sizes, history.groups, serving, limits
     episodes = [*Scan(gauge, tolerance, baselines, *(c[..., slots] for c in columns)).episodes()]
     if not episodes:
         return

@@ -78,4 +78,4 @@ def of_earlier_panes(
         yield found, np.where(place >= count, number[groups], -1)
         if count >= _AMPLE_PANES:
             is_wanted = is_wanted & (stack.row_counts()[0] < _AMPLE_ROWS)[number[groups]]
-        taken, count = count, max(2 * count, MIN_PANES)
+        taken, count = count, max(count * 3 // 2, MIN_PANES)

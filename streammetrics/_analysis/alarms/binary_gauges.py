@@ -76,7 +76,7 @@ class BinaryGauge(Gauge):
 
         def measure(bins: Bins) -> dict[int, Array]:
             totals = map(bins.sum, bins.table.weights.T)
-            return dict(enumerate([bins.positive_rows, *totals, *self.terms(bins)]))
+            return dict(enumerate([np.asarray(bins.positive_rows), *totals, *self.terms(bins)]))
 
         scoring = self.scoring._replace(has_scores=states.predicted_rows == 0)
         found, offers = columns.gathered(states.sketches.bins(), scoring, measure)
@@ -109,9 +109,8 @@ class BinaryGauge(Gauge):
     def _scales(self, sums: Array, own: Array) -> Array:
         """A mean over rows has the noise of their number, and others that of the rarer outcome."""
         fewer = (own[0] + own[1]) / (sums[0] + sums[1])
-        return _heavier(sums, own) * (
-            fewer if self.metric in _MEANS else (own[:2] / sums[:2]).max(axis=0)
-        )
+        of_classes = (own[:2] / sums[:2]).max(axis=0)
+        return np.asarray(_heavier(sums, own) * (fewer if self.metric in _MEANS else of_classes))
 
 
 def _heavier(sums: Array, own: Array) -> Array:
@@ -138,7 +137,7 @@ class CountGauge(BinaryGauge):
             scales = self._scales(sums, own)
         return scaled_gap(metric, self.values(sums), baselines, scales)
 
-    def values(self, sums: Array, *_: object) -> Array:  # type: ignore[override]
+    def values(self, sums: Array, *_: object) -> Array:
         return self.metric.of_counts(self.arguments)(Counts(*sums[4:]))
 
 
@@ -161,7 +160,7 @@ class LossGauge(BinaryGauge):
         scales = self._scales(sums, baselines[4:])
         return scaled_gap(self.metric, self.values(sums), baselines, scales)
 
-    def values(self, sums: Array, *_: object) -> Array:  # type: ignore[override]
+    def values(self, sums: Array, *_: object) -> Array:
         negatives, positives, total = sums[4:]
         whole = negatives + positives
         if self.name == "normalized_entropy":

@@ -114,7 +114,7 @@ class ClassGauge(Gauge):
             return self._of_rows(own, value, variance)
         if isinstance(METRICS[self.name], CountMetric):
             tp, fp, _, fn = self._counts(own)
-            average = "macro" if self.average == "auto" else self.average
+            average: Any = "macro" if self.average == "auto" else self.average
             included = own.is_averaged & (tp + fp + fn > 0)
             mean = CountAverage(self.name, checked(self.name, self.given), average, included)
             return self._of_counts(own, mean.statistic, variance)

@@ -34,7 +34,7 @@ class History:
     @classmethod
     def of(cls, model: Accumulator[Any], by_group: bool) -> Self:
         """A pair stands for its first model."""
-        leaf = model.layers()[-1]
+        leaf: Any = model.layers()[-1]
         parts = _parts(model.state, blank := leaf.empty().state)
         if leaf.kind == "paired":
             blank = blank.a

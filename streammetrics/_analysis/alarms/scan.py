@@ -18,7 +18,9 @@ from .gauge import Gauge
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
+_CLEARLY_BAD = 2.75  # the deviate at which the panes just before an alarm belong to it
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
+_MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
 _BLOCK = 1 << 21  # the numbers that are worked on at once
 
 
@@ -61,7 +63,7 @@ class Scan(NamedTuple):
         blocks = firsts * (len(self.readings) + len(self.baselines.fitted) + 32) // _BLOCK
         borders = [*firsts[np.flatnonzero(np.diff(blocks, prepend=-1))].tolist(), len(self.groups)]
         for first, stop in pairwise(borders):
-            part = self._make((*self[:3], *(own[..., first:stop] for own in self[3:])))
+            part = Scan(*self[:3], *(own[..., first:stop] for own in self[3:]))
             for start, raised, end, baseline, sums in part._episodes():
                 yield Episode(first + start, first + raised, first + end, baseline, sums)
 
@@ -73,6 +75,8 @@ class Scan(NamedTuple):
         serving, spans = self.serving.copy(), []
         for raised, baseline in zip(raises.tolist(), served.tolist(), strict=True):
             first, stop = self.groups.searchsorted(self.groups[raised] + np.arange(2)).tolist()
+            if serving[first] != baseline:  # The trouble may have begun in the baseline's panes.
+                baseline = int(serving[self._start(sums, first, raised, baseline)])
             # No run may start among the panes that make up its baseline.
             first += int((serving[first:stop] == baseline).argmax())
             serving[first:stop] = baseline
@@ -82,8 +86,7 @@ class Scan(NamedTuple):
         for first, raised, stop, baseline in spans:
             own = self.baselines.at(slice(baseline, baseline + 1))
             while raised < stop:
-                backwards = sums[:, first : raised + 1][:, ::-1].cumsum(axis=1)
-                start = raised - int(self._excess(backwards, own).z.argmax())
+                start = self._start(sums, first, raised, baseline)
                 first = start + self._length(sums[:, start:stop], raised + 1 - start, own, lengths)
                 yield Episode(start, raised, first, baseline, sums[:-2, start:first].sum(axis=1))
                 fits = lengths[:, np.newaxis] <= np.arange(1, stop - first + 1)
@@ -96,6 +99,7 @@ class Scan(NamedTuple):
         Long runs are tried at fewer lengths, each of which counts for those that it skips.
         """
         served, size = self.baselines.at(self.serving), len(self.groups)
+        # The last two sums are the rows and their squares, which say how evenly panes share a run.
         sums = np.vstack([self.gauge.sums(self.readings, served.fitted), self.rows, self.rows**2])
         place = np.arange(size) - (firsts := self.groups.searchsorted(self.groups))
         before = self.rows.cumsum() - self.rows
@@ -107,13 +111,11 @@ class Scan(NamedTuple):
             excess = self._excess(run, served.at(starts))
             of_pane = excess.sampling * run[-2] / usual[starts] + served.spread[starts]
             news = _CHANGE**2 * of_pane / excess.total
-            ratio = (
-                2 * np.exp(np.minimum(excess.z**2 / 2 * news / (1 + news), 600)) / np.sqrt(1 + news)
-            )
+            exponent = np.minimum(excess.z**2 / 2 * news / (1 + news), _MAX_EXPONENT)
+            ratios = np.zeros(size)
             counts = (excess.z > 0) & (place[length - 1 :] >= length - 1)
-            evidence.append(
-                np.concatenate([np.zeros(length - 1), np.where(counts, step * ratio, 0)])
-            )
+            ratios[length - 1 :] = np.where(counts, 2 * np.exp(exponent) / np.sqrt(1 + news), 0)
+            evidence.append(step * ratios)
             lengths.append(length)
             if length == 8 * step:
                 piece, step = piece[:, :-step] + piece[:, step:], 2 * step
@@ -123,46 +125,52 @@ class Scan(NamedTuple):
     def _excess(self, sums: Array, baselines: Baselines) -> Excess:
         """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
         gap = self.gauge.gap(sums[:-2], baselines.fitted)
-        size = gap.size - baselines.usual_gap - self.tolerance
+        size = np.minimum(gap.size, _MAX_GAP) - baselines.usual_gap - self.tolerance
         sampling = gap.variance + gap.jump * self.tolerance
         between = baselines.spread * sums[-1] / sums[-2] ** 2, baselines.spread / baselines.worth
         variance, shared = sampling + between[0], gap.baseline_variance + between[1]
         jump = np.maximum(gap.jump * sampling / variance, 1e-4 * np.sqrt(variance))
         rise, odds = np.maximum(jump * size / variance, 0), shared / variance
-        deviance = (1 + rise) * np.log1p(rise) - (1 + rise + 1 / odds) * np.log1p(
-            rise * odds / (1 + odds)
-        )
+        pooled = np.log1p(rise * odds / (1 + odds))
+        deviance = (1 + rise) * (np.log1p(rise) - pooled) - pooled / odds
         # A spread that few panes showed may be far too low, which gives Student's tails.
         doubt = np.fmax(sum(between) / (variance + shared), _MIN_DOUBT) / (baselines.panes - 1)
         doubt = np.where(baselines.panes > 1, doubt, 1e-9)
         square = np.log1p(2 * variance / jump**2 * deviance * doubt) / doubt
-        return Excess(
-            size, variance, jump, np.sqrt(np.fmax(square, 0)), sampling, variance + shared
-        )
+        z = np.sqrt(np.fmax(square, 0))
+        return Excess(size, variance, jump, z, sampling, variance + shared)
+
+    def _start(self, sums: Array, first: int, last: int, baseline: int) -> int:
+        """Where the strongest run that ends at `last` starts, or a milder one that led up to it."""
+        own, start, needed = self.baselines.at(slice(baseline, baseline + 1)), last + 1, 0.0
+        while start > first:
+            z = self._excess(sums[:, first:start][:, ::-1].cumsum(axis=1), own).z
+            if z.max() < needed:
+                break
+            start, needed = start - 1 - int(z.argmax()), _CLEARLY_BAD
+        return start
 
     def _length(self, sums: Array, known: int, baseline: Baselines, lengths: Array) -> int:
         """How many of these panes are bad, given that the first `known` are.
 
         An alarm ends with the first run that is not clearly bad, and is far likelier to be within
-        the tolerance than to be as bad as the panes before it. It must also have half as
-        many rows as one of those.
+        the tolerance than to be as bad as the panes before it. It must also have half as many rows
+        as one of those.
         """
-        totals, size = sums.cumsum(axis=1), sums.shape[1]
+        totals, size = sums.cumsum(axis=1), len(sums[0])
         first = known
         while first < size:
             lasts = np.arange(first, first := min(first + max(first - known, 16), size))
-            last, start = np.broadcast_arrays(
-                lasts[:, np.newaxis], lasts[:, np.newaxis] + 1 - lengths
-            )
+            last = lasts.repeat(len(lengths))
+            start = last + 1 - np.tile(lengths, len(lasts))
             last, start = last[start >= known], start[start >= known]
-            before = self._excess(totals[:, start - 1], baseline)
-            after = self._excess(totals[:, last] - totals[:, start - 1], baseline)
+            earlier = totals[:, start - 1]
+            run = totals[:, last] - earlier
+            before, after = self._excess(earlier, baseline), self._excess(run, baseline)
             # The panes that raised an alarm tend to look worse than they are.
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
             ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
-            is_ample = (
-                2 * (totals[-2, last] - totals[-2, start - 1]) >= totals[-2, start - 1] / start
-            )
+            is_ample = 2 * run[-2] >= earlier[-2] / start
             if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])

@@ -195,11 +195,9 @@ class EstimateGauge(Gauge):
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
         rows, shares = baselines[4], baselines[5 : 5 + len(self.scores)]
-        values, scales, doubt = self._estimated(sums, baselines)
+        values, doubt = self._estimated(sums, baselines)
         total = sums[1:].sum(axis=0)
-        gap = scaled_gap(
-            METRICS[self.name], values, baselines, scales * doubt * rows * sums[0] / total**2
-        )
+        gap = scaled_gap(METRICS[self.name], values, baselines, doubt * rows * sums[0] / total**2)
         # The reference's rates are least sure where it has few rows.
         stretch = ((sums[1:] / total) ** 2 / (shares + 1 / rows)).sum(axis=0).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
@@ -207,8 +205,8 @@ class EstimateGauge(Gauge):
     def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
         return self._estimated(sums, baselines)[0]
 
-    def _estimated(self, sums: Array, baselines: Array) -> tuple[Array, Array, Array | float]:
-        """The metric, how much rarer each class has become, and the noise that a shift adds."""
+    def _estimated(self, sums: Array, baselines: Array) -> tuple[Array, Array | float]:
+        """The metric, and how many times the variance a label shift gives it."""
         found, (shares, rates) = sums[1:] / sums[1:].sum(axis=0), np.split(baselines[5:], 2)
         usual, doubt = (shares * rates).sum(axis=0), 1.0
         if self.request.shift == "label":
@@ -217,19 +215,11 @@ class EstimateGauge(Gauge):
             new = (usual + ((found * rates).sum(axis=0) - usual) / explained).clip(1e-6, 1 - 1e-6)
             odds, doubt = new / (1 - new) * (1 - usual) / usual, 1 / explained
             rates = rates * odds / (rates * odds + 1 - rates)
-        positives = (found * rates).sum(axis=0)
-        rarer = np.maximum([(1 - usual) / (1 - positives), usual / positives], 1)
-        return (
-            self.metric.value(self._bins(found, rates), self.scoring, self.arguments),
-            rarer,
-            doubt,
-        )
+        return self.metric.value(self._bins(found, rates), self.scoring, self.arguments), doubt
 
     def _bins(self, weights: Array, rates: Array) -> Bins:
-        size, by_class = (
-            weights.shape[1],
-            np.stack([(weights * (1 - rates)).T, (weights * rates).T], axis=-1),
-        )
+        size = weights.shape[1]
+        by_class = np.stack([(weights * (1 - rates)).T, (weights * rates).T], axis=-1)
         table = Table(
             np.tile(self.scores.repeat(2), size).reshape(-1, 2),
             np.nan_to_num(by_class).reshape(-1, 2),

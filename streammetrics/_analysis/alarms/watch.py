@@ -82,7 +82,7 @@ class Watch:
                 references.require_same_columns(*(rows.labelled for rows in both))
             self._is_by_key = is_by_key
 
-    def resolved(self, name: str | None) -> str:
+    def resolved(self, name: object) -> str:
         """The name under which a metric is judged and reported."""
         has_labels = self._rows.has_labels
         can_estimate = bool(self._reference and self._reference.has_labels)
@@ -136,8 +136,8 @@ class Watch:
             usable = np.flatnonzero(~np.isnan(parts[0].fitted[0])).tolist()
             if self._is_by_key:
                 place_of = {references.as_text(reference.keys[at]): at for at in usable}
-                places = [place_of.get(references.as_text(key), -1) for key in history.keys]
-                serving = np.array(places, np.int64)[history.groups]
+                own_places = [place_of.get(references.as_text(key), -1) for key in history.keys]
+                serving = np.array(own_places, np.int64)[history.groups]
             elif usable:
                 serving[:] = 0
             else:
