@@ -43,7 +43,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.html, self._builder, self._open = html, TreeBuilder(), []
-        self.feed(html)
+        self.feed(re.sub('<span class="unbroken">(.*?)</span>', r"\1", html))
         self.root = self._builder.close()
 
     def handle_starttag(self, tag, attrs):

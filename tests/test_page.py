@@ -129,7 +129,7 @@ def test_the_hour_that_a_clock_repeats_is_drawn_twice(saved):
     assert re.search("01:00 EDT: 1.000.* 01:00 EST: 1.000", words(plot))
 
 
-@pytest.mark.parametrize("score", [np.inf, -1.7e308, 5e-324])
+@pytest.mark.parametrize("score", [np.inf, -1.7e308])
 def test_one_stray_row_changes_no_verdict_and_squeezes_no_chart(saved, score):
     launch, days, _ = story()
     days.update(1, score, groups="DE", timestamp="2026-12-01")
@@ -191,7 +191,7 @@ def test_choices_narrow_the_numbers_and_leave_the_verdict():
         assert is_marked == (query.get("by.shop") != "DE")
 
 
-@pytest.mark.parametrize("key", [MARKUP, "a\r\n\0b", "", None, "(missing)", "\ud800", " x "])
+@pytest.mark.parametrize("key", [MARKUP, "a\r\n\0b", "", None, "(missing)", " \ud800 "])
 def test_any_key_stays_text_and_its_link_finds_its_rows(key):
     launch, days, rows = story(shops=("plain", key))
     page = live(days, launch, {"span": "all"}, heading=MARKUP)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import resources
@@ -20,6 +21,8 @@ from .svg import lay_out
 if TYPE_CHECKING:
     from jinja2 import Template
 
+# A line should not break within a date, or within "region = APAC".
+_UNBROKEN = re.compile(r"(\b\d{4}-\d\d-\d\d\b|\b\w{1,12} = \w{1,12}\b)")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 
@@ -72,7 +75,7 @@ def _template() -> tuple[Template, str]:
         auto_reload=False,
     )
     pages.globals |= {"colours": COLOURS, "lay_out": lay_out}
-    pages.filters["digest"] = _digest
+    pages.filters |= {"digest": _digest, "pieces": _UNBROKEN.split}
     script = (resources.files(__package__) / "templates" / "live.js").read_text("utf-8")
     return pages.get_template("page.html"), script
 
