@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from kinds import KINDS, UNLABELLED_KINDS, full, make
+from pages import Page
 from scipy.stats import ks_2samp
 from support import close, eventually, filled, samples
 from test_monitor import feed, lines, monitor
@@ -181,7 +182,7 @@ def test_the_terminal_json_and_page_tell_of_drift_and_the_gap(run, tmp_path, lau
     files = {"a.csv": table(**dict(zip("ypt", three_days(), strict=True)))}
     options = "--time t --every 1d --baseline launch.state --save a.state --report page.html"
     shown = run(f"eval a.csv --label y --score p {options}", files)
-    for output in shown, (tmp_path / "page.html").read_text():
+    for output in shown, Page((tmp_path / "page.html").read_text("utf-8")).text():
         assert re.search("scores drifted .* on 2024-10-05, and came back on 2024-10-06", output)
         assert "interval in 1 of 3 periods (2024-10-06)" in output
         assert CAVEAT in output
