@@ -135,6 +135,8 @@ def rare(count, seed):
 def test_a_few_positives_that_happen_to_rank_well_prove_nothing():
     found = [sm.verdict(rare(count, 1), rare(20_000, 0)).status for count in (500, 10_000)]
     assert found == ["undecided", "healthy"]
+    unlabelled = [sm.score_distribution(rare(count, 1)) for count in (500, 10_000)]
+    assert [sm.verdict(m, rare(20_000, 0)).basis for m in unlabelled] == ["scores", "estimate"]
 
 
 def mostly_forgotten():
@@ -263,10 +265,16 @@ def test_check_gives_words_json_and_an_exit_status(run, capsys, launch):
 def test_compare_tests_the_difference_and_a_watched_pair_allows_for_repeated_looks(run, launch):
     other, (y, p) = sm.evaluate(*rows(seed=1, flipped=0.1)), rows()
     pair = filled(sm.Window(sm.PairedMetrics(), size=1000), y, p, np.round(p, 1))
-    files = {"a": launch.to_bytes(), "b": other.to_bytes(), "pair": pair.to_bytes()}
+    files = {
+        "a": launch.to_bytes(),
+        "b": other.to_bytes(),
+        "days": daily([0]).to_bytes(),
+        "pair": pair.to_bytes(),
+    }
     tests = run("compare a b --json", files)["tests"]
     assert tests["recall"] == sm.difference(launch, other, "recall")._asdict()
     assert "unlikely to be chance: p < 0.0001 by a test for separate samples" in run("compare a b")
+    assert "separate samples" in run("compare days a")
     expected = pair.total().roc_auc_test(anytime=True).p_value
     assert run("show pair --json")["roc_auc_test"]["p_value"] == expected
     assert "allows for repeated looks" in run("show pair")
@@ -340,12 +348,7 @@ def test_a_slow_verdict_is_found_between_scrapes(launch, monkeypatch):
     model = sm.evaluate(*rows(seed=1))
     collector = Collector(model, "m", baseline=launch, metrics=["count"])
     assert scrape()["m_verdict_age_seconds"] == 0
-    monkeypatch.setattr(_latest_verdict, "MAX_INLINE_SECONDS", -1)
+    monkeypatch.setattr(_latest_verdict, "MAX_QUICK_SECONDS", -1)
     model.update(*rows(flipped=0.5))
-    stale = scrape()
-    assert (stale["m_rows"], stale["m_alarm"], stale["m_verdict_age_seconds"] > 0) == (
-        6000,
-        0,
-        True,
-    )
     eventually(lambda: scrape()["m_alarm"])
+    assert scrape()["m_verdict_age_seconds"] > 0

@@ -75,14 +75,15 @@ class Baseline:
         return scores
 
     @cached
-    def total(self) -> Any:
+    def total(self) -> Accumulator[Any]:
         """The labelled rows, all groups and periods together."""
-        return whole(self.reading.rows)
+        total: Accumulator[Any] = whole(self.reading.rows)
+        return total
 
     @cached
     def _reference(self) -> Any:
         """The same without thresholds, so that the model's hold as for its real values."""
-        rows = self.total
+        rows: Any = self.total
         if not getattr(rows.options, "thresholds", None):
             return rows
         return type(rows)(**vars(rows.options) | {"thresholds": None}).carry_over(rows)

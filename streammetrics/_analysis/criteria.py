@@ -95,7 +95,10 @@ class Rules:
 def judgeable(names: Iterable[str]) -> list[str]:
     """Those of the names that are metrics which can get worse."""
     entries = ((name, METRICS[name]) for name in names if name in METRICS)
-    return [name for name, entry in entries if entry.direction or entry.ideal is not None]
+    usable = (
+        (name, entry) for name, entry in entries if name in COSTS or not entry.needs_arguments
+    )
+    return [name for name, entry in usable if entry.direction or entry.ideal is not None]
 
 
 def _default_metrics(leaf: Accumulator[Any]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A model beside what it is compared with: their values, and whether their rows are enough."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -72,8 +72,7 @@ class Evidence:
     @cached
     def history(self) -> Window[Any]:
         """The window of all groups together, for rows that have periods."""
-        window: Any = self.rows.total() if isinstance(self.rows, Grouped) else self.rows
-        return window  # type: ignore[no-any-return]
+        return cast(Window[Any], self.rows.total() if isinstance(self.rows, Grouped) else self.rows)
 
     @cached
     def current(self) -> Any:
@@ -144,6 +143,14 @@ class Evidence:
             hidden = max(hidden, worsening.most)
         scale = max(1, abs(self.value(self.current, metric)))
         return None if hidden <= self.rules.tolerance(metric) + _MAX_HIDDEN * scale else "rows"
+
+    @property
+    def expects_both_classes(self) -> bool:
+        """Whether an estimate has enough rows of the rarer class, going by the baseline's share."""
+        if not self.baseline or (earlier := plain(self.baseline.total)).kind != "binary":
+            return True
+        share = earlier.state.negative_rows / earlier.count
+        return bool(min(share, 1 - share) * self._sizes[1] >= _MIN_CLASS_ROWS)
 
     def _lack_of_periods(self) -> Lack | None:
         window = self.history

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Unpack
 
+from .._compose.narrowing import key_columns
 from .._compose.window import Moment
 from ..exceptions import InputError
 from .alarms.alarms import DRIFT
@@ -14,7 +15,7 @@ from .drifting import DEFAULT_TOLERANCE
 from .estimates import Shift
 from .evidence import Evidence
 from .reading import Reading, Source
-from .search import Search, key_columns
+from .search import Search
 from .verdict import Basis, Finding, Status, Verdict, trouble_headline
 from .wording import counted, listed, metric_text
 
@@ -124,12 +125,12 @@ class Judge:
         searches, wanted = [], self._rules.metrics
         if reading.has_labels and (labels.baseline or labels.has_periods):
             searches.append(Search(labels, "labels", [*filter(labels.suits, wanted)]))
-        lacks_labels = reading.predictions is not None or not reading.has_labels
-        if scores and baseline and lacks_labels:
+        if scores and baseline and reading.lacks_labels:
             names = [name for name in wanted if baseline.can_estimate(name)]
             names = [name for name in names if not math.isnan(scores.baseline_value(name))]
             searches.append(Search(scores, "estimate", names))
-        if scores and (baseline.has_scores if baseline else scores.has_periods and lacks_labels):
+        has_own_past = scores and scores.has_periods and reading.lacks_labels
+        if scores and (baseline.has_scores if baseline else has_own_past):
             searches.append(Search(scores, "scores", [DRIFT]))
         return [search for search in searches if search.metrics]
 
@@ -148,7 +149,8 @@ class Judge:
         needed = self._rules.metrics if self._rules.are_chosen else judged[:1]
         basis: Basis = "labels"
         if not (sure and set(needed) <= set(sure)):
-            basis = "estimate" if "estimate" in done else "scores"
+            can_estimate = "estimate" in done and done["estimate"].evidence.expects_both_classes
+            basis = "estimate" if can_estimate else "scores"
             if not self._may_stand_in(done, basis):
                 return "undecided", next(iter(done)), self._shortage(done, sure)
         if unsure := [name for name in dict.fromkeys([*judged, *needed]) if name not in sure]:
@@ -169,8 +171,7 @@ class Judge:
         if self._rules.are_chosen:
             return done[basis].metrics == self._rules.metrics
         can_have_labels = self.labels.baseline or self.labels.has_periods
-        is_waiting = self._reading.predictions is not None or not self._reading.has_labels
-        return is_waiting or not can_have_labels
+        return self._reading.lacks_labels or not can_have_labels
 
     def _shortage(self, done: dict[Basis, Search], sure: list[str]) -> str:
         lacks = (search.evidence.lack() for search in done.values())

@@ -52,6 +52,11 @@ class Reading(NamedTuple):
         return bool(self.leaf.kind != "score_distribution")
 
     @property
+    def lacks_labels(self) -> bool:
+        """Whether labels are missing, or may be yet to come."""
+        return self.predictions is not None or not self.has_labels
+
+    @property
     def scored(self) -> Accumulator[Any] | None:
         """Every row with its score, or None for a kind that has no one score for each row."""
         if self.predictions is not None:

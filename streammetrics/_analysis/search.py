@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compose.narrowing import key_columns
 from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator
 from .._inputs.keys import Key
@@ -105,7 +106,7 @@ class Search:
                 yield Finding(name, "labels", evidence.value(evidence.current, name), before, {})
 
     def _weak_slices(self, chance: float) -> Iterator[Finding]:
-        if not key_columns(self._reference):
+        if not (self._reference and key_columns(self._reference)):
             return
         rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, self._reference))
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
@@ -140,18 +141,13 @@ class Search:
         return least > self.evidence.rules.tolerance(metric)
 
 
-def key_columns(model: Accumulator[Any] | None) -> tuple[str, ...]:
-    """The names of the key columns, which a model without groups has none of."""
-    return getattr(model, "key_columns", ())
-
-
 def _slice(columns: Sequence[str], key: Key) -> Slice:
     return dict(zip(columns, key if isinstance(key, tuple) else (key,), strict=False))
 
 
 def _keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
     """Both rolled up to some key columns. The reference is None if it lacks them."""
-    ours, theirs = key_columns(rows), key_columns(reference)
+    ours, theirs = key_columns(rows), key_columns(reference) if reference else ()
     if len(ours) == len(theirs) == 1 and "group" in ours + theirs:  # Plain keys need no name.
         return rows.by(*ours), reference.by(*theirs)
     if set(names) <= set(theirs):

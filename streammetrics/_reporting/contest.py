@@ -58,7 +58,7 @@ def contest_sentences(contest: Contest) -> list[str]:
     if not math.isnan(p := test.p_value):
         weight = "That is unlikely to be chance" if p < 0.05 else "A gap this size could be chance"
         method = "DeLong's paired test" if contest.test else "a test for separate samples"
-        if contest.is_anytime:
+        if contest.test and contest.is_anytime:
             method = "a paired test that allows for repeated looks"
         evidence = (
             f"{weight}: {_p_text(p)} by {method}, "

@@ -36,8 +36,7 @@ def check(
 ) -> None:
     """Say whether a saved model is worse, since when and where.
 
-    The exit status is 0 if it is healthy, 3 if it is worse or has drifted, and 4 if there are too
-    few rows to say.
+    Exits with 0 if it is healthy, 3 if it is worse or has drifted, and 4 if rows are too few.
     """
     from .._reporting.page import write_page
     from .output import present_verdict

@@ -124,8 +124,8 @@ def _print_json(fields: Iterable[tuple[str, object]]) -> None:
 def _finite(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, dict):  # A call for each cell would double the time of many rows.
-        return {k: v if type(v) is float and v - v == 0 else _finite(v) for k, v in value.items()}
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
     return list(map(_finite, value)) if isinstance(value, tuple) else value
 
 
