@@ -296,6 +296,15 @@ def test_a_wide_csv_with_gaps(run):
     assert "--no-quotes" in run(f"{LINE} --missing omit", {"a": stray}, fails=True)
 
 
+@pytest.mark.heavy
+def test_a_csv_with_a_column_for_each_of_a_thousand_classes(run):
+    names = [f"c{at}" for at in range(1000)]
+    columns = {name: [at == 7] * 2999 + ["NA"] for at, name in enumerate(names)}
+    text = csv(columns | {"label": ["c7", "c8"] * 1500}).replace("False", "0").replace("True", "1")
+    line = f"eval a --label label --classes {','.join(names)} --missing omit --json"
+    assert run(line, {"a": text})["accuracy"] == 1500 / 2999
+
+
 def test_an_odd_row_after_many_plain_ones_loses_and_repeats_nothing(run, monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 2048)
     plain = CLEAN.partition("\n")[2] * 2000

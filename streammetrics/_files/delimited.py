@@ -84,18 +84,20 @@ def _table(content: Content, layout: Layout, dialect: _Dialect) -> Table:
     if content.options.quotes is None:
         tests.append(_quote_check(layout, dialect.pads_rows, places, checked, has_text))
     rows = f"(FROM {scan} WHERE {' AND '.join(tests)})"
-    if content.options.by_row:  # An empty row has its place, unless no other follows.
-        numbered = f"SELECT row_number() OVER () AS place, {has_text} AS has_text FROM {rows}"
-        last = f"SELECT coalesce(max(place), 0) FROM ({numbered}) WHERE has_text"
-        rows = f"(FROM {rows} LIMIT ({last}))"
 
     # An empty row or a header has no number where one belongs, and a short row has no last cell.
     unchecked = None
     if dialect.pads_rows and len(set(are_numbers)) == 1:
         is_whole = "true" if count - 1 in places else _refusal("'short'", is_short)
         unchecked = f"(FROM {scan} WHERE {is_whole})"
-    decimal = "," if layout.separator == ";" else None
-    return Table(rows, columns, layout.header, unchecked=unchecked, decimal=decimal)
+    return Table(
+        rows,
+        columns,
+        layout.header,
+        unchecked=unchecked,
+        has_text=has_text if content.options.by_row else None,
+        decimal="," if layout.separator == ";" else None,
+    )
 
 
 def _scan(content: Content, layout: Layout, dialect: _Dialect) -> str:

@@ -38,7 +38,9 @@ def count_files(
     """Update a model with every row. Any label files are matched by the schema's id, or by row."""
     files, label_files, count = listed(names), listed(label_names), 0
     with ExitStack() as stack:
-        reader = Reader(stack.enter_context(started_engine(bool(schema.id))), schema, options)
+        reader = Reader(
+            stack.enter_context(started_engine(bool(schema.id), len(schema.read))), schema, options
+        )
         join = schema.id and FileJoin(reader, schema.id)
         if join:
             batches = join.read(files, label_files, progress)

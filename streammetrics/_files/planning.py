@@ -32,7 +32,8 @@ def plan(
 ) -> list[Selection]:
     """A selection for each column. Given a column's name, `later` opens the files that follow."""
     found = _sources(engine, table, columns)
-    numbers = [found[column.name].first for column in columns if column.role == "number"]
+    numbers = {column: found[column.name].first for column in columns if column.role == "number"}
+    marks = {} if schema.decimal else _decimal_marks(numbers, table)
     chosen = []
     for column in columns:
         cell, kind, first = found[column.name]
@@ -49,8 +50,7 @@ def plan(
                 _learn_order(engine, read_time, column, table, later)
             selection = selections.times(cell, kind, read_time, first)
         elif column.role == "number":
-            mark = schema.decimal or _decimal(first, numbers, table)
-            selection = selections.numbers(cell, kind, mark, first)
+            selection = selections.numbers(cell, kind, marks.get(column, schema.decimal), first)
         elif column.role == "id":
             selection = selections.ids(cell, kind)
         elif column.role == "key":
@@ -128,10 +128,12 @@ def _are_lists(first: Sequence[str]) -> bool:
     return 2 * sum(map(cells.is_several, given)) > len(given)
 
 
-def _decimal(own: list[str], every_column: list[list[str]], table: Table) -> str | None:
-    """The mark that a column proves, or else its neighbours, or else the separator suggests."""
-    if not own:
-        return None
-    every_number = (text for first in every_column for text in first)
-    proven = cells.decimal_mark(own) or cells.decimal_mark(every_number)
-    return proven or (table.decimal if any("," in text for text in own) else None)
+def _decimal_marks(numbers: dict[Column, list[str]], table: Table) -> dict[Column, str | None]:
+    """The mark that each column proves, or else its neighbours, or else the separator suggests."""
+    marks = {column: cells.decimal_mark(first) for column, first in numbers.items()}
+    if not all(marks.values()):
+        common = cells.decimal_mark(text for first in numbers.values() for text in first)
+        for column, first in numbers.items():
+            suggested = table.decimal if any("," in text for text in first) else None
+            marks[column] = marks[column] or common or suggested
+    return marks

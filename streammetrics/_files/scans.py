@@ -1,9 +1,10 @@
 """Run selections over a table, in the quickest way that is right."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from .batches import Cells
@@ -29,8 +30,10 @@ def scan(
         if plain_rows is None:
             return
         start = plain_rows
-    rows = engine.sql(query(chosen, table.rows) + (f" OFFSET {start}" if start else ""))
-    for batch in rows.to_arrow_reader(size):
+    marks = [Selection(f"{table.has_text} IS TRUE")] if table.has_text else []
+    rows = engine.sql(query([*chosen, *marks], table.rows) + (f" OFFSET {start}" if start else ""))
+    batches = rows.to_arrow_reader(size)
+    for batch in _without_empty_end(batches, len(chosen)) if marks else batches:
         yield _cells(batch, chosen)
 
 
@@ -67,6 +70,16 @@ def _while_plain(
         else:
             return None
     return count
+
+
+def _without_empty_end(batches: Iterable[pa.RecordBatch], mark: int) -> Iterator[pa.RecordBatch]:
+    """The rows up to the last one that is true in the column `mark`."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        if len(filled := np.flatnonzero(batch[mark])):
+            yield from filter(len, [*held, batch[: filled[-1] + 1]])
+            held, batch = [], batch[filled[-1] + 1 :]
+        held.append(batch)
 
 
 def _of_part(engine: Engine, part: pa.RecordBatch, chosen: Sequence[Selection]) -> list[Cells]:

@@ -11,11 +11,15 @@ import duckdb
 Engine = duckdb.DuckDBPyConnection
 
 _MAX_THREADS = 8
+_WIDE = 256
 
 
 @contextmanager
-def started_engine(on_disk: bool) -> Iterator[Engine]:
-    """An engine with bounded memory. Only one that is on disk can hold large tables."""
+def started_engine(on_disk: bool, width: int = 0) -> Iterator[Engine]:
+    """An engine whose memory is bounded, for queries of `width` columns.
+
+    Only one that is on disk can hold large tables.
+    """
     with (
         TemporaryDirectory() as scratch,
         duckdb.connect(
@@ -28,10 +32,11 @@ def started_engine(on_disk: bool) -> Iterator[Engine]:
         ) as engine,
     ):
         ((cores,),) = engine.sql("SELECT current_setting('threads')").fetchall()
-        threads = min(cores, _MAX_THREADS)
+        threads = min(cores, _MAX_THREADS if width < _WIDE else 2)
+        megabytes = (128 + width) * max(threads, 2)  # A thread has buffers for every column.
         for setting in (
             f"threads={threads}",
-            f"memory_limit='{128 * max(threads, 2)}MB'",  # Past it, a join spills to disk.
+            f"memory_limit='{megabytes}MB'",  # Past it, a join spills to disk.
             "streaming_buffer_size='16MB'",
             "TimeZone='UTC'",
             "enable_progress_bar=true",

@@ -54,6 +54,7 @@ class Table(NamedTuple):
         schema: The types of those parts.
         size: How many rows they have, if that is known.
         unchecked: Quicker SQL for `rows`, which is right while no wanted cell is empty or odd.
+        has_text: If empty rows are kept, SQL that is true of the others.
         fallback: Given DuckDB's error, another way to read the file, if there is one.
         decimal: The mark that the separator suggests.
         check: Running through it verifies the file's checksums.
@@ -67,6 +68,7 @@ class Table(NamedTuple):
     schema: pa.Schema | None = None
     size: int = 0
     unchecked: str | None = None
+    has_text: str | None = None
     fallback: "Callable[[str], Table | None] | None" = None
     decimal: str | None = None
     check: Iterable[object] = ()

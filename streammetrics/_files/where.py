@@ -51,7 +51,9 @@ class Condition(NamedTuple):
         """Which cells pass, once the rule of the column's role has read them."""
         if self.column.role == "key":
             codes, keys = as_categories(values, self.column.name).named(self.column.name)
-            is_listed = np.array([_comparable(key or "") in self.value for key in keys], bool)
+            # Looking for a number in every key is slow, and needless if only texts are listed.
+            read = normalized if all(isinstance(v, str) for v in self.value) else _comparable
+            is_listed = np.array([read(key or "") in self.value for key in keys], bool)
             return np.asarray(self.compare(is_listed, True)[codes])
         if self.column.role == "time":
             values = values.view("datetime64[us]")
