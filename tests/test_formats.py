@@ -208,6 +208,7 @@ def test_the_choice_of_a_sheet(run):
 
 
 @pytest.mark.parametrize("column", [90, 16_000])
+@pytest.mark.heavy
 def test_a_far_cell_in_a_workbook_is_refused_before_memory_runs_out(run, column):
     files = {"a": book(lambda sheet: sheet.cell(1_000_000, column, "x"), a=ROWS)}
     assert "stray cell" in run(LINE, files, fails=True)
@@ -289,6 +290,7 @@ def test_a_backslash_may_end_an_ordinary_cell(run):
     assert run(f"{LINE} --by k", {"a": text})["groups"][0]["group"] == "a,\\"
 
 
+@pytest.mark.heavy
 def test_a_wide_csv_with_gaps(run):
     columns = {f"f{at}": [0.5] * 5 for at in range(4094)} | {"label": [*Y, 1], "score": [*P, "NA"]}
     assert run(f"{LINE} --missing omit", {"a": csv(columns)})["roc_auc"] == 0.75
