@@ -191,6 +191,14 @@ def test_a_mild_onset_belongs_to_the_alarm():
     assert (alarm.start, alarm.raised) == (800, 1200)
 
 
+@pytest.mark.parametrize("panes", [1, 2, 3, 4])
+def test_a_reference_of_few_panes_still_shows_a_collapse(panes):
+    rng = np.random.default_rng(15)
+    for _ in range(10):
+        past = hourly(sm.BinaryMetrics(), *(rows(rng, 1000) for _ in range(panes)))
+        assert sm.alarms(hourly(past.total().empty(), broken(rng, 1000)), past)
+
+
 def test_a_perfect_reference_is_not_taken_as_certain():
     reference, m = (
         sm.evaluate([0, 1] * 50, [0.1, 0.9] * 50),

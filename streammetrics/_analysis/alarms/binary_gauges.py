@@ -22,6 +22,11 @@ from .gauge import MIN_ROWS, Gap, Gauge
 _MEANS = [METRICS[name] for name in ("log_loss", "brier_score", "cost")]  # over all rows
 _MEAN_GAP = math.sqrt(2 / math.pi)  # the mean size of a standard normal variable
 
+# The rows of a baseline. The gauge's own, which are mostly the baseline's sums, come last.
+_VALUE, _VARIANCES, _JUMP, OWN = 0, slice(1, 3), 3, slice(4, None)
+# The rows of sums: each class's weight, its squared weights, and then the metric's own terms.
+_WEIGHTS, _SQUARES, _TERMS = slice(0, 2), slice(2, 4), slice(4, None)
+
 
 def worsening(metric: Metric, values: Array, baselines: Array) -> Array:
     """For a metric without a bad direction, any change is one."""
@@ -50,14 +55,13 @@ def baseline_noise(metric: Metric, found: Noise) -> Array:
 
 def scaled_gap(metric: Metric, values: Array, baselines: Array, scales: Array) -> Gap:
     """For runs whose rows of each class give `scales` times the baseline's variance."""
-    own, variance = baselines[1] + baselines[2], (baselines[1:3] * scales).sum(axis=0)
-    return Gap(
-        worsening(metric, values, baselines[0]), variance, baselines[3] * variance / own, own
-    )
+    own, variance = baselines[_VARIANCES].sum(axis=0), (baselines[_VARIANCES] * scales).sum(axis=0)
+    size = worsening(metric, values, baselines[_VALUE])
+    return Gap(size, variance, baselines[_JUMP] * variance / own, own)
 
 
 class BinaryGauge(Gauge):
-    """Sums start with each class's weight and squared weights. A baseline ends with its sums."""
+    """What the gauges of two classes share."""
 
     def __init__(
         self, name: str, options: Any, arguments: Arguments, frequency_weights: bool
@@ -108,14 +112,14 @@ class BinaryGauge(Gauge):
 
     def _scales(self, sums: Array, own: Array) -> Array:
         """A mean over rows has the noise of their number, and others that of the rarer outcome."""
-        fewer = (own[0] + own[1]) / (sums[0] + sums[1])
-        of_classes = (own[:2] / sums[:2]).max(axis=0)
+        fewer = own[_WEIGHTS].sum(axis=0) / sums[_WEIGHTS].sum(axis=0)
+        of_classes = (own[_WEIGHTS] / sums[_WEIGHTS]).max(axis=0)
         return np.asarray(_heavier(sums, own) * (fewer if self.metric in _MEANS else of_classes))
 
 
 def _heavier(sums: Array, own: Array) -> Array:
     """How many times the baseline's weight a row of each class has."""
-    ratios = sums[2:4] / sums[:2] * own[:2] / own[2:4]
+    ratios = sums[_SQUARES] / sums[_WEIGHTS] * own[_WEIGHTS] / own[_SQUARES]
     return np.where(np.isnan(ratios), ratios[::-1], ratios)
 
 
@@ -130,15 +134,15 @@ class CountGauge(BinaryGauge):
         )
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
-        metric, own = self.metric, baselines[4:]
-        if tried := [4 + Counts._fields.index(count) for count in metric.trials]:
+        metric, own = self.metric, baselines[OWN]
+        if tried := [_TERMS.start + Counts._fields.index(count) for count in metric.trials]:
             scales = _heavier(sums, own) * own[tried].sum(axis=0) / sums[tried].sum(axis=0)
         else:
             scales = self._scales(sums, own)
         return scaled_gap(metric, self.values(sums), baselines, scales)
 
     def values(self, sums: Array, *_: object) -> Array:
-        return self.metric.of_counts(self.arguments)(Counts(*sums[4:]))
+        return self.metric.of_counts(self.arguments)(Counts(*sums[_TERMS]))
 
 
 class LossGauge(BinaryGauge):
@@ -157,11 +161,11 @@ class LossGauge(BinaryGauge):
         return np.array([negatives, positives, total])
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
-        scales = self._scales(sums, baselines[4:])
+        scales = self._scales(sums, baselines[OWN])
         return scaled_gap(self.metric, self.values(sums), baselines, scales)
 
     def values(self, sums: Array, *_: object) -> Array:
-        negatives, positives, total = sums[4:]
+        negatives, positives, total = sums[_TERMS]
         whole = negatives + positives
         if self.name == "normalized_entropy":
             whole = negatives * np.log(whole / negatives) + positives * np.log(whole / positives)
@@ -175,14 +179,15 @@ class RankGauge(BinaryGauge):
         return np.array([self.metric.value(bins, self.scoring, self.arguments)])
 
     def completed(self, sums: Array) -> Array:
-        inverse = sums[2:4] / sums[:2] ** 2  # of each class's effective rows
-        weight = 1 / inverse.sum(axis=0)
-        return np.nan_to_num([weight, weight * sums[4], *weight**2 * inverse])
+        """A pane's weight in the mean, its weighted value, and its part in each variance."""
+        inverse_rows = sums[_SQUARES] / sums[_WEIGHTS] ** 2
+        weight = 1 / inverse_rows.sum(axis=0)
+        return np.nan_to_num([weight, *weight * sums[_TERMS], *weight**2 * inverse_rows])
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
-        own = baselines[4:]
-        scales = sums[2:] / own[2:] * (own[0] / sums[0]) ** 2
-        return scaled_gap(self.metric, sums[1] / sums[0], baselines, scales)
+        (weight, total, *variances), (own_weight, _, *own_variances) = sums, baselines[OWN]
+        scales = np.divide(variances, own_variances) * (own_weight / weight) ** 2
+        return scaled_gap(self.metric, total / weight, baselines, scales)
 
 
 class CalibrationGauge(BinaryGauge):
@@ -205,10 +210,13 @@ class CalibrationGauge(BinaryGauge):
         return found.reshape(3 * count, *np.shape(bins.sum(weights)))
 
     def completed(self, sums: Array) -> Array:
-        (gaps, *variances), units = np.split(sums[4:], 3), np.nan_to_num(sums[2:4] / sums[:2])
+        (gaps, *variances), units = (
+            np.split(sums[_TERMS], 3),
+            np.nan_to_num(sums[_SQUARES] / sums[_WEIGHTS]),
+        )
         units = np.where(units > 0, units, units[::-1])
         variance = units[0] * variances[0] + units[1] * variances[1]
-        return np.vstack([sums[0] + sums[1], sums[2] + sums[3], gaps, variance])
+        return np.vstack([sums[_WEIGHTS].sum(axis=0), sums[_SQUARES].sum(axis=0), gaps, variance])
 
     def fit(self, stack: Stack[Any]) -> Array:
         total, squares, *rest = self.read(stack)
@@ -217,10 +225,11 @@ class CalibrationGauge(BinaryGauge):
         return np.array([value, variances.sum(axis=0) / total**2])
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
-        total, (gaps, variances) = sums[0], np.split(sums[2:], 2)
+        (total, squares), (own_value, own_variance) = sums[:2], baselines
+        gaps, variances = np.split(sums[2:], 2)
         value = (np.abs(gaps) - _MEAN_GAP * np.sqrt(variances)).sum(axis=0) / total
         return Gap(
-            value - baselines[0], variances.sum(axis=0) / total**2, sums[1] / total**2, baselines[1]
+            value - own_value, variances.sum(axis=0) / total**2, squares / total**2, own_variance
         )
 
 

@@ -26,6 +26,7 @@ class Gauge(ABC):
     """
 
     is_distance = False  # whether a change in either direction widens the gap
+    exact_lengths = 8  # Runs are tried at every length up to this, and then ever more sparsely.
 
     @abstractmethod
     def read(self, stack: Stack[Any]) -> Array:

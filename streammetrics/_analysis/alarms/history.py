@@ -52,6 +52,8 @@ class History:
                 slots.astype(np.int32), np.cumsum([*map(len, stacks)][:-1], dtype=int)
             )
             stack = blank.stack().merge([*zip(stacks, targets, strict=False)], len(codes))
+        if isinstance(model.state, Groups) and len(numbers) > 1:
+            stack = stack.compact()  # Groups of windows have an object for each slot until then.
         groups, panes = np.divmod(codes, max(len(numbers), 1))
         return cls(blank, stack, list(place_of), groups, numbers[panes])
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._inputs.arrays import Array
-from .baselines import Baselines
+from .baselines import MIN_PANES, Baselines
 from .gauge import Gauge
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
@@ -21,6 +21,9 @@ _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
 _CLEARLY_BAD = 2.75  # the deviate at which the panes just before an alarm belong to it
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
+_MAX_WIDENING = 3  # of the limit by that doubt, so that a collapse is never missed
+# The gauge's sums are followed by the rows and their squares, which say how even a run's panes are.
+_OWN, _ROWS, _SQUARES = slice(-2), -2, -1
 _BLOCK = 1 << 21  # the numbers that are worked on at once
 
 
@@ -88,7 +91,7 @@ class Scan(NamedTuple):
             while raised < stop:
                 start = self._start(sums, first, raised, baseline)
                 first = start + self._length(sums[:, start:stop], raised + 1 - start, own, lengths)
-                yield Episode(start, raised, first, baseline, sums[:-2, start:first].sum(axis=1))
+                yield Episode(start, raised, first, baseline, sums[_OWN, start:first].sum(axis=1))
                 fits = lengths[:, np.newaxis] <= np.arange(1, stop - first + 1)
                 is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= self.limits[first:stop]
                 raised = first + int(np.append(is_over, True).argmax())
@@ -99,7 +102,6 @@ class Scan(NamedTuple):
         Long runs are tried at fewer lengths, each of which counts for those that it skips.
         """
         served, size = self.baselines.at(self.serving), len(self.groups)
-        # The last two sums are the rows and their squares, which say how evenly panes share a run.
         sums = np.vstack([self.gauge.sums(self.readings, served.fitted), self.rows, self.rows**2])
         place = np.arange(size) - (firsts := self.groups.searchsorted(self.groups))
         before = self.rows.cumsum() - self.rows
@@ -109,7 +111,7 @@ class Scan(NamedTuple):
         while length <= place.max() + 1:
             starts = slice(size + 1 - length)
             excess = self._excess(run, served.at(starts))
-            of_pane = excess.sampling * run[-2] / usual[starts] + served.spread[starts]
+            of_pane = excess.sampling * run[_ROWS] / usual[starts] + served.spread[starts]
             news = _CHANGE**2 * of_pane / excess.total
             exponent = np.minimum(excess.z**2 / 2 * news / (1 + news), _MAX_EXPONENT)
             ratios = np.zeros(size)
@@ -117,17 +119,20 @@ class Scan(NamedTuple):
             ratios[length - 1 :] = np.where(counts, 2 * np.exp(exponent) / np.sqrt(1 + news), 0)
             evidence.append(step * ratios)
             lengths.append(length)
-            if length == 8 * step:
+            if length == self.gauge.exact_lengths * step:
                 piece, step = piece[:, :-step] + piece[:, step:], 2 * step
             run, length = run[:, :-step] + piece[:, length:], length + step
         return np.array(evidence), np.array(lengths), sums
 
     def _excess(self, sums: Array, baselines: Baselines) -> Excess:
         """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
-        gap = self.gauge.gap(sums[:-2], baselines.fitted)
+        gap = self.gauge.gap(sums[_OWN], baselines.fitted)
         size = np.minimum(gap.size, _MAX_GAP) - baselines.usual_gap - self.tolerance
         sampling = gap.variance + gap.jump * self.tolerance
-        between = baselines.spread * sums[-1] / sums[-2] ** 2, baselines.spread / baselines.worth
+        between = (
+            baselines.spread * sums[_SQUARES] / sums[_ROWS] ** 2,
+            baselines.spread / baselines.worth,
+        )
         variance, shared = sampling + between[0], gap.baseline_variance + between[1]
         jump = np.maximum(gap.jump * sampling / variance, 1e-4 * np.sqrt(variance))
         rise, odds = np.maximum(jump * size / variance, 0), shared / variance
@@ -135,8 +140,9 @@ class Scan(NamedTuple):
         deviance = (1 + rise) * (np.log1p(rise) - pooled) - pooled / odds
         # A spread that few panes showed may be far too low, which gives Student's tails.
         doubt = np.fmax(sum(between) / (variance + shared), _MIN_DOUBT) / (baselines.panes - 1)
-        doubt = np.where(baselines.panes > 1, doubt, 1e-9)
-        square = np.log1p(2 * variance / jump**2 * deviance * doubt) / doubt
+        doubt = np.where(baselines.panes >= MIN_PANES, doubt, 1e-9)
+        square = 2 * variance / jump**2 * deviance
+        square = np.maximum(np.log1p(square * doubt) / doubt, square / _MAX_WIDENING**2)
         z = np.sqrt(np.fmax(square, 0))
         return Excess(size, variance, jump, z, sampling, variance + shared)
 
@@ -170,7 +176,7 @@ class Scan(NamedTuple):
             # The panes that raised an alarm tend to look worse than they are.
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
             ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
-            is_ample = 2 * run[-2] >= earlier[-2] / start
+            is_ample = 2 * run[_ROWS] >= earlier[_ROWS] / start
             if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])

@@ -21,12 +21,13 @@ from ..._sketch.table import Table
 from .. import drifting
 from ..estimates import Request
 from ..isotonic import middles
-from .binary_gauges import baseline_noise, scaled_gap
+from .binary_gauges import OWN, baseline_noise, scaled_gap
 from .gauge import MIN_ROWS, Gap, Gauge
 
 _CELLS = 32
 _CLASSES = 31  # the commonest; all others count as one more
 _FLOAT32_ROUNDING = 2.0**-23
+_SQUARES, _WEIGHTS = 0, slice(1, None)  # the rows of sums: squared weights, and each cell's weight
 _PRIOR_ROWS = 2  # of all groups, in each cell of one group's reference
 
 
@@ -54,6 +55,14 @@ def _edges(table: Table, weights: Array, cells: int) -> Array:
     return np.union1d(below[at[at < table.size]], above[ties])
 
 
+def _medians(table: Table, edges: Array) -> Array:
+    """The median score of each cell, or some score within one that is empty."""
+    scores, below = middles(table), table.weights.sum(axis=1).cumsum()
+    ends = np.concatenate([[0], np.append(0, below)[scores.searchsorted(edges)], below[-1:]])
+    lowest, highest = np.append(-np.inf, edges), np.nextafter(np.append(edges, np.inf), -np.inf)
+    return np.asarray(scores[below.searchsorted((ends[:-1] + ends[1:]) / 2)].clip(lowest, highest))
+
+
 def _histograms(stack: Stack[Any], edges: Array, frequency_weights: bool) -> tuple[Array, Array]:
     """The weight by class, cell and slot, and that of one independent row by class and slot."""
     if not isinstance(stack, BinaryStack):
@@ -77,6 +86,13 @@ def _histograms(stack: Stack[Any], edges: Array, frequency_weights: bool) -> tup
 def _unlabelled(histograms: Array, units: Array) -> Array:
     """The sum of the squared weights, and then the weight in each cell."""
     return np.vstack([(histograms.sum(axis=1) * units).sum(axis=0), histograms.sum(axis=0)])
+
+
+def _cells_of(baselines: Array) -> tuple[Array, Array, Array]:
+    """The effective rows of some baselines, and each cell's share and rate of positives."""
+    own = baselines[OWN]
+    shares, rates = np.split(own[1:], 2)
+    return own[0], shares, rates
 
 
 class DriftGauge(Gauge):
@@ -135,18 +151,19 @@ class DriftGauge(Gauge):
         )
 
     def _shares(self, sums: Array) -> tuple[Array, Array, Array]:
-        cells, classes = np.split(sums[1:], [len(self.edges) + 1])
+        cells, classes = np.split(sums[_WEIGHTS], [len(self.edges) + 1])
         below = cells.cumsum(axis=0)
         total = classes.sum(axis=0) if len(classes) else below[-1]
-        return total**2 / sums[0], below / below[-1], classes / total
+        return total**2 / sums[_SQUARES], below / below[-1], classes / total
 
 
 class EstimateGauge(Gauge):
     """A metric of the labels that the scores lead one to expect, with the noise that labels have.
 
-    A baseline is that of a labelled metric, then its effective rows, and for each cell its share
-    and its rate of positives.
+    A baseline is that of a labelled metric, followed by what `_cells_of` gives.
     """
+
+    exact_lengths = 2  # since each run takes a pass over its cells
 
     def __init__(
         self,
@@ -156,34 +173,23 @@ class EstimateGauge(Gauge):
         request: Request,
         arguments: Arguments,
     ) -> None:
-        self.name, self.arguments = name, arguments
-        self.request, self.reference = request, request.fit(reference)
-        evaluator = self.reference.evaluator(
-            _scores(reference.state).sketch.bins(), template.options
-        )
+        self.name, self.arguments, self.request = name, arguments, request
+        fitted, bins = request.fit(reference), _scores(reference.state).sketch.bins().likeliest()
+        evaluator = fitted.evaluator(bins, template.options)
         self.metric, self.scoring = evaluator.checked(name, dict(arguments))[0], evaluator.scoring
         self.is_distance = not self.metric.direction
-        bins = evaluator.bins.likeliest()
-        table, cut = (
-            bins.table,
-            cut_for(self.scoring.threshold(arguments.get("threshold")), bool(bins.is_float32)),
-        )
-        by_class = (_edges(table, own, _CELLS * 2 // 3) for own in table.weights.T)
-        self.edges = edges = np.unique(np.concatenate([*by_class, [cut]]))
-        scores, below = middles(table), table.weights.sum(axis=1).cumsum()
-        ends = np.concatenate([[0], np.append(0, below)[scores.searchsorted(edges)], below[-1:]])
-        medians = scores[below.searchsorted((ends[:-1] + ends[1:]) / 2)]
-        self.scores = medians.clip(
-            np.append(-np.inf, edges), np.nextafter(np.append(edges, np.inf), -np.inf)
-        )
-        self.rates = self.reference.fit.rates(self.scores)[:, np.newaxis]
+        cut = cut_for(self.scoring.threshold(arguments.get("threshold")), bool(bins.is_float32))
+        by_class = (_edges(bins.table, own, _CELLS * 2 // 3) for own in bins.table.weights.T)
+        self.edges = np.unique(np.concatenate([*by_class, [cut]]))
+        self.scores = _medians(bins.table, self.edges)
+        self.rates = fitted.fit.rates(self.scores)[:, np.newaxis]
 
     def read(self, stack: Stack[Any]) -> Array:
         return _unlabelled(*_histograms(stack, self.edges, self.request.frequency_weights))
 
     def fit(self, stack: Stack[Any]) -> Array:
         sums = self.read(stack)
-        return self._fitted(sums, np.broadcast_to(self.rates, sums[1:].shape))
+        return self._fitted(sums, np.broadcast_to(self.rates, sums[_WEIGHTS].shape))
 
     def fit_reference(self, stack: Stack[Any]) -> Array:
         histograms, units = _histograms(stack, self.edges, self.request.frequency_weights)
@@ -194,12 +200,13 @@ class EstimateGauge(Gauge):
         return fitted
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
-        rows, shares = baselines[4], baselines[5 : 5 + len(self.scores)]
+        rows, shares, _ = _cells_of(baselines)
         values, doubt = self._estimated(sums, baselines)
-        total = sums[1:].sum(axis=0)
-        gap = scaled_gap(METRICS[self.name], values, baselines, doubt * rows * sums[0] / total**2)
+        total = sums[_WEIGHTS].sum(axis=0)
+        scale = doubt * rows * sums[_SQUARES] / total**2
+        gap = scaled_gap(METRICS[self.name], values, baselines, scale)
         # The reference's rates are least sure where it has few rows.
-        stretch = ((sums[1:] / total) ** 2 / (shares + 1 / rows)).sum(axis=0).clip(1)
+        stretch = ((sums[_WEIGHTS] / total) ** 2 / (shares + 1 / rows)).sum(axis=0).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
 
     def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
@@ -207,7 +214,8 @@ class EstimateGauge(Gauge):
 
     def _estimated(self, sums: Array, baselines: Array) -> tuple[Array, Array | float]:
         """The metric, and how many times the variance a label shift gives it."""
-        found, (shares, rates) = sums[1:] / sums[1:].sum(axis=0), np.split(baselines[5:], 2)
+        _, shares, rates = _cells_of(baselines)
+        found = sums[_WEIGHTS] / sums[_WEIGHTS].sum(axis=0)
         usual, doubt = (shares * rates).sum(axis=0), 1.0
         if self.request.shift == "label":
             # The mean rate moves in step with the share of positives, by the part that it explains.
@@ -218,17 +226,17 @@ class EstimateGauge(Gauge):
         return self.metric.value(self._bins(found, rates), self.scoring, self.arguments), doubt
 
     def _bins(self, weights: Array, rates: Array) -> Bins:
-        size = weights.shape[1]
-        by_class = np.stack([(weights * (1 - rates)).T, (weights * rates).T], axis=-1)
-        table = Table(
-            np.tile(self.scores.repeat(2), size).reshape(-1, 2),
-            np.nan_to_num(by_class).reshape(-1, 2),
-        )
-        return Bins(table, 1, 0, True, False, offsets=np.arange(size + 1) * len(self.scores))
+        """A segment for each column of weights, with a bin for each cell."""
+        cells, size = weights.shape
+        by_class = np.empty((size, cells, 2))
+        by_class[..., 1] = (positives := weights * rates).T
+        by_class[..., 0] = (weights - positives).T
+        table = Table(np.tile(self.scores.repeat(2), size).reshape(-1, 2), by_class.reshape(-1, 2))
+        return Bins(table, 1, 0, True, False, offsets=np.arange(size + 1) * cells)
 
     def _fitted(self, sums: Array, rates: Array) -> Array:
-        total = sums[1:].sum(axis=0)
-        rows, shares = total**2 / sums[0], sums[1:] / total
+        total = sums[_WEIGHTS].sum(axis=0)
+        rows, shares = total**2 / sums[_SQUARES], sums[_WEIGHTS] / total
         bins = self._bins(shares * rows, rates)
         found = noise.of_bins(self.metric, [bins], self.scoring, self.arguments, None)
         return np.vstack([baseline_noise(METRICS[self.name], found), rows, shares, rates])
