@@ -84,6 +84,7 @@ def test_a_nested_field_that_no_row_has(run):
     for write in json_lines, parquet:
         line = "eval a --label y --score out.prob --by out.prop"
         assert run(line, {"a": write(columns)}, fails=True).endswith(hint)
+    assert run("eval a --label y --score out", fails=True).endswith("as in out.prob")
 
 
 @pytest.mark.parametrize("cell", [list, str, lambda row: str(np.array(row)), "tensor({})".format])
@@ -158,6 +159,11 @@ def test_where(run, tests, rows):
 def test_a_bad_condition(run, test, cause):
     words = ["eval", "a", "--label=y", "--score=p", "--where", test]
     assert cause in run(words, {"a": csv(TABLE)}, fails=True)
+
+
+def test_a_monitor_reports_a_tested_field_that_no_line_has_had():
+    faults = monitored(json_lines(TABLE), where=["age >= 18"])[1]
+    assert faults == ["it lacks 'age'; did you mean 'the age'?"] * 5
 
 
 def test_a_row_that_is_left_out_has_no_faults_and_the_others_keep_their_numbers(run):

@@ -1,10 +1,8 @@
 """What a cell of a column of times means, in microseconds since the UTC epoch."""
 
 import datetime as dt
-import functools
 import re
-import zoneinfo
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, TypeGuard
 
@@ -13,6 +11,8 @@ import numpy as np
 from .._inputs import times
 from .._inputs.arrays import Array, brief
 from .cells import is_missing
+from .date_spellings import Day, moment_of, not_ahead, readings_of, spelling
+from .time_zones import by_pattern
 
 # A count of a unit is (count - zero) * scale ticks, rounded, and a tick is so many microseconds.
 UNITS = {
@@ -36,31 +36,11 @@ ISO = (
 )
 DAY_AND_MONTH = r"^\s*(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)"
 
-# Groups of one letter are named after their codes in strptime, and _ stands for any separator.
-_DATES = (
-    r"(?P<Y>\d{4})_(?P<m>\d\d?)(?:_(?P<d>\d\d?))?",
-    r"(?P<Y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
-    r"(?P<first>\d\d?)_(?P<second>\d\d?)_(?P<third>\d{4}|\d\d)",
-    r"(?P<Y>\d{4})(?:-|(?=\d{3}T))(?P<j>\d{3})",
-    r"(?P<G>\d{4})-?W(?P<V>\d\d)(?:-?(?P<u>[1-7]))?",
-    r"(?P<m>\d\d?)_(?P<Y>\d{4})",
-    r"(?P<d>\d\d?)_(?P<month>[a-z]{3,9})_(?P<year>\d{4}|\d\d)",
-    r"(?P<month>[a-z]{3,9})_(?P<d>\d\d?)_(?P<year>\d{4}|\d\d)",
-    r"(?P<month>[a-z]{3,9})_(?P<Y>\d{4})",
-)
-_WEEKDAY = r"(?:(?P<a>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)_)?"
-_CLOCK = (
-    r"(?:(?:T|_|(?<=\d{8}))(?P<H>\d\d?)(?:(?:[:.]|(?<=\d\d))(?P<M>\d\d)"
-    r"(?:[:.]?(?P<S>\d\d)(?:[.,](?P<f>\d{1,12}))?)?|(?<=T\d\d)|(?=\s?[ap]m))(?:\s?(?P<p>[ap]m))?"
-    r"\s*(?P<zone>[-+a-z\[].{0,60})?)?"
-)
 _NAIVE_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _ISO = re.compile(ISO)
 _CODES = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _HAS_CLOCK = re.compile("%-?[HIcsTXzZ]")
 _LEAP_SECOND = re.compile(r"[T ]\d\d:?\d\d:?60")
-_MONTHS = "january february march april may june july august september october november december"
-_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?(?:[ \[].*)?")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 _UNDIVIDED_DATE = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 # Small numbers that may not be seconds: what each may be, and the format that reads it so.
@@ -70,8 +50,6 @@ _DOUBTS = (
     (re.compile(r"(2[5-9]|[34]\d|5[0-4])\d{3}([.,]\d+)?"), "a spreadsheet's day number", "excel"),
     (re.compile(r"(19|20)\d{3,5}|\d{2,4}(19|20)\d\d|\d\d[01]\d[0-3]\d"), "a date", "PATTERN"),
 )
-
-Readings = dict[str, tuple[int, int, int]]
 
 
 class TimeReader:
@@ -122,7 +100,7 @@ class TimeReader:
             if _is_epoch(cell) or ((text := _text(cell))[4:5] == "-" and text[:4].isdecimal()):
                 continue  # The usual spellings prove nothing, and should cost little.
             if found := re.match(DAY_AND_MONTH, text):
-                orders = list(_not_ahead(_readings(*found.groups())))
+                orders = list(not_ahead(readings_of(*found.groups())))
                 self._votes[orders[0] if len(orders) == 1 else "several"] += 1
             elif self._format == "excel":
                 self._votes["time of day"] += not text.isdecimal() and bool(_NUMBER.fullmatch(text))
@@ -168,7 +146,7 @@ class TimeReader:
         if self.has_pattern:
             is_local = self.zone is not dt.UTC and not _HAS_CLOCK.search(self._format)
             return None if "%Z" in self._format or is_local else self._format
-        found = None if self.unit and _NUMBER.fullmatch(cell) else _spelling(cell)
+        found = None if self.unit and _NUMBER.fullmatch(cell) else spelling(cell)
         parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
         if not found or parts.pop("zone", "Z") not in ("Z", "UTC", "GMT"):
             return None
@@ -176,7 +154,7 @@ class TimeReader:
             return None
         codes = {}
         if "first" in parts:
-            if self.order not in _readings(parts["first"], parts["second"], parts["third"]):
+            if self.order not in readings_of(parts["first"], parts["second"], parts["third"]):
                 return None
             if self.order == "year-first" and len(parts["second"]) < 2:
                 return None  # Another cell of this length could have a year of one digit.
@@ -196,7 +174,7 @@ class TimeReader:
 
     def _micros(self, text: str) -> int | None:
         if self.has_pattern:
-            moment = _by_pattern(text, self._format, self.zone)
+            moment = by_pattern(text, self._format, self.zone)
             has_clock = bool(_HAS_CLOCK.search(self._format))
         elif _NUMBER.fullmatch(text) and (self.unit or not _UNDIVIDED_DATE.fullmatch(text)):
             return self._counted(text)
@@ -207,8 +185,9 @@ class TimeReader:
                 moment, has_clock = dt.datetime.fromisoformat(text), len(text) > 10
             except ValueError:
                 return None
-        elif found := _spelling(text.replace("\N{MINUS SIGN}", "-")):
-            moment, has_clock = self._spelt_out(found.groupdict()), bool(found["H"])
+        elif found := spelling(text.replace("\N{MINUS SIGN}", "-")):
+            moment = moment_of(found.groupdict(), self._ordered, self.zone)
+            has_clock = bool(found["H"])
         else:
             return None
         if moment is None:
@@ -233,36 +212,9 @@ class TimeReader:
             return times.instant(times.as_datetime(round(ticks) * tick).date(), "", self.zone)
         return round(ticks) * tick
 
-    def _spelt_out(self, parts: dict[str, str | None]) -> dt.datetime | None:
-        found = {name: int(text) for name, text in parts.items() if text and text.isdecimal()}
-        if "first" in found:
-            written = (str(parts[place]) for place in ("first", "second", "third"))
-            found["Y"], found["m"], found["d"] = self._ordered(*written)
-        if name := parts.get("month"):
-            months = enumerate(_MONTHS.split(), 1)
-            found["m"] = next((at for at, month in months if month.startswith(name.lower())), 0)
-        if year := parts.get("year"):
-            found["Y"] = _year(year)
-        if half := parts["p"]:
-            if not 1 <= found["H"] <= 12:
-                return None
-            found["H"] = found["H"] % 12 + 12 * (half.lower() == "pm")
-        if "H" in found and not found.keys() & {"d", "j", "u"}:
-            return None
-        hour, minute, second = (found.get(code, 0) for code in "HMS")
-        fraction = int((parts["f"] or "").ljust(6, "0")[:6])
-        try:
-            # A leap second counts as the one before it.
-            moment = _day(found).replace(minute=minute, second=59 if second == 60 else second)
-            is_midnight = (hour, minute, second) == (24, 0, 0)
-            moment = moment + dt.timedelta(days=1) if is_midnight else moment.replace(hour=hour)
-        except (ValueError, OverflowError):
-            return None
-        return _in_zone(moment.replace(microsecond=fraction), parts["zone"] or "Z", self.zone)
-
-    def _ordered(self, first: str, second: str, third: str) -> tuple[int, int, int]:
+    def _ordered(self, first: str, second: str, third: str) -> Day:
         """The year, month and day of a date such as 03/04/26."""
-        readings = _readings(first, second, third)
+        readings = readings_of(first, second, third)
         if not readings:
             return 0, 0, 0
         if self.order:
@@ -271,11 +223,9 @@ class TimeReader:
                     f"which is {' or '.join(readings)}, but other dates or --time-format are not"
                 )
             return readings[self.order]
-        readings = _not_ahead(readings)
-        if (
-            len(proven := [order.removesuffix("-first") for order in ORDERS if self._votes[order]])
-            > 1
-        ):
+        readings = not_ahead(readings)
+        proven = [order.removesuffix("-first") for order in ORDERS if self._votes[order]]
+        if len(proven) > 1:
             raise ValueError(
                 f"but the column has dates with the {proven[0]} first and with the {proven[1]} "
                 "first; write them all in one order"
@@ -303,101 +253,3 @@ def _number(text: str) -> float:
 
 def _doubt(text: str) -> tuple[str, str] | None:
     return next(((what, form) for shape, what, form in _DOUBTS if shape.fullmatch(text)), None)
-
-
-def _readings(first: str, second: str, third: str) -> Readings:
-    """The year, month and day in each order that a date allows."""
-    readings = {
-        "day-first": (_year(third), int(second), int(first)),
-        "month-first": (_year(third), int(first), int(second)),
-    }
-    if len(first) == len(third) == 2:
-        readings["year-first"] = _year(first), int(second), int(third)
-    return {order: day for order, day in readings.items() if 0 < day[1] <= 12 and 0 < day[2] <= 31}
-
-
-def _not_ahead(readings: Readings) -> Readings:
-    """No row is from a coming year, so such a reading gives way to any other."""
-    latest = latest_year()
-    return {order: day for order, day in readings.items() if day[0] <= latest} or readings
-
-
-def latest_year() -> int:
-    """The last year that the time of a row can be in."""
-    return times.as_datetime(times.now() + times.DAY).year
-
-
-def _year(text: str) -> int:
-    return int(text) if len(text) == 4 else 1969 + (int(text) - 69) % 100
-
-
-def _day(found: dict[str, int]) -> dt.datetime:
-    """The start of a day that is given by its month, its week, or its number in the year."""
-    if "G" in found:
-        return dt.datetime.fromisocalendar(found["G"], found["V"], found.get("u", 1))
-    if "j" in found:
-        day = dt.datetime(found["Y"], 1, 1) + dt.timedelta(found["j"] - 1)
-        if day.year != found["Y"]:
-            raise ValueError("the year has no such day")
-        return day
-    return dt.datetime(found["Y"], found["m"], found.get("d", 1))
-
-
-def _spelling(text: str) -> re.Match[str] | None:
-    return next(filter(None, (spelling.fullmatch(text) for spelling in _spellings())), None)
-
-
-@functools.cache
-def _spellings() -> list[re.Pattern[str]]:
-    """They are slow to compile, and most runs need none."""
-    patterns = ((_WEEKDAY + date + _CLOCK).replace("_", "[-/., ]+") for date in _DATES)
-    return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
-
-
-def _by_pattern(text: str, pattern: str, home: dt.tzinfo) -> dt.datetime | None:
-    """As strptime, which would itself ignore the name of a zone."""
-    pattern = pattern.replace("%-", "%")
-    names = re.findall(r"[A-Za-z][\w/]*", text) if "%Z" in pattern else [""]
-    for name in reversed(names):
-        try:
-            moment = dt.datetime.strptime(text, pattern.replace("%Z", name))
-        except (ValueError, re.error):
-            continue
-        return moment if moment.tzinfo else _in_zone(moment, name or "Z", home)
-    return None
-
-
-def _in_zone(moment: dt.datetime, zone: str, home: dt.tzinfo) -> dt.datetime | None:
-    """A local time with its zone, which is an offset, a place or an abbreviation."""
-    zone = zone[1:-1] if zone.startswith("[") and zone.endswith("]") else zone
-    if zone.upper().partition("[")[0] in ("Z", "UTC", "GMT"):
-        return moment
-    if found := _OFFSET.fullmatch(zone):
-        offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-        return moment.replace(tzinfo=dt.timezone(offset if found[1] == "+" else -offset))
-    if "/" in zone:
-        return moment.replace(tzinfo=_places()[zone]) if zone in _places() else None
-    at_home = _abbreviations(moment.year, home).get(zone.upper())
-    meanings = at_home or _abbreviations(moment.year, None).get(zone.upper(), set())
-    if len(meanings) != 1:
-        known = " or ".join(sorted(map(str, meanings))) or "no known offset"
-        raise ValueError(
-            f"whose time zone stands for {known}; "
-            "write an offset such as +02:00, or name its place with --time-zone"
-        )
-    return moment.replace(tzinfo=next(iter(meanings)))
-
-
-@functools.cache
-def _places() -> dict[str, zoneinfo.ZoneInfo]:
-    return {name: zoneinfo.ZoneInfo(name) for name in zoneinfo.available_timezones()}
-
-
-@functools.lru_cache(256)
-def _abbreviations(year: int, only: dt.tzinfo | None) -> dict[str | None, set[dt.timezone]]:
-    """The offsets that each abbreviation had in a year, in one place or all. IST has three."""
-    meanings = defaultdict(set)
-    for place in [only] if only else _places().values():
-        for season in (dt.datetime(year, month, 15, tzinfo=place) for month in (1, 7)):
-            meanings[season.tzname()].add(dt.timezone(season.utcoffset() or dt.timedelta()))
-    return meanings

@@ -39,9 +39,11 @@ def plan(
         cell, kind, first = found[column.name]
         is_list = kind.endswith("]")
         if kind.startswith(("STRUCT", "MAP")) or (is_list and column.role in ("key", "id", "time")):
+            parts = [name for name in table.found if name.startswith(f"{column.name}.")][:5]
+            example = " or ".join(parts) or column.name + ("[0]" if is_list else ".KEY")
             raise ValueError(
-                f"column {column.name!r} holds {kind[:200]}, but each cell must be one value; "
-                f"name a part of it, as in {column.name}{'[0]' if is_list else '.FIELD'}"
+                f"each cell of the column {column.name!r} holds several values; "
+                f"name one of them, as in {example}"
             )
         if column.role == "time":
             read_time = schema.times[column.name]

@@ -35,6 +35,7 @@ class RecordReader:
         self._tested = [condition.column for condition in schema.where]
         self._names = names.FieldNames(column.name for column in (*self.columns, *self._tested))
         self._lead_of_lists = 0  # How many more predictions were lists of scores than labels.
+        self._unseen = {column.name for column in self._tested}  # No record has had these yet.
 
     def read(self, records: Sequence[Record]) -> tuple[Values, Faults, set[int]]:
         """The values of each column, the faults by row, and the rows that `--where` leaves out.
@@ -48,7 +49,9 @@ class RecordReader:
         for column in dict.fromkeys([*self.columns, *self._tested]):
             found = self._cells(column.name, records, layouts)
             values[column] = self._read(column, found, faults.setdefault(column, {}))
-        left_out = self._left_out(values, faults)
+            if column.name in self._unseen and found.count(None) < len(found):
+                self._unseen.remove(column.name)
+        left_out = self._left_out(records, values, faults)
         first_faults = {
             row: fault
             for found in reversed(faults.values())
@@ -61,14 +64,14 @@ class RecordReader:
         """The fault of a record that has no value for a column."""
         taken = [other.name for other in (*self.columns, *self._tested)]
         found = list(names.fields(record))[:_MAX_HINTED]
-        others = (
-            ()
-            if names.alike(column.name, found)
-            else tuple(key for key in found if key not in taken)
-        )
+        if names.alike(column.name, found):
+            return f"it lacks {column.name!r}"
+        others = tuple(key for key in found if key not in taken)
         return f"it lacks {column.name!r}{_hint(column, others)}"
 
-    def _left_out(self, values: Values, faults: dict[Column, Faults]) -> set[int]:
+    def _left_out(
+        self, records: Sequence[Record], values: Values, faults: dict[Column, Faults]
+    ) -> set[int]:
         schema, failing = self._schema, set[int]()
         for condition in schema.where:
             rows = set(np.flatnonzero(~condition.passes(values[condition.column])).tolist())
@@ -81,6 +84,11 @@ class RecordReader:
                     for row in rows
                     if any(not _is_absent(values[of][row]) or row in faults[of] for of in bearers)
                 }
+            if (
+                condition.column.name in self._unseen
+            ):  # Else a misspelt name would drop all, unsaid.
+                for row in rows:
+                    faults[condition.column][row] = self.lacks(condition.column, records[row])
             failing |= rows - faults[condition.column].keys()
         return failing
 
@@ -184,7 +192,11 @@ def _may_be_list(column: Column, cell: list[Any]) -> bool:
 
 
 def _is_absent(value: Any) -> bool:
-    return value is None or bool(np.all(value != value))
+    return (
+        bool(np.isnan(value).all())
+        if type(value) is np.ndarray
+        else value is None or value != value
+    )
 
 
 def _is_several(cell: object) -> bool:

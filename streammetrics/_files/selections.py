@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from . import cells, dates
+from .date_spellings import latest_year
 from .sql import literal, pointer
 
 _SPELLINGS_SAMPLED = 200
@@ -151,7 +152,7 @@ def proves_order(cell: str) -> str:
         f"try_cast(regexp_extract({cell}, '{dates.DAY_AND_MONTH}', {at}) AS INT)"
         for at in (1, 2, 3)
     )
-    is_no_year = f"greatest({first}, {third}) > {dates.latest_year() % 100}"
+    is_no_year = f"greatest({first}, {third}) > {latest_year() % 100}"
     return f"{second} > 12 OR ({first} > 12 AND {is_no_year})"
 
 
