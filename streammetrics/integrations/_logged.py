@@ -34,16 +34,18 @@ class Choice:
     max_groups: int = 0
     per_class: bool = False
 
-    def require(self, model: Accumulator[Any], others: Sequence[str] = ()) -> None:
-        """Refuse an unknown name now, and not after an epoch."""
+    def require(self, model: Accumulator[Any], keys: Sequence[str] = ()) -> None:
+        """Refuse an unknown name, or key of `everything`, now and not after an epoch."""
         columns = snapshot(model.empty()).models[0].overall.columns
-        known = [*columns, *(column.metric for column in columns.values()), *(self.custom or ())]
-        for name in (*self._names, *others):
-            if name not in known:
-                advice = (
-                    f"pass a function for it, as in custom={{{name!r}: lambda m: m.{name}(...)}}"
-                )
-                raise _unknown(model, name, known, advice)
+        known = [*columns, *(self.custom or ())]
+        of_both = {column.metric for column in columns.values()}  # for a pair, without "a_" or "b_"
+        for name in (*(name for name in self._names if name not in of_both), *keys):
+            if name in known:
+                continue
+            if name in METRICS and METRICS[name].needs_arguments:
+                example = f"custom={{{name!r}: lambda m: m.{name}(...)}}"
+                raise InputError(f"{name} needs arguments; pass a function, as in {example}")
+            raise _unknown(model, name, known)
 
     def read(self, model: Accumulator[Any]) -> Logged:
         (found,) = snapshot(model, span="current").models
@@ -103,7 +105,7 @@ class OneMetric:
         leaf = Nesting(model.empty(), "all", None).leaf
         self._is_method = name not in dir(Accumulator) and callable(getattr(leaf, name, None))
         if not self._is_method and (arguments or name not in all_results(leaf)):
-            raise _unknown(leaf, name, list(all_results(leaf)), "")
+            raise _unknown(leaf, name, list(all_results(leaf)))
         self(leaf)  # Refuse bad arguments now.
 
     def __call__(self, model: Accumulator[Any]) -> float:
@@ -114,9 +116,7 @@ class OneMetric:
         return float(all_results(model).get(self._name, "nan"))
 
 
-def _unknown(model: Accumulator[Any], name: str, known: list[str], advice: str) -> InputError:
-    if advice and name in METRICS and METRICS[name].needs_arguments:
-        return InputError(f"{name} needs arguments; {advice}")
+def _unknown(model: Accumulator[Any], name: str, known: list[str]) -> InputError:
     names = ", ".join(dict.fromkeys(name for name in known if not name.endswith(MAX_ERROR)))
     kind = type(model.layers()[-1]).__name__
     return InputError(f"this {kind} has no metric {brief(name)}; choose from {names}")

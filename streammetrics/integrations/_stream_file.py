@@ -10,6 +10,8 @@ from .._core.accumulator import Accumulator
 from .._core.stateful import from_bytes
 from ..exceptions import InputError, Option
 
+_LOCK_SECONDS = 600
+
 
 class Progress(NamedTuple):
     """How far one stream has come: its query's id, its last batch, and all its refused rows."""
@@ -38,7 +40,9 @@ class StreamFile:
 
     def add(self, rows: Accumulator[Any], batch: Progress) -> bool:
         """Add a batch, unless the file holds it already."""
-        with FileLock(f"{self._path}.lock"):
+        folder, file = os.path.split(self._path)
+        # The command line takes the same lock, so a monitor never writes over a stream's rows.
+        with FileLock(os.path.join(folder, f".{file}.lock"), timeout=_LOCK_SECONDS):
             total, streams = self._read()
             last = streams.get(self._name, Progress(batch.query, -1, 0))
             if last[:2] == batch[:2]:
