@@ -1,5 +1,6 @@
 """Weights for images and cells, channel axes, and sparse labels."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -175,10 +176,35 @@ def test_only_multilabel_takes_sparse_labels(options, form):
         sm.evaluate(FORMS[form](TAGS), SCORES, **options)
 
 
-def test_a_join_takes_no_weight_for_each_cell():
-    join = sm.LabelJoin(sm.MultilabelMetrics(3), max_wait="1h")
-    with pytest.raises(sm.InputError, match="one weight for each id"):
-        join.add_predictions(range(60), SCORES, sample_weight=WEIGHTS, timestamp=0)
+@pytest.mark.parametrize("kinds", list(itertools.permutations(["cells", "rows", "none"])))
+@pytest.mark.parametrize("size", [1, 3, 10])
+def test_a_join_mixes_weights_for_cells_and_for_rows(kinds, size, tmp_path):
+    direct = sm.MultilabelMetrics(3)
+    join, cells = sm.LabelJoin(direct.empty(), max_wait="1h"), WEIGHTS * (WEIGHTS > 0.2)
+    for ids, kind in zip(np.arange(6 * size).reshape(6, size), kinds * 2, strict=True):
+        weights = {"cells": cells[ids], "rows": WEIGHTS[ids, 0], "none": None}[kind]
+        scores = np.where(cells > 0, SCORES, np.nan if kind == "cells" else 0.5)[ids]
+        direct.update(TAGS[ids], scores, sample_weight=weights)
+        join.add_predictions(ids, scores, sample_weight=weights, timestamp=0)
+        if ids[0] < 3 * size:  # The later batches wait together in the join's queue.
+            join.dump_changes()
+    join.save(tmp_path / "state")
+    join = sm.load(tmp_path / "state")
+    join.add_labels(range(6 * size), TAGS[: 6 * size], timestamp=0)
+    assert join.current().compute() == close(direct.compute())
+
+
+def test_a_join_refuses_a_bad_cell_as_it_comes():
+    join = sm.LabelJoin(sm.MultilabelMetrics(2), max_wait="1h")
+    with pytest.raises(sm.InputError, match=r"sample_weight is -1.0 at index \(0, 1\)"):
+        join.add_predictions("a", [0.1, 0.2], sample_weight=[1, -1], timestamp=0)
+    with pytest.raises(sm.InputError, match="y_score is missing"):
+        join.add_predictions("a", [np.nan, 0.2], sample_weight=[1, 0], timestamp=0)
+
+
+def test_a_cell_that_is_not_stored_is_not_taken_for_a_positive_logit():
+    with pytest.raises(sm.InputError, match="y_score is sparse, and as a logit"):
+        sm.evaluate([[1, 0]], sparse.csr_array([[3.0, 0]]), labels=2, from_logits=True)
 
 
 def test_predicted_classes_may_have_a_channel_axis():

@@ -278,7 +278,7 @@ class HeldRows:
         logs: dict[str, list[Array]] = {}
         for name, log in sorted(self.logs.items()):
             for start, stop in _chunk_spans(len(log)):
-                key = name, log.dtype, start, stop
+                key = name, log.dtype, log.ndim, start, stop
                 self._chunks[key] = chunk = earlier.get(key, log[start:stop])
                 logs.setdefault(name, []).append(chunk)
         words = {name: dump_keys(list(self.words[name])) for name in logs if name in self.words}
@@ -323,6 +323,12 @@ class HeldRows:
         if column.names is not None:
             words = self.words.setdefault(name, {})
             values = column.recoded(words, name).astype(np.min_scalar_type(len(words)))
+        if name == "sample_weight" and log is not None and log.ndim != values.ndim:
+            # Beside a weight for each cell, that of a row holds for all its cells.
+            if log.ndim == 1:
+                log = log[:, np.newaxis].repeat(values.shape[1], 1)
+            else:
+                values = values[:, np.newaxis].repeat(log.shape[1], 1)
         if log is None or log.shape[1:] != values.shape[1:]:
             room = len(writer.buffers["label.row" if name == "y_true" else "row.time"])
             log = np.full((room, *values.shape[1:]), name == "sample_weight", values.dtype)

@@ -73,6 +73,8 @@ class EventQueue:
         size, columns = len(events.times), events.columns
         if self._room < _NEARLY_FULL or self._rows + size > self._max_rows:
             return False
+        if events.shapes.get("sample_weight"):  # Those of cells and of rows would not line up.
+            return False
         if labels := columns.get("y_true"):
             is_known = self._labels.issuperset(labels.names or ())
         else:

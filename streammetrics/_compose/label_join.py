@@ -150,7 +150,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             timestamp: A time for each row or for the batch: datetimes (naive is UTC), ISO 8601
                 text or epoch seconds. The default is now.
             groups: The keys, if the target has groups.
-            sample_weight: A weight for each row.
+            sample_weight: A weight for each row or, with several labels, for each cell.
             y_score_b: The second model's scores, if the target is a `PairedMetrics`.
             **columns: Other numbers for each row, if the target is a kind of your own.
 

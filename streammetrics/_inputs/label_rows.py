@@ -41,6 +41,12 @@ class LabelRule(NamedTuple):
             weight = as_floats(weight, "sample_weight")
         if not (is_sparse(y_true) or is_sparse(given)):
             return self._dense_batch(known, y_true, name, given, weight)
+        if name == "y_score" and self.cells.from_logits and is_sparse(given):
+            raise InputError(
+                Argument(name),
+                " is sparse, and as a logit the 0 of a cell that is not stored would be a positive "
+                "prediction; pass the stored cells as probabilities, or pass dense logits",
+            )
         # Shapes come first, so that a wrong one is refused before anything is made dense.
         present = {key: v for key, v in (("y_true", y_true), (name, given)) if v is not ABSENT}
         shape = self._shared_shape({key: tuple(np.shape(v)) for key, v in present.items()})
@@ -83,11 +89,11 @@ class LabelRule(NamedTuple):
             if not rows or row_shape(rows) != row_shape(shape[:1]):
                 raise InputError(Argument(name), f" has shape {shape}; pass one row for each id")
             batch.columns["scores"] = as_matrix(arrays[name].codes)
+            is_lacking = arrays[name].matching(None)
             if is_for_cells:
-                raise InputError(
-                    Argument("sample_weight"), " of a join takes one weight for each id"
-                )
-            is_missing = np.asarray(as_matrix(arrays[name].matching(None)).any(axis=1))
+                start_batch(shape, math.prod(shape), None, weight)  # This checks the weights.
+                is_lacking = is_lacking & (weight != 0)
+            is_missing = np.asarray(as_matrix(is_lacking).any(axis=1))
             mark_missing(batch, {name: is_missing}, self.cells.nan_policy)
             return batch
         cell_weights = weight if is_for_cells else _kept_cells(batch, shape, axis)
