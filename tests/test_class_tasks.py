@@ -249,3 +249,22 @@ def test_one_class_keeps_its_sampling_weights(draw, kind):
     m = sm.evaluate(y, scores, sample_weight=weights, **{kind: 4})
     alone = sm.evaluate(y == 1 if y.ndim == 1 else y[:, 1], scores[:, 1], sample_weight=weights)
     assert m[1].confidence_interval("roc_auc") == close(alone.confidence_interval("roc_auc"))
+
+
+def test_dice_skips_a_class_that_is_neither_there_nor_predicted():
+    masks = np.array([[0, 1], [0, 2], [0, 0]])
+    images = sm.Grouped(sm.MulticlassMetrics(3))
+    images.update(masks, y_pred=masks, groups=range(3))
+    assert images.mean("dice", labels=[1, 2]) == 1
+    tags = sm.evaluate([[1, 0], [0, 0]], y_pred=[[1, 0], [0, 0]], labels=2)
+    assert (tags.dice(), tags.f1()) == (1, 0.5)
+    with pytest.raises(ValueError, match="for each class's values, use table"):
+        images.mean("dice", average=None)
+
+
+def test_a_label_without_a_threshold_is_named():
+    m = sm.evaluate([[1, 0], [0, 0]], [[0.9, 0.3], [0.2, 0.4]], labels=2)
+    cuts = m.threshold_at(precision=0.9)
+    with pytest.raises(sm.InputError, match="NaN for column 1"):
+        m.f1(threshold=cuts)
+    assert m.accuracy(threshold=np.nan_to_num(cuts, nan=np.inf)) == 1

@@ -82,14 +82,14 @@ def test_torchmetrics_whole_rows():
 def test_torchmetrics_segmentation():
     from torchmetrics.segmentation import DiceScore, MeanIoU
 
-    masks = RNG.integers(3, size=(4, 8, 8))
+    masks = RNG.integers(3, size=(4, 8, 8)) % [[[3]], [[2]], [[3]], [[1]]]  # Some lack a class.
     guesses = np.where(RNG.random(masks.shape) < [[[0.2]], [[0.5]], [[0.7]], [[1]]], masks, 0)
     images = filled(sm.Grouped(sm.MulticlassMetrics(3)), masks, y_pred=guesses, groups=range(4))
     for metric, keywords, ours in [
         (DiceScore, {}, images.mean("dice")),
         (DiceScore, {"include_background": False}, images.mean("dice", labels=[1, 2])),
         (DiceScore, {"aggregation_level": "global"}, images.total().dice()),
-        (MeanIoU, {}, images.mean("iou")),
+        (MeanIoU, {}, np.nanmean(images.table(["iou"], average=None)["iou"])),
     ]:
         peer = metric(3, input_format="index", **keywords)
         assert ours == near(peer(tensor(guesses), tensor(masks)).item())

@@ -210,6 +210,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             raise ValueError(f'weights must be "rows", "positives" or None, not {brief(weights)}')
         slots = self._plain(self.state.slots)
         values = np.asarray(self._leaf.tabulate(slots, [metric], **arguments)[metric], float)
+        if values.ndim > 1:
+            raise ValueError("mean gives one number; for each class's values, use table")
         require_suited(self._leaf, slots, values, metric, **arguments)
         shares = np.isfinite(values) | np.isinf(values)
         if weights:

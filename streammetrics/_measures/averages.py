@@ -14,7 +14,8 @@ from .confusion import Counts, limits, ratio
 from .metric import Arguments, CountMetric
 
 # scikit-learn averages these with an undefined term as 0. All others skip such a class.
-ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "dice", "fbeta", "iou")
+ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "fbeta", "iou")
+WITHIN_ROWS = (*ZERO_IF_UNDEFINED, "dice")  # These have the average "samples".
 _COUNT_MARGIN, _MEAN_MARGIN = 1e-9, 1e-13  # These exceed the relative error of rounding.
 
 

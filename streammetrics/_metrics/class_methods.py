@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, Protocol, TypedDict, Unpack, overl
 
 from .._inputs.arrays import Array
 from .._inputs.categories import Label
-from .._measures.averages import ZERO_IF_UNDEFINED
+from .._measures.averages import WITHIN_ROWS
 from .._measures.calibration import Strategy
 from .._measures.catalog import METRICS
 from .._measures.kappa import KappaWeights
@@ -112,7 +112,7 @@ def _method(name: str, example: list[float]) -> Any:
         "threshold": (of_counts, _THRESHOLD, ""),
         "fp_cost": (of_costs, _COSTS + _THRESHOLD, ", fp_cost=1, fn_cost=3"),
     }[next(iter(metric.arguments), None)]
-    more = _SAMPLES * (name in ZERO_IF_UNDEFINED) + more
+    more = _SAMPLES * (name in WITHIN_ROWS) + more
     method.__name__, method.__qualname__ = name, f"ClassMethods.{name}"
     method.__doc__ = _DOCSTRING.format(
         title=metric.title, more=more, name=name, given=given, example=example

@@ -9,7 +9,7 @@ from .._core.accumulator import Results
 from .._inputs.arrays import Array, as_floats, brief
 from .._kernels.threads import cached
 from .._measures import class_intervals, columns, intervals, noise
-from .._measures.averages import ZERO_IF_UNDEFINED, Statistic, count_function, mean_of_defined
+from .._measures.averages import WITHIN_ROWS, Statistic, count_function, mean_of_defined
 from .._measures.bounds import Bounds
 from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
@@ -116,8 +116,8 @@ class MultilabelEvaluator(ClassEvaluator):
         """The values that a metric takes within single rows, and the weight of those rows."""
         if "multi_class" in given:
             raise ValueError("multi_class is for one class a row; each label stands alone")
-        if name not in (*ZERO_IF_UNDEFINED, "subset_accuracy"):
-            known = ", ".join(ZERO_IF_UNDEFINED)
+        if name not in (*WITHIN_ROWS, "subset_accuracy"):
+            known = ", ".join(WITHIN_ROWS)
             raise ValueError(f'{name} has no average="samples"; those with one are {known}')
         if self.chosen is not None or given.keys() - {"beta"} or (given and name != "fbeta"):
             raise ValueError(
@@ -146,9 +146,15 @@ class MultilabelEvaluator(ClassEvaluator):
 def one_for_each(threshold: Any, width: int) -> tuple[float, ...]:
     """Check a list with a threshold for each label."""
     values = as_floats(threshold, "threshold")
-    if values.shape != (width,) or np.isnan(values).any():
+    if values.shape != (width,):
         raise InputError(
             Option("threshold"),
             f" must be one number, or one for each of the {width} labels, not {brief(threshold)}",
+        )
+    if (is_missing := np.isnan(values)).any():
+        raise InputError(
+            Option("threshold"),
+            f" is NaN for column {is_missing.argmax()}, as it is where none meets a constraint; "
+            "np.nan_to_num(threshold, nan=np.inf) predicts such a label for no row",
         )
     return tuple((values + 0.0).tolist())
