@@ -174,6 +174,29 @@ def test_soft_labels_count_once_in_every_nesting():
     assert join.current().compute() == close(whole)
 
 
+@pytest.mark.parametrize("strays", [1, 2])
+def test_a_soft_row_is_out_of_range_once(strays):
+    y, scores = np.full(20, 0.3), np.r_[np.linspace(0.1, 0.9, 20 - strays), [-1] * strays]
+    hard, soft = sm.evaluate(y > 1, scores), sm.evaluate(y, scores, soft_labels=True)
+    groups = sm.from_bytes(filled(sm.Grouped(soft.empty()), y, scores, groups=0).to_bytes())
+    row = {key: column[0] for key, column in groups.table().items()}
+    assert sm.score_distribution(groups).table()["out_of_range"] == [strays]
+    for found in sm.from_bytes(soft.to_bytes()).compute(), groups.compute(), row:
+        for key in "count", "out_of_range", "threshold":
+            assert found[key] == close(hard.compute()[key])
+    assert (soft + soft).out_of_range == 2 * strays
+
+
+def test_a_soft_label_may_have_a_rounding_error():
+    m = sm.evaluate(np.float32([1.0000001, -1e-7, 0.5]), [0.9, 0.1, 0.9], soft_labels=True)
+    assert np.asarray(m.confusion_matrix()).tolist() == [[1, 0.5], [0, 1.5]]
+
+
+def test_costs_for_each_row_are_refused_with_the_way_out():
+    with pytest.raises(ValueError, match="count the rows with those as sample_weight"):
+        sm.evaluate([1, 1], [0.1, 0.2]).cost(fp_cost=1, fn_cost=np.array([10, 20]))
+
+
 def test_the_two_parts_of_a_soft_row_are_not_taken_for_two_rows():
     soft = sm.evaluate([0.5] * 100, y_pred=[1] * 100, soft_labels=True)
     hard = sm.evaluate([0, 1] * 50, y_pred=[1] * 100)

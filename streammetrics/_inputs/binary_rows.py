@@ -16,6 +16,7 @@ from .categories import Categories, Label, as_categories
 EXTREME_SCORES = np.array([-np.inf, np.inf], np.float32)
 
 _SUM_TOLERANCE = 0.02  # two probabilities in bfloat16 can miss 1 by this much
+_LABEL_TOLERANCE = 0.001
 
 
 class BinaryRule(NamedTuple):
@@ -146,8 +147,10 @@ class BinaryRule(NamedTuple):
             return self._hardened(
                 batch, Categories(as_floats(np.array(names, object)[codes], "y_true"), None)
             )
-        if (is_soft := (codes > 0) & (codes < 1)).any():
-            batch.columns["share"] = codes.astype(np.float64)
+        # A label that was mixed from others may be past 0 or 1 by a rounding error.
+        is_soft = (codes > -_LABEL_TOLERANCE) & (codes < 1 + _LABEL_TOLERANCE)
+        if (is_soft := is_soft & (codes != 0) & (codes != 1)).any():
+            batch.columns["share"] = codes.astype(np.float64).clip(0, 1)
         return Categories(codes * ~is_soft, None)
 
     def _add_scores(self, batch: Batch, given: dict[str, Array]) -> bool:

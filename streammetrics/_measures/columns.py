@@ -39,6 +39,7 @@ class _States:
 
     def __init__(self, scoring: Scoring, rows: Array, out_of_range: Array) -> None:
         self.scoring, self.rows = scoring, rows
+        self.count = rows = rows - scoring.split_rows
         self.out_of_range = strays = np.asarray(scoring.out_of_range(out_of_range))
         # One stray is over 1% of a small group. So if all the rows together are probabilities,
         # then so are those of a group that has a single stray, or has half its rows in range.
@@ -53,7 +54,7 @@ class _States:
     def require(self, need: Need, name: str) -> None:
         """Refuse what one state with all these rows would refuse."""
         together = self.scoring._replace(has_scores=bool(np.all(self.scoring.has_scores)))
-        together.require(need, name, int(self.rows.sum()), int(self.out_of_range.sum()))
+        together.require(need, name, int(self.count.sum()), int(self.out_of_range.sum()))
 
 
 def table(
@@ -81,7 +82,7 @@ def table(
         chunks, scoring, lambda bins: results.results(bins, permissive, True, 0, given, with_errors)
     )
     found["omitted"] += omitted
-    found["out_of_range"] = states.out_of_range
+    found["count"], found["out_of_range"] = states.count, states.out_of_range
     found["threshold"] = states.blanked(found["threshold"], "default threshold")
     for name, own in given.items():
         found[name] = states.blanked(found[name], METRICS[name].need(own))

@@ -153,6 +153,11 @@ def kappa(c: Counts) -> Array:
 def total_cost(
     c: Counts, fp_cost: float, fn_cost: float, tp_cost: float = 0, tn_cost: float = 0
 ) -> Array:
+    if any(map(np.ndim, (fp_cost, fn_cost, tp_cost, tn_cost))):
+        raise ValueError(
+            "each cost is one number; for costs that differ by row, count the rows with those "
+            "as sample_weight, and for costs that differ by label, ask m[label]"
+        )
     if not (0 <= fp_cost < math.inf and 0 <= fn_cost < math.inf):
         raise ValueError(f"costs must be finite and 0 or more, not {fp_cost!r} and {fn_cost!r}")
     if not (math.isfinite(tp_cost) and math.isfinite(tn_cost)):

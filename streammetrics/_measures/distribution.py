@@ -111,7 +111,7 @@ def table(
         need = needs.get(key.removesuffix(MAX_ERROR), "default threshold")
         found[key] = states.blanked(states.blanked(column, need), "scores")
     found |= {
-        "count": states.rows,
+        "count": states.count,
         "omitted": np.zeros_like(states.rows) + omitted,
         "out_of_range": states.out_of_range,
     }

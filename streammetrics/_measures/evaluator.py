@@ -20,15 +20,22 @@ class Evaluator(NamedTuple):
     omitted: int
     metrics: Mapping[str, Metric] = catalog.METRICS
     excess: Array | None = None  # of each class's squared weights; see `noise`
-    split_rows: int = 0  # those with a soft label, which the bins count twice
+
+    @property
+    def rows(self) -> int:
+        return int(self.bins.rows - self.scoring.split_rows)
+
+    @property
+    def out_of_range(self) -> int:
+        return int(self.scoring.out_of_range(self.bins.out_of_range))
 
     @property
     def are_probabilities(self) -> bool:
-        return bool(are_probabilities(self.bins.rows, self.bins.out_of_range))
+        return bool(are_probabilities(self.rows, self.out_of_range))
 
     def bins_for(self, name: str, need: Need = "scores") -> Bins:
         """The bins, provided that they offer what `name` needs."""
-        self.scoring.require(need, name, int(self.bins.rows), int(self.bins.out_of_range))
+        self.scoring.require(need, name, self.rows, self.out_of_range)
         return self.bins
 
     def threshold(self, given: float | None) -> float:
@@ -78,7 +85,6 @@ class Evaluator(NamedTuple):
         names = results.default_names(self.scoring, in_range, everything)
         metrics: dict[str, Arguments] = {name: {} for name in names}
         found = results.results(self.bins, self.scoring, in_range, self.omitted, metrics)
-        found["count"] = self.bins.rows - self.split_rows
         return {
             key: int(value) if key in results.ROW_COUNTS else float(value)
             for key, value in found.items()

@@ -22,6 +22,9 @@ class Scoring(NamedTuple):
     from_logits: bool
     # False once rows came as predicted labels, which are kept as the scores -inf and inf.
     has_scores: bool | Array = True
+    # Bins count a row with a soft label twice. These are all such rows, and those out of range.
+    split_rows: int | Array = 0
+    split_strays: int | Array = 0
 
     def threshold(self, given: float | None = None) -> float:
         """The threshold given, or else the default, whether or not the rows offer one."""
@@ -33,7 +36,7 @@ class Scoring(NamedTuple):
 
     def out_of_range(self, count: int | Array) -> int | Array:
         """Logits and predicted labels have no range to be out of."""
-        return count * self.has_scores * (not self.from_logits)
+        return (count - self.split_strays) * self.has_scores * (not self.from_logits)
 
     def offers(self, need: Need, are_probabilities: bool | Array) -> bool | Array:
         has_scale = self.from_logits or are_probabilities

@@ -14,7 +14,6 @@ from .._measures import columns
 from .._measures.catalog import METRICS
 from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
-from .._measures.scoring import Scoring
 from .binary_methods import BinaryMethods
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
 from .binary_state import BinaryStack, BinaryState
@@ -170,11 +169,9 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         ):  # only each state's own methods can give these results
             return super().tabulate(stack, metrics, **arguments)
         states = cast(BinaryStack, stack)
-        scoring = Scoring(
-            self.options.thresholds, self.options.from_logits, states.predicted_rows == 0
-        )
+        scoring = states.scoring(self.options)
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**states.recounted(columns.table(chunks, scoring, metrics, omitted, **arguments))}
+        return {**columns.table(chunks, scoring, metrics, omitted, **arguments)}
 
     def _evaluator(self) -> Evaluator:
         return self.state.evaluator(self.options)

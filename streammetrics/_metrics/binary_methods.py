@@ -71,8 +71,7 @@ class BinaryMethods(ABC):
             >>> sm.evaluate([0, 1, 1], [0.2, 1.0000001, -1]).out_of_range
             1
         """
-        evaluator = self._evaluator()
-        return int(evaluator.scoring.out_of_range(evaluator.bins.out_of_range))
+        return self._evaluator().out_of_range
 
     def bounds(self, name: MetricName, **arguments: Unpack[MetricArguments]) -> Bounds:
         """An interval that is certain to hold the exact value of a metric on the rows seen.

@@ -1,7 +1,8 @@
 """The state of a binary accumulator, alone and stacked."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Self, cast
 
 import numpy as np
@@ -15,11 +16,12 @@ from .._measures import noise
 from .._measures.evaluator import Evaluator
 from .._measures.metric import Arguments, Metric
 from .._measures.scoring import Scoring
+from .._sketch.bins import is_out_of_range
 from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from .binary_options import SharedOptions
 
-_TALLIES = 5  # a state's fields after its sketch
+_TALLIES = 6  # a state's fields after its sketch
 _NO_TALLIES = np.zeros((0, _TALLIES))
 
 
@@ -34,6 +36,12 @@ def _in_both_classes(rows: Batch) -> tuple[Batch, Array, Array]:
     parts = rows.without("share").take(origins := used >> 1)
     parts.columns |= {"flag": (used & 1).astype(np.uint8), "weight": weights[used]}
     return parts, origins, whole[origins]
+
+
+def _repeats(parts: Batch, origins: Array) -> tuple[Array, Array]:
+    """The parts that repeat a row, and those of them whose score is out of range."""
+    repeats = np.flatnonzero(origins[1:] == origins[:-1])
+    return repeats, repeats[is_out_of_range(parts["y_score"][repeats])]
 
 
 def excess_of(weights: Array | None, flags: Array) -> tuple[float, float]:
@@ -53,6 +61,7 @@ class BinaryState(State):
     excess: float = 0.0  # of the squared weights over the weights, so 0 for unweighted rows
     positive_excess: float = 0.0  # the positives' part of it
     split_rows: int = 0  # those with a soft label, which the sketch counts in both classes
+    split_strays: int = 0  # those of them whose score is out of range
 
     @property
     def size(self) -> int:
@@ -87,19 +96,16 @@ class BinaryState(State):
         return noise.row_weights(np.array(totals), np.array(rows), excess)
 
     def evaluator(self, options: SharedOptions) -> Evaluator:
-        scoring = Scoring(options.thresholds, options.from_logits, not self.predicted_rows)
-        return Evaluator(
-            self.sketch.bins(),
-            scoring,
-            self.omitted,
-            excess=self.class_excess,
-            split_rows=self.split_rows,
-        )
+        split = self.split_rows, self.split_strays
+        scoring = Scoring(options.thresholds, options.from_logits, not self.predicted_rows, *split)
+        return Evaluator(self.sketch.bins(), scoring, self.omitted, excess=self.class_excess)
 
     def add(self, batch: Batch, column: str = "y_score") -> Self:
         rows = parts = batch.without_omitted()
+        split_strays = self.split_strays
         if "share" in rows.columns:
-            parts, _, whole = _in_both_classes(rows)
+            parts, origins, whole = _in_both_classes(rows)
+            split_strays += len(_repeats(parts, origins)[1])
             terms = parts["weight"] * (whole.astype(np.float64) - 1)
             excess, of_positives = float(terms.sum()), float(terms @ parts["flag"])
         else:
@@ -113,6 +119,7 @@ class BinaryState(State):
             self.excess + excess,
             self.positive_excess + of_positives,
             self.split_rows + parts.size - rows.size,
+            split_strays,
         )
 
     def merge(self, others: Sequence[Self]) -> Self:
@@ -123,6 +130,7 @@ class BinaryState(State):
             self.excess + sum(other.excess for other in others),
             self.positive_excess + sum(other.positive_excess for other in others),
             self.split_rows + sum(other.split_rows for other in others),
+            self.split_strays + sum(other.split_strays for other in others),
         )
 
     def dump(self) -> Saved:
@@ -133,8 +141,10 @@ class BinaryState(State):
         sums = saved["excess"], saved.get("positive_excess", 0.0)
         require(all(type(own) is float and np.isfinite(own) for own in sums), "a sum is invalid")
         sketch, split = self.sketch.load(saved["sketch"]), stored_count(saved.get("split_rows", 0))
-        require(2 * split <= sketch.rows, "a count is invalid")
-        return type(self)(sketch, *tallies, *sums, split)
+        strays = stored_count(saved.get("split_strays", 0))
+        is_valid = 2 * split <= sketch.rows and 2 * strays <= sketch.out_of_range
+        require(is_valid, "a count is invalid")
+        return type(self)(sketch, *tallies, *sums, split, strays)
 
     def compact(self) -> Self:
         return replace(self, sketch=self.sketch.compact())
@@ -143,12 +153,12 @@ class BinaryState(State):
         return cast(Self, self.stack([self]).scaled(factor)[0])
 
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
-        rows = [
-            (s.omitted, s.predicted_rows, s.excess, s.positive_excess, s.split_rows) for s in states
-        ]
-        tallies = np.array(rows, np.float64)
+        tallies = np.array(list(map(_tallies_of, states)), np.float64)
         sketches = SketchStack(self.sketch, [state.sketch for state in states])
         return BinaryStack(sketches, tallies if tallies.any() else _NO_TALLIES)
+
+
+_tallies_of = attrgetter(*(field.name for field in fields(BinaryState)[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,9 +175,14 @@ class BinaryStack(Stack[BinaryState]):
     def __getitem__(self, slot: int) -> BinaryState:
         if slot >= len(self._tallies):
             return BinaryState(self.sketches[slot])
-        omitted, predicted, excess, of_positives, split = self._tallies[slot].tolist()
+        omitted, predicted, excess, of_positives, *split = self._tallies[slot].tolist()
         return BinaryState(
-            self.sketches[slot], int(omitted), int(predicted), excess, of_positives, int(split)
+            self.sketches[slot],
+            int(omitted),
+            int(predicted),
+            excess,
+            of_positives,
+            *map(int, split),
         )
 
     @property
@@ -183,21 +198,21 @@ class BinaryStack(Stack[BinaryState]):
         excess, of_positives = self._grown(len(self))[:, 2:4].T
         return np.array([excess - of_positives, of_positives])
 
+    def scoring(self, options: SharedOptions) -> Scoring:
+        if not len(self._tallies):
+            return Scoring(options.thresholds, options.from_logits)
+        predicted, *split = self._grown(len(self))[:, [1, 4, 5]].T.astype(np.int64)
+        return Scoring(options.thresholds, options.from_logits, predicted == 0, *split)
+
     def noise(
         self, metric: Metric, options: SharedOptions, arguments: Arguments, frequency_weights: bool
     ) -> noise.Noise:
-        scoring = Scoring(options.thresholds, options.from_logits, self.predicted_rows == 0)
         excess = None if frequency_weights else self.class_excess
-        return noise.of_bins(metric, self.sketches.bins(), scoring, arguments, excess)
+        return noise.of_bins(metric, self.sketches.bins(), self.scoring(options), arguments, excess)
 
     def row_counts(self) -> tuple[Array, Array]:
-        omitted, *_, split = self._grown(len(self)).T
+        omitted, *_, split, _ = self._grown(len(self)).T
         return self.sketches.rows - split.astype(np.int64), omitted.astype(np.int64)
-
-    def recounted(self, table: dict[str, Array]) -> dict[str, Array]:
-        """A table made from the sketches, with each row of a soft label counted once."""
-        is_off = "count" in table and self._tallies[:, 4].any()
-        return table | {"count": self.row_counts()[0]} if is_off else table
 
     def add(self, slots: Array, size: int, batch: Batch) -> Self:
         tallies, omitted = self._tallies, batch.columns.get("omitted")
@@ -211,10 +226,9 @@ class BinaryStack(Stack[BinaryState]):
         row_weights = batch.weights
         if "share" in batch.columns:
             batch, origins, row_weights = _in_both_classes(batch)
-            tallies[:, 4] += np.bincount(slots[origins], minlength=size) - np.bincount(
-                slots, minlength=size
-            )
             slots = slots[origins]
+            for column, repeats in enumerate(_repeats(batch, origins), 4):
+                tallies[:, column] += np.bincount(slots[repeats], minlength=size)
         if row_weights is not None:
             terms = batch["weight"] * (row_weights.astype(np.float64, copy=False) - 1)
             by_class = np.bincount(2 * slots + batch["flag"], terms, 2 * size)
@@ -250,7 +264,7 @@ class BinaryStack(Stack[BinaryState]):
         tallies = stored_array(saved["tallies"], np.float64, (None, None))
         require(2 < tallies.shape[1] <= _TALLIES, "a count is invalid")
         tallies = np.pad(tallies, ((0, 0), (0, _TALLIES - tallies.shape[1])))
-        counts = tallies[:, [0, 1, 4]]
+        counts = tallies[:, [0, 1, 4, 5]]
         are_counts = counts == counts.clip(0, 2**53).round()
         is_valid = len(tallies) in (0, size) and are_counts.all() and np.isfinite(tallies).all()
         require(is_valid, "a count is invalid")

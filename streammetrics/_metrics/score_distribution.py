@@ -18,7 +18,6 @@ from .._inputs.classes import MAX_CLASSES, Classes, ClassNames, checked_names
 from .._measures import distribution
 from .._measures.bounds import Bounds
 from .._measures.evaluator import Evaluator
-from .._measures.scoring import Scoring
 from .._sketch.bins import ROUNDING
 from ..exceptions import Argument, InputError, Option
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
@@ -260,11 +259,10 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         states = cast(BinaryStack, stack)
         if self._classes:
             states = self._blank.stack([state.scores for state in stack])
-        kept = self._binary
-        scoring = Scoring(kept.thresholds, kept.from_logits, states.predicted_rows == 0)
+        scoring = states.scoring(self._binary)
         keys = None if metrics == "all" else [metrics] if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**states.recounted(distribution.table(chunks, scoring, keys, omitted, **arguments))}
+        return {**distribution.table(chunks, scoring, keys, omitted, **arguments)}
 
     def _evaluator(self) -> Evaluator:
         evaluator = self.scores.evaluator(self._binary)
