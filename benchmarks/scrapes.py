@@ -1,6 +1,6 @@
 """Prometheus scrapes while updates go on, with `generate_latest`, and outputs on many groups.
 
-Each time is the best of three scrapes, after a first one. A verdict that takes over a second is
+Each time is the best of three scrapes, after a first one. A verdict of over half a second is
 found between scrapes, and so is not part of these times.
 """
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
@@ -239,10 +238,8 @@ class Breakdown(Nesting):
     @cached
     def paired_test(self) -> PairedTest | None:
         """The paired test of the ROC AUCs. A pair over time is looked at again and again."""
-        with suppress(ValueError):  # Some weights allow no test.
-            pair = cast(PairedMetrics, self.total)
-            return pair.roc_auc_test(anytime=self.is_watched) if self._pair else None
-        return None
+        pair = cast(PairedMetrics, self.total)
+        return pair.roc_auc_test(anytime=self.is_watched) if self._pair else None
 
     @property
     def is_watched(self) -> bool:

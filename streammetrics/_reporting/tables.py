@@ -174,7 +174,10 @@ def _cells(section: Section, column: Column, rows: Array) -> list[str]:
     cells = [*map(number_text, values.tolist())]
     for row, (lower, upper) in enumerate(section.intervals(column)[rows].tolist()):
         if not math.isnan(lower):
-            cells[row] += f" ({_short(lower)} to {_short(upper)})"
+            link = (
+                " to " if lower < 0 else "\N{EN DASH}"
+            )  # A narrow terminal keeps that on one line.
+            cells[row] += f" ({_short(lower)}{link}{_short(upper)})"
     return cells
 
 

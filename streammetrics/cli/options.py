@@ -11,9 +11,7 @@ from .option_sets import with_options
 
 BaselineFile = Annotated[
     Path | None,
-    Option(
-        metavar="STATE", help="Add drift from this saved state, and estimates if it has labels."
-    ),
+    Option(metavar="STATE", help="Add the verdict, drift and estimates against this saved state."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, with null for an undefined value.")]
 Report = Annotated[

@@ -7,7 +7,7 @@ from collections import deque
 from .._analysis.verdict import Verdict
 from .._reporting.breakdown import Breakdown
 
-MAX_QUICK_SECONDS = 1.0  # of CPU time
+MAX_QUICK_SECONDS = 0.5  # of CPU time
 _MAX_WAIT = 5.0  # for a verdict that should be quick
 _REST = 4  # A slow verdict is followed by a pause that is so many times as long.
 
