@@ -207,7 +207,7 @@ def test_every_kind_can_be_found_worse(kind, has_window):
             "multilabel": (np.c_[y, y, y], np.c_[p, p, p]),
             "paired": (y, p, 1 - p),
         }[kind]
-        return filled(sm.Window(make(kind), size=400) if has_window else make(kind), *columns)
+        return filled(sm.Window(make(kind), size=1000) if has_window else make(kind), *columns)
 
     assert [sm.verdict(model(1, n), model(0, 0)).status for n in (0, 0.3)] == ["healthy", "worse"]
 

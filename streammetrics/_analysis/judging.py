@@ -193,8 +193,7 @@ class Judge:
             names = [*map(metric_text, search.metrics)] if basis != "scores" else ["drift"]
             names[0] = "the estimates of " * (basis == "estimate") + names[0]
             subjects.setdefault(f"{counted(rows.count, 'row')} with {other}", []).extend(names)
-        text = "; and ".join(f"{sides}, by {listed(names)}" for sides, names in subjects.items())
-        text = f"Compared {text}."
+        text = " ".join(f"Compared {rows}, by {listed(names)}." for rows, names in subjects.items())
         if self._reading.leaf.kind == "paired":
             text += " This is the first model of the pair."
         if key_columns(self._reading.rows):
