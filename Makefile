@@ -23,7 +23,7 @@ live: .venv/has-demo
 # As root, Chromium also needs CHROMIUM_FLAGS=--no-sandbox.
 screenshot: report
 	chromium --headless --disable-background-networking --hide-scrollbars $(CHROMIUM_FLAGS) \
-		--window-size=1200,690 --screenshot=docs/report.png build/report.html
+		--window-size=1200,672 --screenshot=docs/report.png build/report.html
 
 format: .venv/has-test
 	$(BIN)/ruff check --fix .
