@@ -52,6 +52,11 @@ def test_any_nesting_and_several_classes():
     assert math.isnan(table["difference"][1])
 
 
+def test_the_calibration_ratio_nearer_to_one_is_better():
+    half, more = (sm.evaluate([0, 1], [score] * 2) for score in (0.25, 0.8))
+    assert sm.compare(half, more, by="calibration_ratio").better == "b"
+
+
 def test_what_cannot_be_compared():
     m = sm.evaluate([0, 1] * 9, [-3, 4] * 9)
     assert math.isnan(sm.difference(m, m.empty()).p_value)

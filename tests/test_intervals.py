@@ -67,6 +67,13 @@ def test_the_scale_of_sampling_weights_does_not_matter(name):
         assert m.confidence_interval(name) == pytest.approx(expected, rel=1e-6)
 
 
+def test_the_interval_of_a_calibrated_models_error_reaches_zero():
+    rng = np.random.default_rng(6)
+    scores = rng.random((12, 200))
+    models = [sm.evaluate(rng.random(200) < own, own) for own in scores]
+    assert np.mean([m.confidence_interval("calibration_error").lower == 0 for m in models]) > 0.8
+
+
 def test_a_stray_score_leaves_the_interval_of_log_loss_alone():
     y, scores, _ = sample(np.random.default_rng(3), 500)
     m = sm.evaluate(y, scores)

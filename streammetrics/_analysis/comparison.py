@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Literal, Unpack
 
+import numpy as np
+
 from .._measures import catalog
 from .._measures.bounds import Bounds
 from .._measures.catalog import MetricArguments, MetricName
 from .._measures.dominance import TOLERANCE, Dominance, pr_dominance, roc_dominance
+from .._measures.metric import Metric
 from .._metrics.binary import BinaryMetrics
 
 Verdict = Literal["a", "b", "equal", "undecided"]
@@ -51,7 +54,7 @@ def compare(
     Args:
         a: One model's metrics.
         b: The other's. It need not have seen the same rows.
-        by: A metric that is better high or better low.
+        by: A metric that is better high, better low or, as a ratio, better near 1.
         **arguments: That metric's arguments, such as `threshold`.
 
     Returns:
@@ -69,11 +72,11 @@ def compare(
                 f"compare takes two BinaryMetrics, not {type(model).__name__}; "
                 "pass m.total() of a wrapper, or m[label] of several classes"
             )
-    direction = catalog.look_up(by).direction
-    if not direction:
+    metric = catalog.look_up(by)
+    if not (metric.direction or metric.ideal):
         raise ValueError(f"{by} is neither better high nor better low; compare by another metric")
     first, second = a.state.evaluator(a.options), b.state.evaluator(b.options)
-    better = _verdict(first.bounds(by, **arguments), second.bounds(by, **arguments), direction)
+    better = _verdict(*(_badness(metric, own.bounds(by, **arguments)) for own in (first, second)))
     differences = {
         name: first.value(name) - second.value(name)
         if first.is_available(name) and second.is_available(name)
@@ -87,8 +90,15 @@ def compare(
     return Comparison(by, better, *curves, differences)
 
 
-def _verdict(a: Bounds, b: Bounds, direction: int) -> Verdict:
-    leads = direction * (a.lower - b.upper), direction * (a.upper - b.lower)
+def _badness(metric: Metric, bounds: Bounds) -> Bounds:
+    least, most = sorted(metric.badness(np.array(bounds)).tolist())
+    may_be_ideal = metric.ideal is not None and bounds.lower < metric.ideal < bounds.upper
+    return Bounds(0.0 if may_be_ideal else least, most)
+
+
+def _verdict(a: Bounds, b: Bounds) -> Verdict:
+    """From bounds on how bad each is."""
+    leads = b.lower - a.upper, b.upper - a.lower
     # Every comparison with NaN is false, which leaves an undefined value undecided.
     if all(lead > TOLERANCE for lead in leads):
         return "a"

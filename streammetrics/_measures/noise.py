@@ -42,7 +42,7 @@ class Noise(NamedTuple):
     slope: Array  # the third cumulant over the second
     jump: Array  # the root of the fourth over the second: how far the rows that count most move it
     trials: Array | None = None  # of a rate, in unweighted rows
-    flattery: Array | float = 0  # how much too high a small sample's value tends to be
+    bias: Array | float = 0  # how much too high a small sample's value tends to be
     resamples: list[Array] | None = None  # where there is no formula
 
     @property
@@ -91,7 +91,7 @@ def of_bins(
             # Few rows seldom show a negative at the very top. This is what part of one costs there.
             # It is a larger part if negatives are the heavier, since fewer of them are seen.
             share = ratio(weights[0] * 0.6 - weights.min(axis=0) * 0.35, totals[1])
-            return noise._replace(flattery=value * share * np.log1p(value / share))
+            return noise._replace(bias=value * share * np.log1p(value / share))
         return noise
     function = partial(metric.value, scoring=scoring, arguments=arguments)
     draws = [
@@ -103,7 +103,13 @@ def of_bins(
         rows = totals / weights
         # The rarer class has the larger part in a metric of ranks, and the larger steps.
         variances, jump = variance * rows[::-1] / rows.sum(axis=0), 1 / rows.min(axis=0)
-    return Noise(value, rows, variances, np.zeros(len(value)), jump / 2, resamples=draws)
+    noise = Noise(value, rows, variances, np.zeros(len(value)), jump / 2, resamples=draws)
+    if metric.direction >= 0:
+        return noise
+    # Noise inflates an error that sums absolute gaps. Resampling adds some 0.4 of that again, so
+    # the interval must reach below the resamples by both parts, and by a margin.
+    means = np.array([own.mean() if len(own) else np.nan for own in draws])
+    return noise._replace(bias=5 * np.maximum(means - value, 0))
 
 
 def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights: Array) -> Noise:
@@ -151,10 +157,10 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
         ends = np.where(variance < 1e-24, intervals.wilson(value, fewer, level), ends)
     elif np.isfinite(metric.cap - metric.floor):
         ends = intervals.within_limits(value, variance, metric.floor, metric.cap, fewer, level)
-        ends[0] -= noise.flattery
     else:  # Noise grows with the distance from a floor.
         slope = noise.slope if np.isinf(metric.floor) else np.abs(noise.slope)
         ends = intervals.skewed(value, variance, slope, level)
+    ends[0] -= noise.bias
     is_known = ~np.isnan(value + ends[0]) & (noise.rows.sum(axis=0) > 0)
     lower, upper = np.where(is_known, ends.clip(metric.floor, metric.cap), np.nan)
     with np.errstate(invalid="ignore"):
