@@ -205,6 +205,8 @@ def _is_before(start: Any, end: Any) -> bool:
 
 def _slices_text(findings: Sequence[Finding]) -> str:
     names = list(dict.fromkeys(f"({slice_text(finding.slice)})" for finding in findings))
+    if len(names) == 1:
+        return f" It shows where {slice_text(findings[0].slice)}."
     if len(names) <= _MAX_NAMED:
         return f" It shows in {listed(names)}." * bool(names)
     return f" It shows in {counted(len(names), 'slice')}, most in {listed(names[:_MAX_NAMED])}."
