@@ -23,7 +23,7 @@ from ._compose.warm_up import warm_up as warm_up
 from ._compose.window import Window as Window
 from ._core.accumulator import Accumulator as Accumulator
 from ._core.stateful import from_bytes as from_bytes
-from ._core.stateful import load as load
+from ._files.recovery import load as load
 from ._measures.bounds import Bounds as Bounds
 from ._measures.catalog import Average as Average
 from ._measures.catalog import MetricName as MetricName

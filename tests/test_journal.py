@@ -15,10 +15,10 @@ from monitors import json_lines
 
 import streammetrics as sm
 from streammetrics._core.checkpoint import Checkpoint
-from streammetrics._service import journal, recovery
-from streammetrics._service.journal import Journal
+from streammetrics._files import journal, recovery
+from streammetrics._files.journal import Journal
+from streammetrics._files.recovery import load_whole
 from streammetrics._service.ledger import Post
-from streammetrics._service.recovery import load_whole
 from streammetrics._service.resuming import resumed
 from streammetrics.cli.flags import change
 from streammetrics.cli.live import LiveOptions
@@ -149,6 +149,19 @@ def test_commands_see_acknowledged_rows_and_warn_of_a_copy_without_its_journal(r
         ledger.save(is_last=True)
     shutil.copy("state", "copy")
     assert load_whole(Path("copy")) == (sm.load("state"), None)
+
+
+def test_load_sees_acknowledged_rows_also_in_a_copy_without_the_side_files(state):
+    copy = state.with_name("copy")
+    with opened(state) as ledger:
+        for count in 10, 20:
+            send(ledger)
+            shutil.copy(state, copy)
+            shutil.copy(journal.journal_path(state), journal.journal_path(copy))
+            assert sm.load(str(state)).count == sm.load(copy).count == count
+    journal.journal_path(copy).unlink()
+    with pytest.warns(UserWarning, match="copy.journal, is not beside it"):
+        assert sm.load(copy).count == 0
 
 
 def test_saves_between_the_reads_of_journal_and_state_hide_nothing(state, monkeypatch):

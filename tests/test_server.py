@@ -21,8 +21,8 @@ from starlette.requests import Request
 from support import eventually, samples
 
 import streammetrics as sm
+from streammetrics._files.recovery import load_whole
 from streammetrics._service.access import Access
-from streammetrics._service.recovery import load_whole
 from streammetrics._service.server import MAX_BODY_BYTES, MAX_LINES
 
 ROWS = [{"y": at % 2, "p": 0.75} for at in range(10)]

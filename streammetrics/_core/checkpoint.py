@@ -2,11 +2,10 @@
 
 import os
 from contextlib import suppress
-from typing import Any
 
-from .._inputs.stored import Saved, require
+from .._inputs.stored import Saved
 from . import storage
-from .stateful import Stateful, from_bytes
+from .stateful import Stateful
 
 _SLACK = 1 << 20  # the bytes of outdated frames that are never worth a rewrite
 
@@ -25,7 +24,7 @@ class Checkpoint:
     def save(self, model: Stateful, note: Saved | None = None) -> int:
         """Bring the file up to date, and return the number of bytes that this took.
 
-        The note is the writer's own. It changes in one step with the rows, and `load` ignores it.
+        The note is the writer's own, and changes in one step with the rows.
         """
         tree = {**model.describe(), "saved": model.dump_changes()}
         tree |= {"note": note} if note else {}
@@ -48,14 +47,6 @@ class Checkpoint:
         sync_folder(self._path)
         self._written = os.stat(self._path), places
         return len(data)
-
-
-def load_with_note(path: str | os.PathLike[str]) -> tuple[Any, Saved]:
-    """As `load`, with the note of the same save."""
-    model = from_bytes(data := storage.read_file(path))
-    note = storage.unpack(data)[1].get("note", {})
-    require(isinstance(note, dict), "its note is invalid")
-    return model, note
 
 
 def sync_folder(path: str | os.PathLike[str]) -> None:

@@ -330,14 +330,27 @@ def from_pickle(data: bytes | bytearray | memoryview, subclasses: Sequence[Subcl
     """As `from_bytes`, with users' classes in place of the built-in ones."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise ValueError(f"expected the bytes of a saved state, not {type(data).__name__}")
+    return _decoded(data, subclasses)[0]
+
+
+def load_with_note(path: str | os.PathLike[str]) -> tuple[Any, Saved]:
+    """What a file holds, and the note that a `Checkpoint` saved with it."""
+    model, tree = _decoded(storage.read_file(path), ())
+    require(isinstance(note := tree.get("note", {}), dict), "its note is invalid")
+    return model, note
+
+
+def _decoded(
+    data: bytes | bytearray | memoryview, subclasses: Sequence[Subclass]
+) -> tuple[Any, Saved]:
     try:
         version, tree = storage.unpack(data)
         empty = Stateful._configured(tree, subclasses)
         if version == 1:
             with FIRST_USE:
                 from .migration import from_format_1
-            return empty.restored(from_format_1(empty.describe(), tree["state"]))
-        return empty.restored(tree["saved"])
+            return empty.restored(from_format_1(empty.describe(), tree["state"])), tree
+        return empty.restored(tree["saved"]), tree
     except DamagedStateError:
         raise
     except _FAULTS_OF_DAMAGE as error:
@@ -346,23 +359,6 @@ def from_pickle(data: bytes | bytearray | memoryview, subclasses: Sequence[Subcl
 
 # Pickles store these names, so they must outlive any change of layout.
 from_bytes.__module__ = from_pickle.__module__ = "streammetrics.stateful"
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a file that `save` or the command line wrote.
-
-    Args:
-        path: The file. If it is damaged, this raises `DamagedStateError`.
-
-    Returns:
-        The accumulator or join. Its class depends on the file, so annotate the result.
-
-    Examples:
-        >>> sm.evaluate([0, 1], [0.2, 0.9]).save("model.state")
-        >>> sm.load("model.state").roc_auc()
-        1.0
-    """
-    return from_bytes(storage.read_file(path))
 
 
 def _is_description(value: object) -> bool:

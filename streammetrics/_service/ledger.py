@@ -12,9 +12,9 @@ from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
 from .._files.event_batch import EventBatch, negative_label
 from .._files.events import EventReader
+from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
+from .._files.recovery import Found, Note
 from .._files.schema import Schema
-from .journal import Entry, Journal, Receipt, journal_path, read_backlog
-from .recovery import Found, Note
 
 MAX_UNSAVED_BYTES = 64 << 20  # A journal of this size brings the save forward.
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from prometheus_client import CollectorRegistry, Counter
 
 from .._files.events import MAX_LINE_BYTES
-from .journal import Receipt
+from .._files.journal import Receipt
 from .ledger import Ledger, Outcome, Post
 from .log import say
 

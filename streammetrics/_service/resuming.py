@@ -12,10 +12,10 @@ from .._analysis.reading import Source
 from .._compose.label_join import LabelJoin
 from .._compose.pane_state import Pane
 from .._core.stateful import Stateful
+from .._files.recovery import Found, Note, find
 from .._files.schema import Schema
 from .._inputs import times
 from .ledger import Ledger
-from .recovery import Found, Note, find
 from .state_files import claimed
 
 Spell = Callable[[str, object, object], str]

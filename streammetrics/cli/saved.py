@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 def load_state(path: Path) -> Any:
     """A state, with any rows that its monitor has acknowledged and not saved yet."""
+    from .._files.recovery import load_whole
     from .._service.log import say
-    from .._service.recovery import load_whole
 
     try:
         model, warning = load_whole(path)

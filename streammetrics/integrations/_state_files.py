@@ -7,7 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from .._core.accumulator import Accumulator
-from .._core.stateful import load
+from .._files.recovery import load
 from .._reporting.breakdown import Source
 
 _log = logging.getLogger("streammetrics")

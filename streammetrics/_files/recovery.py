@@ -1,10 +1,12 @@
 """Open a state together with the rows that its monitor acknowledged, but had not saved yet."""
 
+import os
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.checkpoint import load_with_note
-from .._files.event_batch import EventBatch
+from .._core.stateful import load_with_note
+from .._kernels.threads import FIRST_USE
 from .journal import Entry, journal_path, read_backlog
 
 
@@ -56,9 +58,34 @@ def find(path: Path) -> Found:
     return Found(model, note, backlog.after(note.position) if backlog else None)
 
 
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a file that `save` or the command line wrote.
+
+    The state of a running or a killed monitor comes with every row that it acknowledged. If the
+    journal that holds the newest of them is not beside the file, this warns.
+
+    Args:
+        path: The file. If it is damaged, this raises `DamagedStateError`.
+
+    Returns:
+        The accumulator or join. Its class depends on the file, so annotate the result.
+
+    Examples:
+        >>> sm.evaluate([0, 1], [0.2, 0.9]).save("model.state")
+        >>> sm.load("model.state").roc_auc()
+        1.0
+    """
+    model, warning = load_whole(Path(os.fsdecode(path)))
+    if warning:
+        warnings.warn(warning, stacklevel=2)
+    return model
+
+
 def load_whole(path: Path) -> tuple[Any, str | None]:
     """The model with every acknowledged row, and a warning if that is in doubt."""
     found = find(path)
     for entry in found.unsaved or ():
+        with FIRST_USE:  # Other states need none of the modules that this imports.
+            from .event_batch import EventBatch
         EventBatch.from_bytes(entry.data).count(found.model)
     return found.model, found.warning(path)

@@ -19,8 +19,10 @@ MAX_RECEIPTS = 1_000_000
 MAX_DETAILED_RECEIPTS = 1000  # Older receipts count the refused lines, but no longer name them.
 _MAX_SAVED_AHEAD = 2**32  # A state may have been saved again since its journal was read.
 
+# Each commit goes on into the main file, since people copy a journal without SQLite's side files.
 _SETUP = """
 PRAGMA journal_mode = WAL;
+PRAGMA wal_autocheckpoint = 1;
 PRAGMA synchronous = FULL;
 PRAGMA journal_size_limit = 16777216;
 CREATE TABLE IF NOT EXISTS saved (position INTEGER NOT NULL);
