@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import matplotlib
@@ -20,6 +21,12 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=1500
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for mark, is_here in ("posix", os.name == "posix"), ("linux", sys.platform == "linux"):
+        if item.get_closest_marker(mark) and not is_here:
+            pytest.skip(f"this needs a {mark} system")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import subprocess
 import sys
 
@@ -260,3 +261,14 @@ def test_show_merge_and_compare(run):
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     assert "streammetrics[cli]" in run("--help", fails=True)
+
+
+def test_a_key_that_the_output_cannot_encode_is_escaped(tmp_path):
+    (tmp_path / "a.csv").write_text("y,p,city\n1,0.9,東京\n0,0.2,Köln\n", encoding="utf-8")
+    line = "-m streammetrics eval a.csv --label y --score p --by city"
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.check_output(
+        [sys.executable, *line.split()], cwd=tmp_path, env=environment
+    )
+    assert r"\u6771\u4eac" in printed.decode("cp1252")
+    assert "Köln" in printed.decode("cp1252")

@@ -181,6 +181,7 @@ sm.Client(sys.argv[1], interval=60).send(by="forgotten")
 """
 
 
+@pytest.mark.posix
 def test_each_process_sends_its_own_events_once_as_it_exits(server):
     subprocess.run([sys.executable, "-c", FORKS, server.url], check=True, timeout=120)
     assert sorted(event["by"] for event in server.events) == [

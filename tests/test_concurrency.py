@@ -87,11 +87,13 @@ print(*(os.waitpid(child, 0)[1] for child in children))
 
 
 @pytest.mark.heavy
+@pytest.mark.posix
 def test_a_child_forked_during_the_first_update_can_count(tmp_path):
     modules, cold = ["streammetrics._core", "numba", "numba"], {"NUMBA_CACHE_DIR": str(tmp_path)}
     statuses = run_python(FORKING_AT_FIRST_USE, *modules, timeout=240, env=os.environ | cold)
     assert statuses.split() == ["0"] * 3
 
 
+@pytest.mark.posix
 def test_a_child_forked_during_an_update_sees_whole_batches():
     assert run_python(FORKING, cwd=ROOT / "tests", timeout=300).split() == ["0"] * 10

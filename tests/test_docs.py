@@ -36,6 +36,7 @@ def test_python_snippets_give_what_they_show(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", pages_with("console"))
+@pytest.mark.posix
 def test_commands_print_what_they_show(page, tmp_path):
     """Lines under a command are its output, where `...` stands for anything."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -137,6 +137,7 @@ def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):
     assert (sm.load(state).count, sm.load(state).compute()["recall"]) == (10, 0)
 
 
+@pytest.mark.posix
 def test_commands_see_acknowledged_rows_and_warn_of_a_copy_without_its_journal(run):
     with opened("state") as ledger:
         send(ledger)

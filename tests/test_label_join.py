@@ -595,6 +595,7 @@ is_done.set()
 """
 
 
+@pytest.mark.posix
 def test_a_child_forked_during_an_update_sees_whole_batches():
     assert run_python(FORKING, timeout=300).split() == ["0"] * 5
 

@@ -56,6 +56,7 @@ def test_a_json_key_may_change_its_case_late(run):
     assert run(f"eval a {COLUMNS} --missing omit --json", {"a": text})["count"] == 2004
 
 
+@pytest.mark.posix
 def test_links_are_followed_and_no_row_is_read_twice(run, tmp_path):
     run("--version", {"set/c=FR/a.csv": CLEAN, "elsewhere/a.csv": CLEAN, "beside.csv": CLEAN})
     links = {"c=DE": "elsewhere", "c=FR/self": "set", "c=FR/up": "", "an_alias": "set/c=FR"}

@@ -69,6 +69,7 @@ def monitor(state, options="", **keywords):
         yield process, lambda: samples(fetch(url))
 
 
+@pytest.mark.posix
 def test_a_quiet_stream_is_served_saved_on_sigterm_and_resumed(tmp_path):
     for run in 1, 2:
         with monitor(tmp_path / "state", "--by country --save-every 999") as (process, scrape):
@@ -247,6 +248,7 @@ def test_options_that_cannot_work_are_refused(run, options, message):
     assert message in run(f"monitor {COLUMNS} --state s --port 0 {options}", fails=True)
 
 
+@pytest.mark.posix
 def test_a_running_monitor_keeps_its_file_to_itself(run, tmp_path):
     (tmp_path / "link").symlink_to("state")
     files = {"a.csv": CLEAN, "other": EXPECTED.to_bytes()}
@@ -265,6 +267,7 @@ def test_a_running_monitor_keeps_its_file_to_itself(run, tmp_path):
 
 
 @pytest.mark.parametrize("log", ["closed", "unread", "full", "absent"])
+@pytest.mark.posix
 def test_standard_error_neither_ends_nor_stalls_the_monitor(tmp_path, log):
     reading, writing = os.pipe()
     if log == "unread":
@@ -291,6 +294,7 @@ def test_without_listen_no_post_is_taken_and_no_journal_is_made(tmp_path):
     assert (sm.load(tmp_path / "state").count, list(tmp_path.glob("*.journal*"))) == (0, [])
 
 
+@pytest.mark.posix
 def test_a_failed_last_save_is_an_error(tmp_path):
     (tmp_path / "folder").mkdir()
     with monitor(tmp_path / "folder/state", "--save-every 999") as (process, scrape):

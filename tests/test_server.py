@@ -5,7 +5,6 @@ import gzip
 import http.client
 import os
 import random
-import resource
 import shutil
 import socket
 import threading
@@ -176,7 +175,10 @@ def test_a_port_in_use_is_refused_before_the_state_is_touched(run):
 
 
 @pytest.mark.heavy
+@pytest.mark.linux
 def test_a_disk_that_fills_gives_503_until_there_is_room(tmp_path):
+    import resource
+
     with Listening(tmp_path / "state", "--save-every 0.1") as monitor:
         assert post(monitor.port, ROWS).status == 200
         _, unlimited = resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE)

@@ -97,6 +97,7 @@ def test_a_later_format_asks_for_an_upgrade(monkeypatch):
         sm.from_bytes(data)
 
 
+@pytest.mark.linux
 def test_fuzzed_states_load_whole_or_are_refused():
     loaded, refused = map(
         int, run_python("import fuzz; fuzz.main(150)", cwd=ROOT / "tests", timeout=600).split()

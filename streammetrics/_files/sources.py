@@ -33,7 +33,8 @@ def opened(
     optional: Collection[str] = (),
 ) -> Iterator[Table | None]:
     """The file's table, or None if it is empty, as Spark's file for an empty partition is."""
-    with TemporaryDirectory() as folder:
+    # Windows cannot delete a scratch file that a reader has not let go of.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path, scratch = Path(file.name), Path(folder)
         content = Content(engine, path, b"", wanted, optional, file.partitions, options, scratch)
         if not file.is_delta:

@@ -66,7 +66,7 @@ class Monitor:
 
     def run(self, save_every: float, greeting: list[str]) -> None:
         """Count until a signal comes or, unless this listens, until the input ends."""
-        for name in {"SIGTERM", "SIGINT", "SIGHUP"}.intersection(dir(signal)):
+        for name in {"SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"}.intersection(dir(signal)):
             if name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
                 signal.signal(getattr(signal, name), self._stop)
         gc.freeze()  # Or collecting would scan Numba's objects for half of all the time.

@@ -1,6 +1,7 @@
 """The `streammetrics` command. Needs the `cli` extra."""
 
 import gc
+import io
 import sys
 from importlib.util import find_spec
 
@@ -38,6 +39,8 @@ def run() -> None:
     """As `main`, in a process of its own, which is set up to start and end quickly."""
     sys.meta_path.insert(0, _WithoutUnused())
     gc.set_threshold(200_000)  # Imports make many objects, and hardly any garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot spell every key.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     finally:
