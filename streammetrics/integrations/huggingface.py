@@ -1,12 +1,13 @@
 """Metrics for the `Trainer` of Hugging Face Transformers. Needs the `huggingface` extra."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from accelerate.state import GradientState
 
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import ArrayLike
+from .._inputs.categories import Categories, as_categories
 from .._metrics.binary import BinaryMetrics
 from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.multilabel import MultilabelMetrics
@@ -15,6 +16,8 @@ from ._logged import Choice, Custom
 
 if TYPE_CHECKING:
     from transformers import EvalPrediction
+
+Names = int | Sequence[str] | Mapping[int, str]
 
 
 class ComputeMetrics:
@@ -25,7 +28,8 @@ class ComputeMetrics:
     task is binary, with one logit or two.
 
     Args:
-        classes: The number of classes, for a task with one class a row.
+        classes: The number or the names of the classes, for a task with one class a row. The
+            names may be the model's `config.id2label`.
         labels: The number or the names of the labels, for a multilabel task.
         next_token: Whether each position predicts the next one's label, as in a causal language
             model, whose labels the `Trainer` passes unshifted.
@@ -48,9 +52,9 @@ class ComputeMetrics:
 
     def __init__(
         self,
-        classes: int | None = None,
+        classes: Names | None = None,
         *,
-        labels: int | list[str] | None = None,
+        labels: Names | None = None,
         next_token: bool = False,
         metrics: Metrics = None,
         custom: Custom | None = None,
@@ -63,15 +67,18 @@ class ComputeMetrics:
         self._rows: Accumulator[Any]
         if classes is not None and labels is not None:
             raise InputError("pass classes for one class a row, or labels for several, not both")
+        self._names: dict[object, object] = {}  # of the classes, which the Trainer numbers
         if classes is not None:
-            self._rows = MulticlassMetrics(classes, **options)
+            self._rows = MulticlassMetrics(_in_order(classes), **options)
+            if isinstance(self._rows.classes[0], str):
+                self._names = dict(enumerate(self._rows.classes))
         elif labels is not None:
-            self._rows = MultilabelMetrics(labels, **options)
+            self._rows = MultilabelMetrics(_in_order(labels), **options)
         else:
             self._rows = BinaryMetrics(**options)
         self._choice = Choice(metrics, custom, per_class=per_class)
         self._choice.require(self._rows)
-        self._next_token = next_token
+        self._next_token, self._is_binary = next_token, classes is None and labels is None
         self._loader: object = None  # what yields the rows that wait in `_rows`
         self.result: Accumulator[Any] | None = None
 
@@ -95,12 +102,36 @@ class ComputeMetrics:
         for truth, output in _batches(prediction.label_ids, prediction.predictions):
             if self._next_token:
                 truth, output = truth[:, 1:], output[:, :-1]
-            rows.update(truth, **{"y_score" if "float" in str(output.dtype) else "y_pred": output})
+            if "float" not in str(output.dtype):
+                rows.update(self._named(truth), y_pred=self._named(output))
+            elif self._is_binary:
+                rows.update(*_as_binary(truth, output))
+            else:
+                rows.update(self._named(truth), output)
         if not compute_result:
             self._rows, self._loader = rows, loader
             return {}
         self.result = rows
         return self._choice.read(rows).chosen
+
+    def _named(self, numbers: ArrayLike) -> ArrayLike:
+        if not self._names:
+            return numbers
+        codes, found = as_categories(numbers, "labels").named("labels")
+        return Categories(codes, [self._names.get(number, number) for number in found])
+
+
+def _in_order(names: Names) -> int | Sequence[str]:
+    return [names[number] for number in sorted(names)] if isinstance(names, Mapping) else names
+
+
+def _as_binary(truth: ArrayLike, logits: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    """Flat rows, so that a batch of sequences of two tokens is not taken for one with channels."""
+    if tuple(logits.shape[:-1]) != tuple(truth.shape):
+        return truth, logits
+    if (width := logits.shape[-1]) > 2:
+        raise InputError(f"the model has {width} logits a row; pass classes={width}")
+    return truth.reshape(-1), logits.reshape(-1, width)
 
 
 def _batches(truth: ArrayLike, output: ArrayLike) -> Iterator[tuple[ArrayLike, ArrayLike]]:
