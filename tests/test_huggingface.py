@@ -127,6 +127,40 @@ def test_an_interrupted_evaluation_leaves_no_rows(tmp_path):
     assert trainer.evaluate()["eval_count"] == 37
 
 
+@pytest.mark.parametrize("names", [["O", "B", "I"], {2: "I", 0: "O", 1: "B"}])
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_classes_by_name(names, convert):
+    from transformers import EvalPrediction
+
+    y, logits = np.array([[0, 1, 2], [2, 2, -100]]), np.eye(3)[[[0, 1, 2], [2, 0, 0]]]
+    for output in logits, logits.argmax(-1):
+        logged = adapter(names, per_class=True)(EvalPrediction(convert(output), convert(y)))
+        assert [logged[f"recall_by_class/{name}"] for name in "OBI"] == close([1, 1, 2 / 3])
+    with pytest.raises(sm.InputError, match="holds 3"):
+        adapter(names)(EvalPrediction(logits, y + 1))
+
+
+def test_two_logits_are_on_the_last_axis_also_for_two_tokens():
+    from transformers import EvalPrediction
+
+    logits = np.random.default_rng(0).normal(size=(5, 2, 2))
+    assert adapter()(EvalPrediction(logits, logits.argmax(-1)))["accuracy"] == 1
+    with pytest.raises(sm.InputError, match="pass classes=3"):
+        adapter()(EvalPrediction(np.zeros((5, 3)), np.zeros(5, int)))
+
+
+def test_a_metric_that_the_options_rule_out_comes_with_a_warning():
+    from transformers import EvalPrediction
+
+    rows = EvalPrediction(np.array([-2.0, 3.0]), np.array([0, 1]))
+    with pytest.warns(UserWarning, match="accuracy is logged as NaN.*from_logits=True"):
+        adapter(from_logits=False)(rows)
+    with pytest.warns(UserWarning, match="roc_auc is logged as NaN.*max_bins"):
+        adapter(2, metrics=["roc_auc"], max_bins=0)(EvalPrediction(np.eye(2), np.arange(2)))
+    with pytest.raises(sm.InputError, match="each must give one number"):
+        adapter(custom={"each": lambda m: m.roc_curve()})(rows)
+
+
 def test_several_columns_of_labels_are_refused():
     from transformers import EvalPrediction
 

@@ -393,6 +393,13 @@ def test_a_wrong_name_is_refused_before_the_first_epoch(options, message):
         MetricsCallback("metrics", **options).setup(None, Model(), "fit")
 
 
+def test_names_are_asked_for_where_torchmetrics_takes_objects_and_flags():
+    with pytest.raises(sm.InputError, match="the name of the accumulator"):
+        MetricsCallback(sm.BinaryMetrics())
+    with pytest.raises(sm.InputError, match="the names to show"):
+        MetricsCallback("metrics", prog_bar=True)
+
+
 @pytest.mark.heavy
 def test_tensorboard_and_mlflow_get_plots_and_any_group(tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator

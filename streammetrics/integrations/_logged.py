@@ -1,13 +1,15 @@
 """Choose and name the results that a training loop logs."""
 
+import math
 import re
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._core.accumulator import Accumulator, Metrics, all_results
-from .._inputs.arrays import brief
+from .._inputs.arrays import ArrayLike, brief
 from .._inputs.keys import Key
 from .._measures.catalog import MAX_ERROR, METRICS
 from .._reporting.nesting import Nesting
@@ -61,7 +63,10 @@ class Choice:
             ]
         everything = {key: float(value) for key, value in found.overall.results().items()}
         chosen = {key: everything[key] for key in keys}
-        chosen |= {name: float(read(model)) for name, read in (self.custom or {}).items()}
+        if names or everything.get("out_of_range"):
+            _explain_gaps(model, [key for key in keys if math.isnan(chosen[key])])
+        for name, read in (self.custom or {}).items():
+            chosen[name] = _one_number(read(model), name)
         if self.max_groups:
             chosen.update(_by_row(found.largest_groups(self.max_groups), keys))
         if self.per_class:
@@ -73,6 +78,26 @@ class Choice:
         if isinstance(self.metrics, str):
             return [] if self.metrics == "all" else [self.metrics]
         return self.metrics or []
+
+
+def _explain_gaps(model: Accumulator[Any], gaps: list[str]) -> None:
+    """Warn if a NaN comes from the options, such as a forgotten `from_logits`, and so will stay."""
+    if gaps := [name for name in gaps if name in METRICS]:
+        total = Nesting(model, "current", None).total
+        for name in gaps:
+            try:
+                getattr(total, name)()
+            except InputError as error:
+                return warnings.warn(f"{name} is logged as NaN: {error}", stacklevel=1)
+
+
+def _one_number(value: ArrayLike, name: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must give one number, not {brief(value)}; log an average, or one class"
+        ) from None
 
 
 def _by_row(section: Section | None, keys: list[str]) -> Iterator[tuple[str, float]]:
@@ -112,7 +137,7 @@ class OneMetric:
         if len(model.layers()) > 1:
             model = Nesting(model, "current", None).total
         if self._is_method:
-            return float(getattr(model, self._name)(**self._arguments))
+            return _one_number(getattr(model, self._name)(**self._arguments), self._name)
         return float(all_results(model).get(self._name, "nan"))
 
 

@@ -12,6 +12,7 @@ from lightning.pytorch.utilities import rank_zero_info
 from .._core.accumulator import Accumulator, Metrics
 from .._core.stateful import from_bytes
 from .._inputs.options import whole_number
+from ..exceptions import InputError
 from ._lightning_epoch import Epoch, replace_rows, rows_seen
 from ._lightning_plots import PlotName, Plots
 from ._logged import Choice, Custom
@@ -73,6 +74,10 @@ class MetricsCallback(Callback):
         max_groups: int = 20,
         per_class: bool = False,
     ) -> None:
+        if not isinstance(attribute, str):
+            raise InputError('pass the name of the accumulator, as in MetricsCallback("metrics")')
+        if isinstance(prog_bar, bool):
+            raise InputError('pass the names to show, as in prog_bar=["roc_auc"]')
         self.attribute, self.prefix = attribute, prefix
         self.results: list[Accumulator[Any]] = []
         self.train_result: Accumulator[Any] | None = None
