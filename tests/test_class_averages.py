@@ -362,3 +362,8 @@ def test_reading_a_huge_vocabulary_costs_only_the_classes_in_use(version):
         tracemalloc.stop()
     assert ("classes=4194304" in text, f1, listed) == (True, 1 / 3, {None, 5, 7, 2**22 - 1})
     assert peak < 2**22  # That is less than a byte a class.
+
+
+def test_the_total_cost_of_several_labels_is_their_sum():
+    m = sm.evaluate([[1, 0], [0, 1]], [[0.2, 0.9], [0.1, 0.3]], labels=2)
+    assert m.total_cost(fp_cost=1, fn_cost=10) == 21

@@ -218,8 +218,9 @@ class ClassEvaluator(ABC):
         # As in scikit-learn, a class that was asked for counts even if no row has shown it.
         is_present = self._is_present if self.chosen is None else lambda c: c.total > 0
         included = self.is_averaged & is_present(counts.likeliest)
-        kind = "macro" if average == "auto" else average
-        return CountAverage(name, arguments, kind, included), counts
+        if average == "auto":  # A total is that of all classes, and not their mean.
+            average = "micro" if METRICS[name].per_row else "macro"
+        return CountAverage(name, arguments, average, included), counts
 
     def _pooled(self, name: str) -> Bins:
         """The scores of the averaged classes as those of one."""
