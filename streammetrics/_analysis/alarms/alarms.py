@@ -162,8 +162,8 @@ def _alarms(
     firsts = history.panes[is_pane][np.diff(history.groups[is_pane], prepend=-1) > 0]
     limits = limit * np.sort(firsts).searchsorted(history.panes, "right")
     limits *= 1 + (gauge.is_distance and name != DRIFT)  # So do two directions.
-    columns = readings, sizes, history.groups, serving, limits
-    episodes = [*Scan(gauge, tolerance, baselines, *(c[..., slots] for c in columns)).episodes()]
+    columns = (own.take(slots, -1) for own in (readings, sizes, history.groups, serving, limits))
+    episodes = [*Scan(gauge, tolerance, baselines, *columns).episodes()]
     if not episodes:
         return
     spans = [slots[episode.start : episode.end] for episode in episodes]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._compose.clock import NO_PANE
 from ..._inputs.arrays import Array
-from .gauge import Gauge
+from .gauge import Gauge, columns_at
 from .history import History
 
 MIN_PANES = 4  # before a group's own panes serve; fewer say too little of how panes vary
@@ -25,12 +25,12 @@ class Baselines(NamedTuple):
     usual_gap: Array  # of a pane, where the gap is a distance
 
     def at(self, places: Array | slice) -> "Baselines":
-        return Baselines(*(column[..., places] for column in self))
+        return Baselines(*(columns_at(own, places) for own in self))
 
     @classmethod
     def of(cls, gauge: Gauge, fitted: Array, readings: Array, owners: Array) -> "Baselines":
         """With the DerSimonian-Laird spread of some panes, each of which is part of its owner."""
-        served = fitted[..., owners]
+        served = columns_at(fitted, owners)
         gap = gauge.gap(gauge.sums(readings, served), served)
         is_known = np.isfinite(gap.size + gap.variance) & (gap.variance > 0)
         owners, gaps, weights = owners[is_known], gap.size[is_known], 1 / gap.variance[is_known]

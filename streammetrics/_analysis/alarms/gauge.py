@@ -10,6 +10,11 @@ from ..._inputs.arrays import Array
 MIN_ROWS = 10  # behind a baseline, of the kind that decides its metric
 
 
+def columns_at(array: Array, places: Array | slice) -> Array:
+    """Each row stays contiguous, which makes sums down the columns several times as fast."""
+    return array[..., places] if isinstance(places, slice) else array.take(places, axis=-1)
+
+
 class Gap(NamedTuple):
     """How much worse some runs of panes are than their baselines. It is NaN where undefined."""
 

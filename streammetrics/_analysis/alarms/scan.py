@@ -24,7 +24,7 @@ _MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
 _MAX_WIDENING = 3  # of the limit by that doubt, so that a collapse is never missed
 # The gauge's sums are followed by the rows and their squares, which say how even a run's panes are.
 _OWN, _ROWS, _SQUARES = slice(-2), -2, -1
-_BLOCK = 1 << 21  # the numbers that are worked on at once
+_BLOCK = 1 << 20  # the numbers that are worked on at once
 
 
 class Excess(NamedTuple):

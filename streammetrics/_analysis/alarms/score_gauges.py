@@ -10,7 +10,8 @@ from ..._core.state import Stack
 from ..._inputs.arrays import Array
 from ..._measures import noise
 from ..._measures.catalog import METRICS
-from ..._measures.metric import Arguments
+from ..._measures.confusion import Counts
+from ..._measures.metric import Arguments, CountMetric
 from ..._measures.scoring import Scoring
 from ..._metrics.binary_state import BinaryStack, BinaryState
 from ..._metrics.class_states import MulticlassState
@@ -29,6 +30,8 @@ _CLASSES = 31  # the commonest; all others count as one more
 _FLOAT32_ROUNDING = 2.0**-23
 _SQUARES, _WEIGHTS = 0, slice(1, None)  # the rows of sums: squared weights, and each cell's weight
 _PRIOR_ROWS = 2  # of all groups, in each cell of one group's reference
+
+Histograms = dict[tuple[Stack[Any], bytes], tuple[Array, Array]]  # by stack and edges
 
 
 def _scores(state: Any) -> BinaryState:
@@ -110,20 +113,22 @@ class DriftGauge(Gauge):
             self.classes = sample.predicted.keys[sample.predicted.weights.argsort()[-_CLASSES:]]
 
     def read(self, stack: Stack[Any]) -> Array:
+        histograms, units = _histograms(stack, self.edges, self.frequency_weights)
+        below = histograms.sum(axis=0).cumsum(axis=0)  # These add up too, so no run sums its cells.
         if self.classes is None:
-            sums = _unlabelled(*_histograms(stack, self.edges, self.frequency_weights))
+            sums = _unlabelled(histograms, units)
+            sums[_WEIGHTS] = below
             if len(stack) and not sums.any():  # This refuses predicted labels, and says why.
                 Scoring(None, False, not any(s.predicted_rows for s in stack)).require(
                     "scores", "drift", 0, 0
                 )
             return sums
-        histograms, units = _histograms(stack, self.edges, self.frequency_weights)
         shares = np.zeros((len(self.classes) + 1, len(stack)))
         for slot, state in enumerate(stack):
             keys, weights = state.predicted
             shares[:-1, slot] = (self.classes[:, np.newaxis] == keys) @ weights
             shares[-1, slot] = max(weights.sum() - shares[:, slot].sum(), 0)
-        return np.vstack([shares.sum(axis=0) * units[0], histograms.sum(axis=0), shares])
+        return np.vstack([shares.sum(axis=0) * units[0], below, shares])
 
     def fit(self, stack: Stack[Any]) -> Array:
         """The value 0, the effective rows, and the shares of the cells and of the classes."""
@@ -151,8 +156,7 @@ class DriftGauge(Gauge):
         )
 
     def _shares(self, sums: Array) -> tuple[Array, Array, Array]:
-        cells, classes = np.split(sums[_WEIGHTS], [len(self.edges) + 1])
-        below = cells.cumsum(axis=0)
+        below, classes = np.split(sums[_WEIGHTS], [len(self.edges) + 1])
         total = classes.sum(axis=0) if len(classes) else below[-1]
         return total**2 / sums[_SQUARES], below / below[-1], classes / total
 
@@ -172,8 +176,10 @@ class EstimateGauge(Gauge):
         reference: Accumulator[Any],
         request: Request,
         arguments: Arguments,
+        known: Histograms,
     ) -> None:
-        self.name, self.arguments, self.request = name, arguments, request
+        """Gauges of one request share `known`, since their cells are mostly the same."""
+        self.name, self.arguments, self.request, self._known = name, arguments, request, known
         fitted, bins = request.fit(reference), _scores(reference.state).sketch.bins().likeliest()
         evaluator = fitted.evaluator(bins, template.options)
         self.metric, self.scoring = evaluator.checked(name, dict(arguments))[0], evaluator.scoring
@@ -182,17 +188,18 @@ class EstimateGauge(Gauge):
         by_class = (_edges(bins.table, own, _CELLS * 2 // 3) for own in bins.table.weights.T)
         self.edges = np.unique(np.concatenate([*by_class, [cut]]))
         self.scores = _medians(bins.table, self.edges)
+        self.first_flagged = int(self.scores.searchsorted(cut))
         self.rates = fitted.fit.rates(self.scores)[:, np.newaxis]
 
     def read(self, stack: Stack[Any]) -> Array:
-        return _unlabelled(*_histograms(stack, self.edges, self.request.frequency_weights))
+        return _unlabelled(*self._histograms(stack))
 
     def fit(self, stack: Stack[Any]) -> Array:
         sums = self.read(stack)
         return self._fitted(sums, np.broadcast_to(self.rates, sums[_WEIGHTS].shape))
 
     def fit_reference(self, stack: Stack[Any]) -> Array:
-        histograms, units = _histograms(stack, self.edges, self.request.frequency_weights)
+        histograms, units = self._histograms(stack)
         prior = _PRIOR_ROWS * units.mean(axis=0)
         rates = (histograms[1] + prior * self.rates) / (histograms.sum(axis=0) + prior)
         fitted = self._fitted(_unlabelled(histograms, units), rates)
@@ -201,28 +208,38 @@ class EstimateGauge(Gauge):
 
     def gap(self, sums: Array, baselines: Array) -> Gap:
         rows, shares, _ = _cells_of(baselines)
-        values, doubt = self._estimated(sums, baselines)
         total = sums[_WEIGHTS].sum(axis=0)
+        values, doubt = self._estimated(found := sums[_WEIGHTS] / total, baselines)
         scale = doubt * rows * sums[_SQUARES] / total**2
         gap = scaled_gap(METRICS[self.name], values, baselines, scale)
         # The reference's rates are least sure where it has few rows.
-        stretch = ((sums[_WEIGHTS] / total) ** 2 / (shares + 1 / rows)).sum(axis=0).clip(1)
+        stretch = np.einsum("ij,ij->j", found, found / (shares + 1 / rows)).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
 
     def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
-        return self._estimated(sums, baselines)[0]
+        return self._estimated(sums[_WEIGHTS] / sums[_WEIGHTS].sum(axis=0), baselines)[0]
 
-    def _estimated(self, sums: Array, baselines: Array) -> tuple[Array, Array | float]:
-        """The metric, and how many times the variance a label shift gives it."""
-        _, shares, rates = _cells_of(baselines)
-        found = sums[_WEIGHTS] / sums[_WEIGHTS].sum(axis=0)
-        usual, doubt = (shares * rates).sum(axis=0), 1.0
+    def _histograms(self, stack: Stack[Any]) -> tuple[Array, Array]:
+        if (key := (stack, self.edges.tobytes())) not in self._known:
+            self._known[key] = _histograms(stack, self.edges, self.request.frequency_weights)
+        return self._known[key]
+
+    def _estimated(self, found: Array, baselines: Array) -> tuple[Array, Array | float]:
+        """The metric of the cells' shares, and how many times the variance a label shift gives."""
+        (_, shares, rates), doubt = _cells_of(baselines), 1.0
         if self.request.shift == "label":
+            usual = (shares * rates).sum(axis=0)
             # The mean rate moves in step with the share of positives, by the part that it explains.
             explained = (shares * (rates - usual) ** 2).sum(axis=0) / (usual * (1 - usual))
             new = (usual + ((found * rates).sum(axis=0) - usual) / explained).clip(1e-6, 1 - 1e-6)
             odds, doubt = new / (1 - new) * (1 - usual) / usual, 1 / explained
             rates = rates * odds / (rates * odds + 1 - rates)
+        if isinstance(self.metric, CountMetric):  # It needs only the two sides of the threshold.
+            sides = slice(self.first_flagged, None), slice(self.first_flagged)
+            tp, fn = (np.einsum("ij,ij->j", found[side], rates[side]) for side in sides)
+            flagged, passed = (found[side].sum(axis=0) for side in sides)
+            counts = Counts(tp, flagged - tp, passed - fn, fn)
+            return self.metric.of_counts(self.arguments)(counts), doubt
         return self.metric.value(self._bins(found, rates), self.scoring, self.arguments), doubt
 
     def _bins(self, weights: Array, rates: Array) -> Bins:

@@ -22,7 +22,7 @@ from .binary_gauges import binary_gauge
 from .class_gauge import ClassGauge
 from .gauge import MIN_ROWS, Gauge
 from .history import History
-from .score_gauges import DriftGauge, EstimateGauge
+from .score_gauges import DriftGauge, EstimateGauge, Histograms
 
 DRIFT, ESTIMATED = "drift_ks", "estimated_"
 _SAMPLE_ROWS = 1000  # the first so many decide the cells of drift, if there is no reference
@@ -75,7 +75,7 @@ class Watch:
         self.has_classes = isinstance(leaf, PerClassMetrics) or bool(
             vars(leaf.options).get("classes")
         )
-        self._is_by_key = False
+        self._is_by_key, self._histograms = False, Histograms()
         if self._reference and by_group:
             both = self._reference, self._rows
             if is_by_key := all(rows.layer(Grouped) is not None for rows in both):
@@ -117,7 +117,7 @@ class Watch:
                 rows = reference.history(self._is_by_key, of_scores=True)
                 return DriftGauge(rows.first(math.inf), request.frequency_weights)
             name = name.removeprefix(ESTIMATED)
-            return EstimateGauge(name, leaf, reference.whole, request, arguments)
+            return EstimateGauge(name, leaf, reference.whole, request, arguments, self._histograms)
         if reference:
             references.require_comparable(reference.leaf, leaf)
         if isinstance(leaf, PerClassMetrics):
