@@ -227,6 +227,15 @@ def test_check_judges_the_rows_that_a_kill_left_in_the_journal(run):
     assert run("check state --baseline launch", fails=True) == 3
 
 
+def test_check_does_not_pass_a_monitor_whose_rows_have_stopped(run, clock):
+    sm.evaluate([0, 1] * 500, [0.25, 0.75] * 500).save("launch")
+    with opened("state") as ledger:
+        send(ledger, [{"y": 0, "p": 0.25}, {"y": 1, "p": 0.75}] * 500)
+    assert run("check state --baseline launch").startswith("Healthy")
+    clock[0] += 3600
+    assert run("check state --baseline launch", fails=True) == 4
+
+
 def test_a_full_journal_takes_nothing_and_keeps_no_key(state, monkeypatch):
     monkeypatch.setattr(journal, "_SETUP", f"{journal._SETUP} PRAGMA max_page_count = 20;")
     with opened(state) as ledger:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, cast
 import numpy as np
 
 from .._compose.grouped import Grouped
+from .._compose.narrowing import before
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator
 from .._kernels.threads import cached
@@ -17,15 +18,16 @@ from .alarms.baselines import MIN_PANES
 from .baseline import Baseline
 from .criteria import Rules
 from .difference import difference
-from .reading import Reading, window_of
+from .reading import window_of
 from .references import whole
 
-Lack = Literal["rows", "periods", "recent rows"]
+Lack = Literal["rows", "periods", "recent rows", "usable rows"]
 
 # Rows are too few to call a model healthy if noise could hide a change this far past the tolerance.
 _MAX_HIDDEN = 0.1
 _MIN_CLASS_ROWS = 20  # Fewer can look free of noise by chance.
 _MIN_DRIFT_ROWS = 200  # These show a KS distance of that size.
+_MIN_USABLE = 0.25  # of the earlier share of rows that have both a score and a label
 
 
 class Worsening(NamedTuple):
@@ -54,20 +56,19 @@ class Evidence:
     """
 
     def __init__(
-        self, rows: Accumulator[Any], baseline: Baseline | None, rules: Rules, now: Moment | None
+        self,
+        rows: Accumulator[Any],
+        baseline: Baseline | None,
+        rules: Rules,
+        now: Moment | None,
+        offered: "Evidence | None" = None,
     ) -> None:
-        """`now` is the time of a scrape, by which a stream that has stopped is known."""
+        """`now` shows that a stream has stopped, and a join's `offered` rows that labels have."""
+        self._offered = offered
         self.rows, self.baseline, self.rules, self._now = rows, baseline, rules, now
         window = window_of(rows)
         # Groups that each count their own rows share no panes.
         self.has_periods = window is not None and (window is rows or not window.by_rows)
-
-    @classmethod
-    def of_labels(
-        cls, reading: Reading, baseline: Baseline | None, rules: Rules, now: Moment | None
-    ) -> "Evidence":
-        labelled = baseline if baseline and baseline.has_labels else None
-        return cls(reading.rows, labelled, rules, None if now is None else reading.end)
 
     @cached
     def history(self) -> Window[Any]:
@@ -84,12 +85,13 @@ class Evidence:
         return plain(self.history.between(*span))
 
     def arguments(self, *metrics: str) -> dict[str, Any]:
-        """The metrics' costs and, if the baseline has another, the model's threshold."""
+        """The metrics' costs and, where it would not be their default, the model's threshold."""
         found = {key: cost for name in metrics for key, cost in self.rules.costs(name).items()}
-        if self.baseline and any("threshold" in METRICS[name].arguments for name in metrics):
+        if any("threshold" in METRICS[name].arguments for name in metrics):
             ours: Any = self.rows.layers()[-1].options
+            theirs = self.baseline.reading.leaf.options if self.baseline else ours
             thresholds = getattr(ours, "thresholds", None)
-            if thresholds != getattr(self.baseline.reading.leaf.options, "thresholds", None):
+            if thresholds != getattr(theirs, "thresholds", None) or self._has_left_range:
                 found["threshold"] = Scoring(thresholds, ours.from_logits).threshold()
         return found
 
@@ -157,9 +159,37 @@ class Evidence:
         if not (newest := window.span()):
             return "rows"
         current = newest if self._now is None or window.by_rows else window.span(self._now)
-        if current and current[0] > newest[1]:
+        # A window of one pane is empty for a moment whenever it moves on.
+        is_single = window.state.layout.steps_a_window == 1
+        if current and (current[0] > newest[1] if is_single else current[0] >= newest[1]):
             return "recent rows"
+        if self._are_most_unusable():
+            return "usable rows"
         return None if self.baseline or all(self._sizes) else "periods"
+
+    def _are_most_unusable(self) -> bool:
+        """Whether far more of the newest rows lack a score or a label than of the earlier ones."""
+        usable, offered = self.history.state, (self._offered or self).history.state
+        newest, counted, total = offered.newest or 0, 0, 0
+        for step in sorted((step for step in offered.rows if step <= newest), reverse=True):
+            if step <= newest - offered.layout.steps_a_window and total >= _MIN_DRIFT_ROWS:
+                break  # That is the current window, and more if it has few rows.
+            counted += usable.panes[step].state.size if step in usable.panes else 0
+            total += offered.rows[step]
+        earlier = offered.size + offered.omitted - total
+        expected = total * (usable.size - counted) / max(earlier, 1)
+        return expected >= _MIN_CLASS_ROWS and counted < _MIN_USABLE * expected
+
+    @cached
+    def _has_left_range(self) -> bool:
+        """Whether probabilities gave way to other scores, which have no default threshold."""
+        if not _lacks_threshold(self.current):
+            return False
+        if self.baseline or not self.has_periods:
+            return bool(self.baseline and not _lacks_threshold(plain(self.baseline.total)))
+        state = self.history.state
+        steps = [*state.panes][0 if state.archive.state.size else MIN_PANES :]
+        return bool(steps) and not _lacks_threshold(plain(before(self.history, steps[0])))
 
     @cached
     def _pane_sizes(self) -> list[int]:
@@ -182,6 +212,10 @@ class Evidence:
         """The rows that are the standard, and those that are judged."""
         current = sum(self._pane_sizes[self._split :]) if self.has_periods else self.rows.count
         return self.baseline.count if self.baseline else self.rows.count - current, current
+
+
+def _lacks_threshold(rows: Any) -> bool:
+    return rows.kind in ("binary", "score_distribution") and math.isnan(rows.compute()["threshold"])
 
 
 def plain(rows: Accumulator[Any]) -> Any:

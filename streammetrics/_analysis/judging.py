@@ -2,27 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from typing import Unpack
+from functools import partial
+from typing import Any, Unpack
 
-from .._compose.narrowing import key_columns
+from .._compose.narrowing import before, key_columns
 from .._compose.window import Moment
+from .._core.accumulator import Accumulator
+from .._kernels.threads import cached
 from ..exceptions import InputError
 from .alarms.alarms import DRIFT
 from .alarms.baselines import MIN_PANES
 from .baseline import CAVEAT, Baseline
 from .criteria import Costs, Rules
 from .drifting import DEFAULT_TOLERANCE
+from .early_labels import unsettled_since
 from .estimates import Shift
 from .evidence import Evidence
 from .reading import Reading, Source
+from .references import TooFewRows
 from .search import Search
 from .verdict import Basis, Finding, Status, Verdict, trouble_headline
-from .wording import counted, listed, metric_text
+from .wording import counted, listed, metric_text, start_text
 
 _BASES: tuple[Basis, ...] = ("labels", "estimate", "scores")  # the weightiest first
 _LACKS = {
     "periods": f"There are too few periods to say. Without a baseline it takes {MIN_PANES + 1}.",
     "recent rows": "There are no recent rows to judge.",
+    "usable rows": "Most of the newest rows lack a score or a label, which earlier ones had.",
 }
 
 
@@ -83,11 +89,7 @@ def verdict(
 
 
 class Judge:
-    """Refuses a baseline of another sort at once, and does the work when it is asked.
-
-    Attributes:
-        labels: The model's labelled rows, beside those of the baseline.
-    """
+    """Refuses a baseline of another sort at once, and does the work when it is asked."""
 
     def __init__(
         self, reading: Reading, baseline: Baseline | None, rules: Rules, now: Moment | None = None
@@ -95,8 +97,30 @@ class Judge:
         if baseline:
             baseline.require_alike(reading)
         self._reading, self._baseline, self._rules = reading, baseline, rules
-        self.labels = Evidence.of_labels(reading, baseline, rules, now)
+        self._end = None if now is None else reading.end
         self._scores = reading.scored and Evidence(reading.scored, baseline, rules, now)
+
+    @cached
+    def labels(self) -> Evidence:
+        """The model's labelled rows, beside those of the baseline."""
+        rows, labelled = self._reading.rows, self._labelled(self._reading.rows)
+        if self._unsettled is None:
+            return labelled
+        return self._labelled(before(rows, labelled.history.pane_at(self._unsettled)))
+
+    def _labelled(self, rows: Accumulator[Any]) -> Evidence:
+        baseline = self._baseline if self._baseline and self._baseline.has_labels else None
+        offered = self._scores if self._reading.wait else None
+        return Evidence(rows, baseline, self._rules, self._end, offered)
+
+    @cached
+    def _unsettled(self) -> Moment | None:
+        wait, scores = self._reading.wait, self._scores
+        if not (wait and scores and scores.has_periods):
+            return None
+        labelled = self._labelled(self._reading.rows).history
+        flag_rate = partial(scores.value, metric="flag_rate")
+        return unsettled_since(labelled, scores.history, wait, flag_rate)
 
     def verdict(self) -> Verdict:
         """The metrics share the chance of a false alarm, and half of each share is for slices."""
@@ -106,7 +130,12 @@ class Judge:
         for search in planned:
             chance = self._rules.false_alarm * len(search.metrics) / parts
             try:  # A search that cannot be made must not cost the others.
-                findings += search.in_all_rows(chance)
+                try:
+                    findings += search.in_all_rows(chance)
+                except TooFewRows:  # Nor may one metric, for which the baseline is too small.
+                    if not (search := search.feasible()).metrics:
+                        raise
+                    findings += search.in_all_rows(chance)
                 done[search.basis] = search
                 findings += search.in_slices(chance) if has_groups else ()
             except InputError as refusal:
@@ -114,6 +143,11 @@ class Judge:
                 notes.append(f"The {which} could not be judged: {refusal}.")
         findings.sort(key=_rank)
         status, basis, headline = self._answer(done, findings, notes)
+        if self._unsettled is not None:
+            notes.append(
+                f"The labels of the rows since {start_text(self._unsettled)} were left out, as "
+                "those that have come so far favour either the flagged rows or the others."
+            )
         if done:
             notes += [self._method(done), *[CAVEAT] * (basis != "labels")]
         metrics = dict.fromkeys(name for search in done.values() for name in search.metrics)
@@ -153,12 +187,17 @@ class Judge:
             basis = "estimate" if can_estimate else "scores"
             if not self._may_stand_in(done, basis):
                 return "undecided", next(iter(done)), self._shortage(done, sure)
-        if unsure := [name for name in dict.fromkeys([*judged, *needed]) if name not in sure]:
+        wanted = self._rules.metrics if judged else needed
+        if judged and self.labels.lack() == "usable rows":
+            notes.append(_LACKS["usable rows"])
+        elif unsure := [n for n in wanted if n not in sure and self.labels.suits(n)]:
             notes.append(f"There are too few labelled rows to judge {_names(unsure, 'or')} by.")
         if findings:
             return "recovered", basis, trouble_headline(findings)
         if basis == "labels":
-            return "healthy", basis, f"The model is no worse at {_names(sure, 'or')}."
+            until = None if self._unsettled is None else start_text(self._unsettled)
+            subject = f"Until {until}, the model was" if until else "The model is"
+            return "healthy", basis, f"{subject} no worse at {_names(sure, 'or')}."
         if basis == "scores":
             return "healthy", basis, "The scores have not drifted."
         names = _names(done[basis].metrics, "or")

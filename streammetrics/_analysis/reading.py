@@ -1,5 +1,6 @@
 """An accumulator or a join, read at one moment, so that later updates change nothing."""
 
+import datetime as dt
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -8,6 +9,7 @@ from .._compose.narrowing import narrowed
 from .._compose.unlabelled import has_scores
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results
+from .._inputs import times
 from .._inputs.keys import Key
 from ..exceptions import InputError
 
@@ -22,12 +24,14 @@ class Reading(NamedTuple):
         predictions: Every prediction of a join, in the same nesting, if each has one score.
         end: Where the current window of `rows` ends. None leaves that to the window.
         counters: A join's counters, with `labelled_share` unless it has a default label.
+        wait: For how long a join's rows may yet gain labels. With a default label, none can.
     """
 
     rows: Accumulator[Any]
     predictions: Accumulator[Any] | None
     end: Moment | None
     counters: Results
+    wait: dt.timedelta | None = None
 
     @classmethod
     def of(cls, source: Source, now: Moment | None = None) -> Self:
@@ -37,8 +41,10 @@ class Reading(NamedTuple):
             case LabelJoin():
                 rows, end, counters, share = source.view(now)
                 predictions = source.predictions() if has_scores(rows) else None
-                shares = {} if share is None else {"labelled_share": share}
-                return cls(rows, predictions, end, {**counters, **shares})
+                if share is None:
+                    return cls(rows, predictions, end, {**counters})
+                wait = dt.timedelta(microseconds=times.duration(source.options.max_wait, "wait"))
+                return cls(rows, predictions, end, {**counters, "labelled_share": share}, wait)
         kind = type(source).__name__
         raise InputError(f"expected an accumulator, a LabelJoin or a dict of them, not {kind}")
 

@@ -1,6 +1,7 @@
 """Search a model for what got worse or moved: by alarms if it has periods, and else as a whole."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .evidence import Evidence, Worsening, plain
+from .references import TooFewRows
 from .roll_ups import plain_groups
 from .slices import weak_slices
 from .verdict import Basis, Finding
@@ -39,6 +41,15 @@ class Search:
             return [*self._differences(chance / len(self.metrics))]
         assert evidence.baseline
         return [*self._score_changes(evidence.rows, evidence.baseline, {}, chance)]
+
+    def feasible(self) -> "Search":
+        """Without the metrics for whose alarms the baseline has too few rows."""
+        names, nothing = [], self.evidence.history.empty()
+        for name in self.metrics:
+            with suppress(TooFewRows):
+                list(replace(self, metrics=[name])._alarms(nothing, self._reference, (), 0.05))
+                names.append(name)
+        return replace(self, metrics=names)
 
     def in_slices(self, chance: float) -> Iterator[Finding]:
         """A slice is set against its own past alone, since one that was always weak is no news."""

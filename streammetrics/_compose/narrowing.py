@@ -18,6 +18,8 @@ from .wrapper import Wrapper
 
 Model = TypeVar("Model", bound=Accumulator[Any])
 
+_FAR = 2**62  # past the number of any pane
+
 
 def key_columns(model: Accumulator[Any]) -> tuple[str, ...]:
     """What the key columns of any accumulator are called, if it has groups."""
@@ -49,25 +51,31 @@ def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None
         return all(_text(values[name]) == text for name, text in wanted.items())
 
     windows = [layer for layer in model.layers() if isinstance(layer, Window)]
-    first = windows[0].pane_at(since) if windows and since is not None else None
-    return model.with_state(_narrowed(model.state, is_wanted if where else None, first))
+    steps = range(windows[0].pane_at(since), _FAR) if windows and since is not None else None
+    return model.with_state(_narrowed(model.state, is_wanted if where else None, steps))
 
 
-def _narrowed(state: State, is_wanted: Callable[[Key], bool] | None, first: int | None) -> State:
+def before(model: Model, step: int) -> Model:
+    """A copy of a nesting with a window, without the panes from some number on."""
+    return model.with_state(_narrowed(model.state, None, range(-_FAR, step)))
+
+
+def _narrowed(state: State, is_wanted: Callable[[Key], bool] | None, steps: range | None) -> State:
     if isinstance(state, Groups):
         if is_wanted:
             slots = np.flatnonzero([*map(is_wanted, state.keys)])
             state = replace(state.select(slots), forgotten=state.blank)
-        if first is not None and isinstance(state.blank, Panes):
-            windows: list[Any] = [_narrowed(window, None, first) for window in state.slots]
-            forgotten = _narrowed(state.forgotten, None, first)
+        if steps is not None and isinstance(state.blank, Panes):
+            windows: list[Any] = [_narrowed(window, None, steps) for window in state.slots]
+            forgotten = _narrowed(state.forgotten, None, steps)
             state = replace(state, slots=state.blank.stack(windows), forgotten=forgotten)
             state = state.select(np.flatnonzero(np.add(*state.slots.row_counts())))
     elif isinstance(state, Panes):
-        kept = {step: pane for step, pane in state.panes.items() if first is None or step >= first}
+        kept = {step: pane for step, pane in state.panes.items() if steps is None or step in steps}
         parts = {step: _narrowed(pane.state, is_wanted, None) for step, pane in kept.items()}
         rows = {step: count for step, part in parts.items() if (count := part.size + part.omitted)}
-        archive = _narrowed(state.archive.state, is_wanted, None) if first is None else state.blank
+        has_archive = steps is None or -_FAR in steps
+        archive = _narrowed(state.archive.state, is_wanted, None) if has_archive else state.blank
         panes = {step: Pane(parts[step]) for step in rows}
         state = replace(state, panes=panes, rows=rows, archive=Pane(archive))
         if isinstance(state, PanesOfGroups) and is_wanted:

@@ -14,6 +14,7 @@ from .saved import baseline_note, check_outputs, load_baseline, load_state
 
 if TYPE_CHECKING:
     from .._analysis.criteria import Criteria
+    from .._reporting.nesting import Span
 
 # 1 and 2 are for errors. Too few rows must pass no gate, but are no reason to roll back either.
 _EXIT_STATUS = {"healthy": 0, "recovered": 0, "worse": 3, "drifted": 3, "undecided": 4}
@@ -38,12 +39,17 @@ def check(
 
     Exits with 0 if it is healthy, 3 if it is worse or has drifted, and 4 if rows are too few.
     """
+    from .._files.journal import journal_path
+    from .._inputs import times
     from .._reporting.page import write_page
     from .output import present_verdict
 
     check_outputs([report], [state, baseline])
     reference = load_baseline(baseline, model := load_state(state), criteria)
-    results = sm.snapshot(model, baseline=reference, metrics=None, **criteria)
+    # A monitor's state is read as its live page is, so that a feed that has stopped passes no gate.
+    now = times.as_datetime(times.now()) if journal_path(state).exists() else None
+    span: Span = "all" if now is None else "current"
+    results = sm.snapshot(model, baseline=reference, metrics=None, span=span, now=now, **criteria)
     (found,) = results.models
     if not found.can_compare:
         raise ValueError(f"{state} has no periods to set against each other; give --baseline")
