@@ -3,23 +3,23 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .._compose.grouped import Grouped
-from .._compose.unlabelled import score_distribution
 from .._compose.window import Window
 from .._core.accumulator import Accumulator, Results
+from .._core.stateful import options_of
 from .._inputs.arrays import brief
 from .._inputs.keys import Key
 from .._kernels.threads import cached
-from .._measures.catalog import MAX_ERROR, METRICS
+from .._measures.catalog import MAX_ERROR, METRICS, MetricName
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError, Option
 from .criteria import COSTS, Rules
-from .drifting import Drift, Sample, measure, prepare
+from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
-from .reading import Reading, Source
-from .references import TooFewRows, as_text, require_alike, require_same_keys, whole
+from .reading import Reading, Source, scores_of, whole
+from .references import TooFewRows, as_text, require_alike, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
@@ -71,22 +71,20 @@ class Baseline:
         """The reference's scores, all groups and periods together."""
         if self.reading.scored is None:
             raise InputError(f"a {type(self.reading.leaf).__name__} has no one score for each row")
-        scores: ScoreDistribution = score_distribution(whole(self.reading.scored))
-        return scores
+        return scores_of(self.reading.scored)
 
     @cached
     def total(self) -> Accumulator[Any]:
         """The labelled rows, all groups and periods together."""
-        total: Accumulator[Any] = whole(self.reading.rows)
-        return total
+        return whole(self.reading.rows)
 
     @cached
-    def _reference(self) -> Any:
+    def _reference(self) -> Accumulator[Any]:
         """The same without thresholds, so that the model's hold as for its real values."""
-        rows: Any = self.total
+        rows = self.total
         if not getattr(rows.options, "thresholds", None):
             return rows
-        return type(rows)(**vars(rows.options) | {"thresholds": None}).carry_over(rows)
+        return type(rows)(**options_of(rows, thresholds=None)).carry_over(rows)
 
     @property
     def has_labels(self) -> bool:
@@ -101,7 +99,7 @@ class Baseline:
         """Refuse a model whose rows or groups are of another sort."""
         ours, theirs = self.reading.leaf, model.leaf
         if self.reading.scored is not None and model.scored is not None:
-            require_alike(ours.empty(), score_distribution(theirs.empty()))
+            require_alike(ours.empty(), theirs.empty())
         elif type(ours) is not type(theirs):
             raise InputError(
                 f"the baseline is a {type(ours).__name__} and the model a {type(theirs).__name__}; "
@@ -131,10 +129,15 @@ class Baseline:
             self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
         return self._own[key]
 
-    def drift(self, scores: ScoreDistribution, **options: float) -> Drift:
+    def drift(
+        self,
+        scores: ScoreDistribution,
+        tolerance: float = DEFAULT_TOLERANCE,
+        false_alarm: float = 0.05,
+    ) -> Drift:
         """As `sm.drift`, without preparing the reference again."""
         assert self._sample
-        return measure(self._sample, scores, **options)
+        return measure(self._sample, scores, tolerance, false_alarm=false_alarm)
 
     def can_estimate(self, metric: str) -> bool:
         """Also for a cost, which needs arguments and so is not among `metrics`."""
@@ -192,7 +195,8 @@ class Baseline:
         if metric not in self.metrics:
             return {}
         try:
-            found = check_estimate(self._reference, labelled, metric, shift=shift, level=level)  # type: ignore[arg-type]
+            name = cast(MetricName, metric)
+            found = check_estimate(self._reference, labelled, name, shift=shift, level=level)
         except InputError:
             return {}
         table = found if isinstance(found, dict) else {k: [v] for k, v in found.compute().items()}

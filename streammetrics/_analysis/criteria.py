@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, cast, get_args
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import brief
-from .._measures.catalog import METRICS
+from .._measures.catalog import METRICS, ResultName
 from ..exceptions import InputError, Option
 from .alarms.alarms import default_tolerance
 from .drifting import DEFAULT_TOLERANCE
@@ -29,7 +29,7 @@ class Costs(TypedDict, total=False):
 class Criteria(Costs, total=False):
     """The arguments of `verdict`, with `watch` for its `metrics`."""
 
-    watch: Sequence[str] | None
+    watch: Sequence[ResultName] | None
     tolerance: float | None
     drift_tolerance: float
     false_alarm: float
@@ -49,7 +49,7 @@ class Rules:
         self,
         leaf: Accumulator[Any],
         *,
-        watch: Sequence[str] | None = None,
+        watch: Sequence[ResultName] | None = None,
         tolerance: float | None = None,
         drift_tolerance: float = DEFAULT_TOLERANCE,
         false_alarm: float = 0.05,
@@ -69,7 +69,10 @@ class Rules:
             ("drift_tolerance", drift_tolerance, 0 <= drift_tolerance < 1, "from 0 to below 1"),
             ("false_alarm", false_alarm, 0 < false_alarm < 1, "between 0 and 1, such as 0.05"),
             ("shift", shift, shift in get_args(Shift), '"covariate" or "label"'),
-            *((name, cost, np.isfinite(cost), "a finite number") for name, cost in costs.items()),
+            *(
+                (name, cost, np.isfinite(cast(float, cost)), "a finite number")
+                for name, cost in costs.items()
+            ),
         ):
             if not is_valid:
                 raise InputError(Option(name), f" must be {rule}, not {brief(value)}")

@@ -1,22 +1,24 @@
 """Whether a metric really differs between two separate samples."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack, cast, overload
 
 import numpy as np
 
 from .._compose.grouped import Grouped
-from .._core.accumulator import Accumulator
-from .._core.state import Stack
-from .._inputs.arrays import brief
+from .._core.accumulator import Accumulator, leaf_of
+from .._inputs.arrays import Array, brief
 from .._inputs.distinct import selected
 from .._inputs.keys import sorted_places
+from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._measures.noise import Uncertain
+from .._metrics.per_class import ResultArguments
 from .._metrics.uncertainty import uncertainty
 from .._tables import Table
 from ..exceptions import InputError
-from .references import as_text, require_comparable, require_same_columns, whole
+from .reading import ByGroup, Source, plain, rows_of, whole, without_panes
+from .references import as_text, require_comparable, require_same_columns
 
 
 class Difference(NamedTuple):
@@ -43,15 +45,35 @@ class Difference(NamedTuple):
     p_value: float
 
 
+@overload
 def difference(
-    a: Any,
-    b: Any,
-    metric: str = "roc_auc",
+    a: ByGroup,
+    b: Source,
+    metric: ResultName = ...,
+    *,
+    level: float = ...,
+    frequency_weights: bool = ...,
+    **arguments: Unpack[ResultArguments],
+) -> Table: ...
+@overload
+def difference(
+    a: Source,
+    b: Source,
+    metric: ResultName = ...,
+    *,
+    level: float = ...,
+    frequency_weights: bool = ...,
+    **arguments: Unpack[ResultArguments],
+) -> Difference: ...
+def difference(
+    a: Source,
+    b: Source,
+    metric: ResultName = "roc_auc",
     *,
     level: float = 0.95,
     frequency_weights: bool = False,
-    **arguments: Any,
-) -> Any:
+    **arguments: Unpack[ResultArguments],
+) -> Difference | Table:
     """Test whether a metric differs between two samples that share no rows, such as two weeks.
 
     For two models on the same rows, `PairedMetrics` has a far sharper test. The p-value is for one
@@ -77,20 +99,19 @@ def difference(
         >>> round(sm.difference(weeks[2], weeks[1], "recall").difference, 2)
         -0.3
     """
-    z, (a, b) = normal_quantile(level), map(_rows, (a, b))
-    require_comparable(a.layers()[-1], b.layers()[-1])
+    z = normal_quantile(level)
+    a = _rows(a)
+    b = _rows(b)
+    require_comparable(leaf_of(a), leaf_of(b))
 
-    def measured(model: Any) -> Uncertain:
-        leaf = model.layers()[-1]
-        stack: Stack[Any] = (
-            leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
-        )
+    def measured(model: Accumulator[Any]) -> Uncertain:
+        leaf = leaf_of(model)
+        stack = leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
         found = uncertainty(
             leaf, stack, metric, level, frequency_weights=frequency_weights, **arguments
         )
         if np.isnan(found.value).all():  # This says why, if the scores do not suit the metric.
-            rows = whole(model)
-            (rows.a if rows.kind == "paired" else rows).bounds(metric, **arguments)
+            cast(Any, plain(model)).bounds(metric, **arguments)
         return found
 
     if not isinstance(a, Grouped):
@@ -114,20 +135,16 @@ def difference(
     return Table(keys | {name: column.tolist() for name, column in columns.items()})
 
 
-def _rows(model: Any) -> Any:
+def _rows(model: Source) -> Accumulator[Any]:
     """A snapshot of all the rows, without their panes."""
-    model = model.current() if getattr(model, "kind", None) == "label_join" else model
-    if not isinstance(model, Accumulator):
+    if not isinstance(model := rows_of(model), Accumulator):
         raise InputError(
             f"difference takes accumulators, not {brief(model)}; count arrays with sm.evaluate"
         )
-    kinds = [layer.kind for layer in model.layers()]
-    if "window" not in kinds:
-        return model.copy()
-    return model.without_window() if isinstance(model, Grouped) else model.total()  # type: ignore[attr-defined]
+    return without_panes(model)
 
 
-def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Any]:
+def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Array]:
     with np.errstate(invalid="ignore", divide="ignore"):
         gap = a.value - b.value
         fall = np.hypot(np.maximum(a.value - a.lower, 0), np.maximum(b.upper - b.value, 0))

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args, overload
 
 import numpy as np
 
-from .._compose.unlabelled import score_distribution
+from .._compose.label_join import LabelJoin
+from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._measures import distances
 from .._measures.bounds import Bounds, max_error
@@ -16,6 +17,8 @@ from .._measures.catalog import MAX_ERROR
 from .._measures.distances import Cdf
 from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
+from .._tables import Table
+from .reading import Nested, Source, scores_of
 from .references import TooFewRows, by_part, part_count, require_chance
 
 DriftName = Literal[
@@ -106,14 +109,32 @@ class Drift:
         return results
 
 
+@overload
 def drift(
-    reference: Any,
-    current: Any,
+    reference: Source,
+    current: Nested,
+    *,
+    tolerance: float = ...,
+    false_alarm: float = ...,
+    frequency_weights: bool = ...,
+) -> Table: ...
+@overload
+def drift(
+    reference: Source,
+    current: Source,
+    *,
+    tolerance: float = ...,
+    false_alarm: float = ...,
+    frequency_weights: bool = ...,
+) -> Drift: ...
+def drift(
+    reference: Source,
+    current: Source,
     *,
     tolerance: float = DEFAULT_TOLERANCE,
     false_alarm: float = 0.05,
     frequency_weights: bool = False,
-) -> Any:
+) -> Drift | Table:
     """Measure how far scores have moved, and say whether that is beyond noise and a tolerance.
 
     Either side is a `ScoreDistribution` or a labelled accumulator, in any nesting, or a join.
@@ -145,10 +166,10 @@ def drift(
     """
     if not 0 <= tolerance < 1:
         raise ValueError(f"tolerance must be from 0 to below 1, such as 0.03, not {tolerance!r}")
-    if getattr(reference, "kind", None) == "label_join":
+    if isinstance(reference, LabelJoin):
         reference = reference.predictions()
     require_chance(false_alarm)
-    if getattr(current, "kind", None) == "label_join":
+    if isinstance(current, LabelJoin):
         current = current.predictions()
     false_alarm /= part_count(current)
     judge = partial(
@@ -182,9 +203,9 @@ class Sample(NamedTuple):
         return cls(scores.size, rows, None if scores.predicted_rows else Cdf.of(bins), shares)
 
 
-def prepare(model: Any, frequency_weights: bool = False) -> Sample:
+def prepare(model: Accumulator[Any], frequency_weights: bool = False) -> Sample:
     """The sample of a plain accumulator that is to serve as a reference."""
-    sample = Sample.of(score_distribution(model), frequency_weights)
+    sample = Sample.of(scores_of(model), frequency_weights)
     if sample.effective_rows < MIN_REFERENCE_ROWS:
         found = f"the reference has {sample.count} rows"
         if sample.effective_rows != sample.count:

@@ -3,23 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, NoReturn, Unpack
+from typing import Any, Literal, NamedTuple, NoReturn, Unpack, overload
 
 from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator
 from .._inputs import options
 from .._measures import catalog, confusion
-from .._measures.catalog import MetricArguments, MetricName
+from .._measures.catalog import MetricArguments, MetricName, ResultNames
 from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.metric import CountMetric, Metric
 from .._measures.scoring import Need, Scoring
 from .._metrics.binary_methods import BinaryMethods
 from .._metrics.binary_state import BinaryState
+from .._metrics.score_distribution import has_labels
 from .._sketch.bins import Bins
+from .._tables import Table
 from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
 from .isotonic import IsotonicMap, RowWeights
+from .reading import Nested, Source, rows_of
 from .references import TooFewRows, by_part, part_count
 
 Shift = Literal["covariate", "label"]
@@ -41,9 +44,9 @@ class _ClassEvaluator(Evaluator):
         return self.bins
 
 
-def _scores(model: Any, role: str, needs_labels: bool = True) -> BinaryState:
+def _scores(model: Accumulator[Any], role: str, needs_labels: bool = True) -> BinaryState:
     """The binary state that stands for a plain accumulator."""
-    if model.kind == "score_distribution" and needs_labels:
+    if needs_labels and not has_labels(model):
         raise InputError(f"{role} have no labels; pass the metrics of labelled rows")
     name = {"paired": "a", "multiclass": "top"}.get(model.kind)
     state: BinaryState = (
@@ -65,7 +68,7 @@ class Request(NamedTuple):
     level: float
     frequency_weights: bool
 
-    def fit(self, model: Any) -> "Reference":
+    def fit(self, model: Accumulator[Any]) -> "Reference":
         if self.shift not in ("covariate", "label"):
             raise ValueError(f'shift must be "covariate" or "label", not {self.shift!r}')
         normal_quantile(self.level)
@@ -128,7 +131,7 @@ class Estimate(BinaryMethods):
 
     CAVEAT = "An estimate cannot see a change in what a score means."
 
-    def __init__(self, reference: Reference, current: Any) -> None:
+    def __init__(self, reference: Reference, current: Accumulator[Any]) -> None:
         state, self._request = _scores(current, "the current rows", False), reference.request
         weights = RowWeights.of(state, self._request.frequency_weights)
         self._expected = expected = ExpectedLabels(
@@ -261,15 +264,35 @@ class Estimate(BinaryMethods):
         return found
 
 
+@overload
 def estimate(
-    reference: Any,
-    current: Any,
+    reference: Source,
+    current: Nested,
+    *,
+    shift: Shift = ...,
+    metrics: ResultNames = ...,
+    level: float = ...,
+    frequency_weights: bool = ...,
+) -> Table: ...
+@overload
+def estimate(
+    reference: Source,
+    current: Source,
+    *,
+    shift: Shift = ...,
+    metrics: ResultNames = ...,
+    level: float = ...,
+    frequency_weights: bool = ...,
+) -> Estimate: ...
+def estimate(
+    reference: Source,
+    current: Source,
     *,
     shift: Shift = "covariate",
-    metrics: Literal["all"] | Sequence[str] | None = None,
+    metrics: ResultNames = None,
     level: float = 0.95,
     frequency_weights: bool = False,
-) -> Any:
+) -> Estimate | Table:
     """Estimate the metrics of rows that have no labels yet, from their scores.
 
     The reference shows how often each score was a positive, and that is taken to hold still. So
@@ -347,16 +370,38 @@ class EstimateCheck:
         return dict(vars(self))
 
 
+@overload
 def check_estimate(
-    reference: Any,
-    labelled: Any,
+    reference: Source,
+    labelled: Nested,
+    metric: MetricName | None = ...,
+    *,
+    shift: Shift = ...,
+    level: float = ...,
+    frequency_weights: bool = ...,
+    **arguments: Unpack[MetricArguments],
+) -> Table: ...
+@overload
+def check_estimate(
+    reference: Source,
+    labelled: Source,
+    metric: MetricName | None = ...,
+    *,
+    shift: Shift = ...,
+    level: float = ...,
+    frequency_weights: bool = ...,
+    **arguments: Unpack[MetricArguments],
+) -> EstimateCheck: ...
+def check_estimate(
+    reference: Source,
+    labelled: Source,
     metric: MetricName | None = None,
     *,
     shift: Shift = "covariate",
     level: float = 0.95,
     frequency_weights: bool = False,
     **arguments: Unpack[MetricArguments],
-) -> Any:
+) -> EstimateCheck | Table:
     """Set an estimate beside the real value. A gap is the sign that scores changed their meaning.
 
     The estimate is made from the labelled rows' own scores, so a period that is only partly
@@ -386,11 +431,10 @@ def check_estimate(
         ([0.75, 0.75], [0.75, 0.5], [False, True])
     """
     normal_quantile(level)
-    kind = getattr(labelled, "kind", None)
-    labelled = labelled.current() if kind == "label_join" else labelled
+    labelled = rows_of(labelled)
     level = 1 - (1 - level) / part_count(labelled)
 
-    def measure(served: Reference, part: Any) -> EstimateCheck:
+    def measure(served: Reference, part: Accumulator[Any]) -> EstimateCheck:
         name = metric or ("accuracy" if served.has_classes else "roc_auc")
         real = served.evaluator(_scores(part, "the rows to check").sketch.bins(), part.options)
         actual, found = real.value(name, **arguments), Estimate(served, part)
@@ -405,6 +449,6 @@ def check_estimate(
     return by_part(reference, labelled, request.fit, measure, _snapshot)
 
 
-def _snapshot(model: Any) -> Any:
+def _snapshot(model: Source) -> Accumulator[Any]:
     """A copy, which another thread cannot change between two reads."""
     return model.copy() if isinstance(model, Accumulator) else score_distribution(model)

@@ -1,6 +1,7 @@
 """A model beside what it is compared with: their values, and whether their rows are enough."""
 
 import math
+import operator
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._compose.grouped import Grouped
 from .._compose.narrowing import before
 from .._compose.window import Moment, Window
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, leaf_of
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
@@ -18,8 +19,7 @@ from .alarms.baselines import MIN_PANES
 from .baseline import Baseline
 from .criteria import Rules
 from .difference import difference
-from .reading import window_of
-from .references import whole
+from .reading import plain, window_of
 
 Lack = Literal["rows", "periods", "recent rows", "usable rows"]
 
@@ -76,7 +76,7 @@ class Evidence:
         return cast(Window[Any], self.rows.total() if isinstance(self.rows, Grouped) else self.rows)
 
     @cached
-    def current(self) -> Any:
+    def current(self) -> Accumulator[Any]:
         """The rows that are judged, as one plain accumulator."""
         if not self.has_periods:
             return plain(self.rows)
@@ -88,7 +88,7 @@ class Evidence:
         """The metrics' costs and, where it would not be their default, the model's threshold."""
         found = {key: cost for name in metrics for key, cost in self.rules.costs(name).items()}
         if any("threshold" in METRICS[name].arguments for name in metrics):
-            ours: Any = self.rows.layers()[-1].options
+            ours: Any = leaf_of(self.rows).options
             theirs = self.baseline.reading.leaf.options if self.baseline else ours
             thresholds = getattr(ours, "thresholds", None)
             if thresholds != getattr(theirs, "thresholds", None) or self._has_left_range:
@@ -161,7 +161,7 @@ class Evidence:
         current = newest if self._now is None or window.by_rows else window.span(self._now)
         # A window of one pane is empty for a moment whenever it moves on.
         is_single = window.state.layout.steps_a_window == 1
-        if current and (current[0] > newest[1] if is_single else current[0] >= newest[1]):
+        if current and (operator.gt if is_single else operator.ge)(current[0], newest[1]):
             return "recent rows"
         if self._are_most_unusable():
             return "usable rows"
@@ -214,11 +214,5 @@ class Evidence:
         return self.baseline.count if self.baseline else self.rows.count - current, current
 
 
-def _lacks_threshold(rows: Any) -> bool:
+def _lacks_threshold(rows: Accumulator[Any]) -> bool:
     return rows.kind in ("binary", "score_distribution") and math.isnan(rows.compute()["threshold"])
-
-
-def plain(rows: Accumulator[Any]) -> Any:
-    """All groups and periods together. A pair stands for its first model."""
-    total = whole(rows)
-    return total.a if total.kind == "paired" else total

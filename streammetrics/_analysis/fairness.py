@@ -11,6 +11,7 @@ from .._inputs import options
 from .._inputs.arrays import Array
 from .._inputs.keys import sorted_places
 from .._measures import catalog
+from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._metrics.binary_state import BinaryStack
 from .._tables import Table
@@ -24,7 +25,7 @@ _KEYS = "highest", "lowest", "clearly_higher", "clearly_lower"
 
 def fairness(
     grouped: Source,
-    metrics: Sequence[str] = ("flag_rate", "tpr", "fpr", "precision"),
+    metrics: Sequence[ResultName] = ("flag_rate", "tpr", "fpr", "precision"),
     *,
     threshold: float | None = None,
     level: float = 0.95,

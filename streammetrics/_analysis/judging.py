@@ -9,6 +9,8 @@ from .._compose.narrowing import before, key_columns
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator
 from .._kernels.threads import cached
+from .._measures.catalog import ResultName
+from .._metrics.paired import is_pair
 from ..exceptions import InputError
 from .alarms.alarms import DRIFT
 from .alarms.baselines import MIN_PANES
@@ -36,7 +38,7 @@ def verdict(
     model: Source,
     baseline: Source | None = None,
     *,
-    metrics: Sequence[str] | None = None,
+    metrics: Sequence[ResultName] | None = None,
     tolerance: float | None = None,
     drift_tolerance: float = DEFAULT_TOLERANCE,
     false_alarm: float = 0.05,
@@ -233,7 +235,7 @@ class Judge:
             names[0] = "the estimates of " * (basis == "estimate") + names[0]
             subjects.setdefault(f"{counted(rows.count, 'row')} with {other}", []).extend(names)
         text = " ".join(f"Compared {rows}, by {listed(names)}." for rows, names in subjects.items())
-        if self._reading.leaf.kind == "paired":
+        if is_pair(self._reading.leaf):
             text += " This is the first model of the pair."
         if key_columns(self._reading.rows):
             has_own = self._baseline and key_columns(self._baseline.reading.rows)

@@ -2,18 +2,26 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 
+from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
+from .._compose.label_join import Source as Source
 from .._compose.narrowing import narrowed
-from .._compose.unlabelled import has_scores
+from .._compose.unlabelled import has_scores, score_distribution
 from .._compose.window import Moment, Window
-from .._core.accumulator import Accumulator, Results
+from .._core.accumulator import Accumulator, Results, leaf_of
 from .._inputs import times
 from .._inputs.keys import Key
+from .._metrics.paired import first_model
+from .._metrics.score_distribution import ScoreDistribution, has_labels
 from ..exceptions import InputError
 
-Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]
+# Analyses answer for these with a table.
+ByGroup: TypeAlias = (
+    Grouped[Any] | Window[Grouped[Any]] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Grouped[Any]]]
+)
+Nested: TypeAlias = Grouped[Any] | Window[Any] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Any]]
 
 
 class Reading(NamedTuple):
@@ -49,13 +57,13 @@ class Reading(NamedTuple):
         raise InputError(f"expected an accumulator, a LabelJoin or a dict of them, not {kind}")
 
     @property
-    def leaf(self) -> Any:
+    def leaf(self) -> Accumulator[Any]:
         """The innermost accumulator: the empty template of a nesting, or else the rows."""
-        return self.rows.layers()[-1]
+        return leaf_of(self.rows)
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.leaf.kind != "score_distribution")
+        return has_labels(self.rows)
 
     @property
     def lacks_labels(self) -> bool:
@@ -75,5 +83,38 @@ class Reading(NamedTuple):
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
 
 
-def window_of(model: Accumulator[Any]) -> Window[Any] | None:
+def window_of(model: Accumulator[Any]) -> Window[Accumulator[Any]] | None:
     return next((layer for layer in model.layers() if isinstance(layer, Window)), None)
+
+
+def groups_of(model: Accumulator[Any]) -> Grouped[Any] | None:
+    return next((layer for layer in model.layers() if isinstance(layer, Grouped)), None)
+
+
+def rows_of(model: Source) -> Accumulator[Any]:
+    """A join's labelled rows, or the accumulator itself."""
+    return model.current() if isinstance(model, LabelJoin) else model
+
+
+def without_panes(model: Accumulator[Any]) -> Accumulator[Any]:
+    """A copy of all the rows, which keeps any groups."""
+    if window_of(model) is None:
+        return model.copy()
+    return (
+        model.without_window() if isinstance(model, Grouped) else cast(Window[Any], model).total()
+    )
+
+
+def whole(model: Accumulator[Any]) -> Accumulator[Any]:
+    """All the rows, without groups or panes."""
+    return whole(model.total()) if isinstance(model, Grouped | Window) else model
+
+
+def plain(model: Accumulator[Any]) -> Accumulator[Any]:
+    """The same, and of a pair its first model."""
+    return first_model(whole(model))
+
+
+def scores_of(model: Accumulator[Any]) -> ScoreDistribution:
+    """The same rows without their labels."""
+    return cast(ScoreDistribution, score_distribution(whole(model)))

@@ -8,11 +8,14 @@ from .._compose.group_state import KeyNames
 from .._compose.grouped import Grouped
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Window
+from .._core.accumulator import Accumulator, leaf_of
 from .._inputs.arrays import brief
 from .._inputs.keys import Key
-from .._metrics.score_distribution import ScoreDistribution
+from .._metrics.paired import is_pair
+from .._metrics.score_distribution import has_labels
 from .._tables import Table
 from ..exceptions import InputError, Option
+from .reading import Source, groups_of, rows_of, scores_of, whole
 
 
 class _Computes(Protocol):
@@ -28,11 +31,11 @@ class TooFewRows(InputError):
 
 
 def by_part(
-    reference: Any,
-    current: Any,
-    prepare: Callable[[Any], Prepared],
-    measure: Callable[[Prepared, ScoreDistribution], Result],
-    convert: Callable[[Any], Any] = score_distribution,
+    reference: Source,
+    current: Source,
+    prepare: Callable[[Accumulator[Any]], Prepared],
+    measure: Callable[[Prepared, Any], Result],
+    convert: Callable[[Source], Accumulator[Any]] = score_distribution,
 ) -> Result | Table:
     """Measure the current scores against a reference: one result, or a table if they are nested.
 
@@ -40,13 +43,11 @@ def by_part(
     accumulator, and then each group's own rows; a group that has `TooFewRows` gets the whole.
     `measure` gets each part as `convert` leaves it.
     """
-    if getattr(reference, "kind", None) == "label_join":
-        reference = reference.current()
-    current = current.copy() if _is_nested(current) else convert(current)
-    blank, everything = score_distribution(current.layers()[-1]), whole(reference)
-    require_alike(everything, blank)
+    reference = rows_of(reference)
+    current = current.copy() if isinstance(current, Grouped | Window) else convert(current)
+    require_alike(everything := whole(reference), leaf_of(current))
     prepared = prepare(everything)
-    if not _is_nested(current):
+    if not isinstance(current, Grouped | Window):
         return measure(prepared, current)
 
     table = current.table(["count"])
@@ -56,27 +57,26 @@ def by_part(
     else:
         own, table["reference"] = _groups(reference, current), []
 
-        def serving(key: Any) -> Prepared:
+        def serving(key: Key) -> Prepared:
             found = prepared
             with suppress(TooFewRows):
                 found = prepare(whole(own[key])) if key in own else prepared
             table["reference"].append("all" if found is prepared else "group")
             return found
 
-        pairs = ((serving(k), p.current() if _is_nested(p) else p) for k, p in current.items())
+        pairs = (
+            (serving(k), p.current() if isinstance(p, Window) else p) for k, p in current.items()
+        )
     rows = [measure(served, convert(part)).compute() for served, part in pairs]
-    names = rows[0] if rows else measure(prepared, convert(current.layers()[-1])).compute()
+    names = rows[0] if rows else measure(prepared, convert(leaf_of(current))).compute()
     keys = {f"{name}_key" if name in names else name: c for name, c in table.items()}
     return Table(keys | {name: [row[name] for row in rows] for name in names})
 
 
-def _is_nested(model: object) -> bool:
-    return isinstance(model, Grouped | Window)
-
-
-def part_count(model: Any) -> int:
+def part_count(model: Source) -> int:
     """How many entries of a model's table have rows behind them, and so share a chance of error."""
-    return max(sum(map(bool, model.table(["count"])["count"])), 1) if _is_nested(model) else 1
+    counts = model.table(["count"])["count"] if isinstance(model, Grouped | Window) else ()
+    return max(sum(map(bool, counts)), 1)
 
 
 def require_chance(false_alarm: float) -> None:
@@ -84,11 +84,7 @@ def require_chance(false_alarm: float) -> None:
         raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
 
 
-def whole(model: Any) -> Any:
-    return whole(model.total()) if _is_nested(model) else model
-
-
-def _groups(reference: Any, current: Grouped[Any]) -> Mapping[Any, Any]:
+def _groups(reference: Accumulator[Any], current: Grouped[Any]) -> Mapping[Key, Accumulator[Any]]:
     """The reference's groups, if it has any."""
     groups = reference.total() if isinstance(reference, Window) else reference
     if not isinstance(groups, Grouped):
@@ -97,30 +93,28 @@ def _groups(reference: Any, current: Grouped[Any]) -> Mapping[Any, Any]:
     return groups
 
 
-def require_same_keys(reference: Any, current: Any) -> None:
+def require_same_keys(reference: Accumulator[Any], current: Accumulator[Any]) -> None:
     """Refuse groups whose keys are known to be of different things, though they may look alike."""
-    ours, theirs = (
-        next((layer.options.key_name for layer in m.layers() if isinstance(layer, Grouped)), None)
-        for m in (reference, current)
-    )
+    ours, theirs = (m and m.options.key_name for m in map(groups_of, (reference, current)))
     if ours and theirs and ours != theirs:
-        raise InputError(
-            f"the reference is grouped by {ours!r}, but the current rows by {theirs!r}; "
-            "group both alike, or use a reference without groups"
-        )
+        raise _grouped_apart(repr(ours), repr(theirs))
 
 
-def require_same_columns(reference: Any, current: Any) -> None:
+def require_same_columns(reference: Accumulator[Any], current: Accumulator[Any]) -> None:
     """Refuse also groups that have other key columns, so that no key could match."""
     require_same_keys(reference, current)
-    if all(isinstance(m.learned, KeyNames) and m.learned.is_known for m in (reference, current)):
-        names = reference.learned.names, current.learned.names
-        if names[0] != names[1]:
-            found = ["plain keys" if n is None else f"the columns {list(n)}" for n in names]
-            raise InputError(
-                f"the reference is grouped by {found[0]}, but the current rows by {found[1]}; "
-                "group both alike, or use a reference without groups"
-            )
+    both = reference.learned, current.learned
+    names = [keys.names for keys in both if isinstance(keys, KeyNames) and keys.is_known]
+    if len(set(names)) > 1:
+        found = ("plain keys" if n is None else f"the columns {list(n)}" for n in names)
+        raise _grouped_apart(*found)
+
+
+def _grouped_apart(ours: str, theirs: str) -> InputError:
+    return InputError(
+        f"the reference is grouped by {ours}, but the current rows by {theirs}; "
+        "group both alike, or use a reference without groups"
+    )
 
 
 def as_text(key: Key) -> Key:
@@ -130,10 +124,10 @@ def as_text(key: Key) -> Key:
     return None if key is None else str(key)
 
 
-def require_comparable(first: Any, second: Any) -> None:
+def require_comparable(first: Accumulator[Any], second: Accumulator[Any]) -> None:
     """Refuse plain accumulators whose metrics of one name are not the same thing."""
-    kinds = ["binary" if m.kind == "paired" else m.kind for m in (first, second)]
-    if kinds[0] != kinds[1] or kinds[0] == ScoreDistribution.kind:
+    kinds = ["binary" if is_pair(m) else m.kind for m in (first, second)]
+    if kinds[0] != kinds[1] or not has_labels(first):
         raise InputError(
             f"the metrics of a {type(first).__name__} and a {type(second).__name__} cannot be "
             "compared; pass labelled metrics of one kind or, for scores alone, use drift"
@@ -148,11 +142,12 @@ def require_comparable(first: Any, second: Any) -> None:
             )
 
 
-def require_alike(reference: Any, current: ScoreDistribution) -> None:
-    ours = score_distribution(reference).options
+def require_alike(reference: Accumulator[Any], current: Accumulator[Any]) -> None:
+    """Refuse plain accumulators whose scores are not the same thing."""
+    theirs, ours = scores_of(current).options, scores_of(reference).options
     # Several classes are kept as probabilities, however they came.
     for name in ["classes"] if ours.classes else ["classes", "from_logits"]:
-        expected, found = getattr(ours, name), getattr(current.options, name)
+        expected, found = getattr(ours, name), getattr(theirs, name)
         if expected != found:
             raise InputError(
                 "the reference and the current scores differ in ",

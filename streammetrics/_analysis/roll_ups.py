@@ -9,7 +9,6 @@ import numpy as np
 
 from .._compose.group_state import Groups
 from .._compose.grouped import Grouped
-from .._compose.label_join import LabelJoin
 from .._compose.window import Window
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
@@ -20,8 +19,9 @@ from .._measures import catalog
 from .._measures.noise import Noise
 from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
+from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .reading import Source
+from .reading import Source, rows_of, window_of
 
 RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
@@ -29,17 +29,14 @@ _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 def plain_groups(model: Source, name: str) -> Grouped[Any]:
     """All the rows of a model with groups, without its join or window. A pair is its first."""
-    if isinstance(model, LabelJoin):
-        model = model.current()
-    if isinstance(model, Window):
+    if isinstance(model := rows_of(model), Window):
         model = model.total()
     if not isinstance(model, Grouped):
         raise InputError(
             f"{name} must have groups, but is {brief(model)}; count the rows in a Grouped"
         )
-    has_window = isinstance(model.options.template, Window)
-    grouped: Grouped[Any] = model.without_window() if has_window else model.copy()
-    if (leaf := grouped.options.template).kind == "paired":
+    grouped = model.without_window() if window_of(model) else model.copy()
+    if is_pair(leaf := grouped.options.template):
         state, first = grouped.state, Grouped(leaf.a, key_name=grouped.options.key_name)
         groups = Groups.of(leaf.a.state, state.keys, [pair.a for pair in state.slots])
         return first.with_state(groups, grouped.learned)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._compose.narrowing import key_columns
-from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator
 from .._inputs.keys import Key
 from .._measures.catalog import METRICS
 from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
-from .evidence import Evidence, Worsening, plain
+from .evidence import Evidence, Worsening
+from .reading import plain, scores_of
 from .references import TooFewRows
 from .roll_ups import plain_groups
 from .slices import weak_slices
@@ -123,9 +123,8 @@ class Search:
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
         groups, reference = _keyed_alike(rows, earlier, shared or rows.key_columns)
         for name in self.metrics if reference else ():
-            options = self.evidence.arguments(name) | {
-                "tolerance": self.evidence.rules.tolerance(name)
-            }
+            options = self.evidence.arguments(name)
+            options["tolerance"] = self.evidence.rules.tolerance(name)
             weak = weak_slices(groups, name, baseline=reference, false_alarm=chance, **options)
             for found in zip(weak["value"], weak["reference"], weak["slice"], strict=True):
                 yield Finding(name, "labels", *found)
@@ -133,7 +132,7 @@ class Search:
     def _score_changes(
         self, rows: Accumulator[Any], baseline: Baseline, where: Slice, chance: float
     ) -> Iterator[Finding]:
-        rules, scores = self.evidence.rules, score_distribution(plain(rows))
+        rules, scores = self.evidence.rules, scores_of(plain(rows))
         if self.basis == "scores":
             drift = baseline.drift(scores, tolerance=rules.drift_tolerance, false_alarm=chance)
             if drift.has_drifted:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from .._compose.grouped import Grouped
 from .._inputs import options
 from .._inputs.distinct import united
 from .._inputs.keys import Key
+from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._measures.metric import Metric
+from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Source
@@ -24,14 +26,14 @@ MAX_ROLL_UPS = 1000
 
 def weak_slices(
     grouped: Source,
-    metric: str = "roc_auc",
+    metric: ResultName = "roc_auc",
     *,
     baseline: Source | None = None,
     tolerance: float = 0.0,
     false_alarm: float = 0.05,
     depth: int = 2,
     frequency_weights: bool = False,
-    **arguments: Any,
+    **arguments: Unpack[ResultArguments],
 ) -> Table:
     """Find the slices that are worse than the rest, or than in a baseline, beyond chance.
 

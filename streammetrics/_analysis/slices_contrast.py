@@ -17,7 +17,7 @@ from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._measures import catalog, noise
 from .._measures.intervals import normal_quantile
-from .._measures.metric import Metric
+from .._measures.metric import Arguments, Metric
 from .._metrics.binary_state import BinaryStack
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError
@@ -47,7 +47,7 @@ class Side:
         grouped: Grouped[Any],
         places: Array,
         metric: str,
-        arguments: dict[str, Any],
+        arguments: Arguments,
         frequency_weights: bool,
         slices: int,
     ) -> None:
@@ -120,7 +120,7 @@ class Side:
             if name not in _MEANS:  # The rarer class decides how much a slice can tell.
                 size = own.rows.prod(axis=0) / np.maximum(size, 1)
         else:
-            given = self._arguments | {"frequency_weights": self._are_counts}
+            given = {**self._arguments, "frequency_weights": self._are_counts}
             found, size = uncertainty(leaf, stack, name, **given), rows.astype(float)
         if exact is not None:
             return Sample(rows, found.value, found.lower, found.upper, exact, exact)

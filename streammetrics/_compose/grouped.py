@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, Self, cast
+from typing import Any, Generic, Literal, Self
 
 import numpy as np
 
-from .._core.accumulator import Metrics, Results
+from .._core.accumulator import Results
 from .._core.state import Options, Stack, State
 from .._inputs import options
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
 from .._inputs.distinct import selected
 from .._inputs.keys import Key, as_key, read_keys, sorted_places
+from .._inputs.times import Moment
+from .._measures.catalog import ResultName, ResultNames
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
@@ -146,13 +148,13 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
 
     def table(
         self,
-        metrics: Metrics = None,
+        metrics: ResultNames = None,
         *,
         level: float | None = None,
         frequency_weights: bool = False,
         by_period: bool = False,
         as_arrays: bool = False,
-        **arguments: Any,
+        **arguments: object,
     ) -> Table:
         """The results of every group, in the order of the keys.
 
@@ -187,7 +189,10 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         return self._table(keys, found, as_arrays)
 
     def mean(
-        self, metric: str, weights: Literal["rows", "positives"] | None = None, **arguments: Any
+        self,
+        metric: ResultName,
+        weights: Literal["rows", "positives"] | None = None,
+        **arguments: object,
     ) -> float:
         """The mean of a metric over the groups for which it is defined, such as AUC by user.
 
@@ -240,7 +245,9 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         order = order[np.argsort(-state.slots.row_counts()[0][order], kind="stable")]
         return self.with_state(replace(state.select(order[:count]), forgotten=state.blank))
 
-    def without_window(self, span: Literal["total", "current"] = "total", now: Any = None) -> Any:
+    def without_window(
+        self, span: Literal["total", "current"] = "total", now: Moment | None = None
+    ) -> "Grouped[Any]":
         """For groups of windows: the same groups, each with its window merged into one.
 
         Args:
@@ -266,7 +273,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         parts = {key: merged(own) for key, own in zip(state.keys, state.slots, strict=True)}
         parts = {key: part for key, part in parts.items() if part.size or part.omitted}
         groups = Groups.of(state.blank.blank, list(parts), list(parts.values()))
-        chosen, leaf = self.options, cast(Any, window.layers()[1])
+        chosen, leaf = self.options, self._leaf
         flat = Grouped(leaf, max_groups=chosen.max_groups, key_name=chosen.key_name)
         return flat.with_state(replace(groups, forgotten=merged(state.forgotten)), self.learned)
 

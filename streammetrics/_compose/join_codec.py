@@ -15,6 +15,7 @@ from .._inputs.categories import Categories, Label, as_categories
 from .._inputs.classes import Classes
 from .._inputs.keys import CodedKeys, read_keys
 from .._metrics.negative_label import MAX_STRAY_ROWS
+from .._metrics.paired import is_pair
 from ..exceptions import Argument, InputError
 from .clock import PaneLayout
 from .held import Columns
@@ -81,7 +82,7 @@ class JoinCodec:
 
     def check_labels(self, column: Categories) -> Batch:
         codes = column.codes.reshape(len(column.codes), *self.label_shape)
-        scores = [ABSENT] * (2 if self._leaf.kind == "paired" else 1)
+        scores = [ABSENT] * (2 if is_pair(self._leaf) else 1)
         batch: Batch = self._leaf.check(_plainest(column._replace(codes=codes)), *scores)
         return batch
 

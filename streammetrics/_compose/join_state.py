@@ -13,7 +13,7 @@ from .._core.state import Learned
 from .._inputs import times
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
-from .._inputs.categories import Categories, factorize
+from .._inputs.categories import Categories, Label, factorize
 from .._inputs.keys import Key, restore_names
 from .._inputs.stored import Saved, require, stored_array, stored_count
 from ..exceptions import InputError
@@ -147,10 +147,11 @@ class JoinState:
             self, scores=self.scores and self.count(chosen, self.scores, latest, encode)[0]
         )
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Accumulator[Any]:
         """The released scores as an accumulator."""
         assert self.scores
-        return self.rules.codec.scores.with_state(self.scores.flush().state, self.scores.learned)
+        blank: Accumulator[Any] = self.rules.codec.scores
+        return blank.with_state(self.scores.flush().state, self.scores.learned)
 
     def count(
         self, chosen: Selection, target: Contents, latest: int, encode: Encoder | None = None
@@ -403,7 +404,7 @@ def _within(scores: Contents, target: Contents, max_groups: int) -> Contents:
     return scores._replace(state=groups.forget(set(groups.keys).difference(labelled.keys)))
 
 
-def _negative(learned: Learned) -> Any:
+def _negative(learned: Learned) -> Label | None:
     return getattr(learned, "label", None)
 
 

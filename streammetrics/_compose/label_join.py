@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from .._inputs.ids import read_ids
 from .._inputs.keys import Key
 from .._inputs.stored import Saved
 from .._kernels.threads import new_lock
+from .._metrics.score_distribution import has_labels
 from ..exceptions import InputError, Option
 from .held import NEVER, TOGETHER, Events
 from .join_codec import JoinCodec
@@ -111,7 +112,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             raise ValueError(
                 f"target must be an accumulator such as BinaryMetrics(), not {brief(target)}"
             )
-        if target.layers()[-1].kind == "score_distribution":
+        if not has_labels(target):
             raise ValueError(
                 "a ScoreDistribution takes no labels; use a labelled target, and predictions()"
             )
@@ -311,7 +312,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         """
         return self.view().target
 
-    def predictions(self) -> Any:
+    def predictions(self) -> Accumulator[Any]:
         """The scores of every prediction, whether it is labelled, pending or expired.
 
         A repeated id counts once. A pair gives the scores of its first model.
@@ -527,3 +528,6 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     def _become(self, other: Self) -> None:
         with self._lock:
             self._target, self._state, self._queue = other._target, other._state, None
+
+
+Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]  # what analyses and reports read

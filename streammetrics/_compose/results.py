@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics
-from .._core.state import Stack
+from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._measures.catalog import METRICS
+from .._metrics.paired import side_and_metric
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError, Option
 
@@ -36,7 +37,7 @@ def results(
         return found
     table: Columns = {}
     for name, column in found.items():
-        table[name], metric = column, _without_side(leaf, name)
+        table[name], metric = column, side_and_metric(leaf, name)[1]
         asked, given = name, dict(arguments)
         if leaf.kind in ("binary", "paired") and metric in METRICS:
             given = {k: v for k, v in arguments.items() if k in METRICS[metric].arguments}
@@ -54,22 +55,19 @@ def results(
     return table
 
 
-def _without_side(leaf: Accumulator[Any], name: str) -> str:
-    """The metric in a result's name, which for a pair starts with one of its models."""
-    return name[2:] if leaf.kind == "paired" and name[:2] in ("a_", "b_") else name
-
-
 def require_suited(
-    leaf: Accumulator[Any], stack: Stack[Any], values: Array, name: str, **arguments: Any
+    leaf: Accumulator[Any], stack: Stack[Any], values: Array, name: str, **arguments: object
 ) -> None:
     """Refuse a metric that all these rows together would refuse, such as F1 of unscaled scores.
 
     A table has NaN for that, just as for a state with too few rows.
     """
 
-    def ask(state: Any) -> None:
-        part, metric = leaf.with_state(state), _without_side(leaf, name)
-        model = part if metric == name else getattr(part, name[0])
+    side, metric = side_and_metric(leaf, name)
+
+    def ask(state: State) -> None:
+        part = leaf.with_state(state)
+        model = getattr(part, side) if side else part
         if callable(method := getattr(model, metric, None)):
             method(**arguments)
 

@@ -2,19 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import Learned, State
+from .._core.stateful import options_of
 from .._inputs.arrays import brief
+from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_options import DEFAULT_MAX_BINS
-from .._metrics.score_distribution import ScoreDistribution
+from .._metrics.multiclass import MulticlassMetrics
+from .._metrics.paired import PairedMetrics
+from .._metrics.score_distribution import ScoreDistribution, has_labels
 from .._metrics.score_state import without_classes, without_labels
 from .group_state import Groups, KeyNames
 from .grouped import Grouped
 from .pane_state import Pane, Panes
 from .window import Window
 
+if TYPE_CHECKING:
+    from .label_join import Source
+
+OneScore = BinaryMetrics | PairedMetrics | MulticlassMetrics | ScoreDistribution
 _Conversion = Callable[[Any, Any], State]  # takes a labelled state and an empty unlabelled one
 
 _CONVERSIONS: dict[str, _Conversion] = {
@@ -24,7 +32,15 @@ _CONVERSIONS: dict[str, _Conversion] = {
 }
 
 
-def score_distribution(model: Any) -> Any:
+@overload
+def score_distribution(model: Grouped[Any]) -> Grouped[Any]: ...
+@overload
+def score_distribution(model: Window[Any]) -> Window[Any]: ...
+@overload
+def score_distribution(model: OneScore) -> ScoreDistribution: ...
+@overload
+def score_distribution(model: "Source") -> Accumulator[Any]: ...
+def score_distribution(model: "Source") -> Accumulator[Any]:
     """The scores of an accumulator or join, whatever their labels.
 
     Args:
@@ -40,15 +56,15 @@ def score_distribution(model: Any) -> Any:
         >>> sm.score_distribution(m).table(["mean"])
         {'group': ['DE', 'FR'], 'mean': [0.5, 0.9]}
     """
-    if getattr(model, "kind", None) == "label_join":
-        return model.predictions()
     if not isinstance(model, Accumulator):
+        if getattr(model, "kind", None) == "label_join":  # whose module imports this one
+            return model.predictions()
         raise ValueError(
             f"expected an accumulator or a join, not {brief(model)}; "
             "count arrays in a ScoreDistribution or with sm.evaluate"
         )
-    model, leaf = model.copy(), model.layers()[-1]
-    if leaf.kind == ScoreDistribution.kind:
+    model, leaf = model.copy(), leaf_of(model)
+    if not has_labels(leaf):
         return model
     if not has_scores(model):
         raise ValueError(
@@ -62,15 +78,15 @@ def score_distribution(model: Any) -> Any:
 
 
 def has_scores(model: Accumulator[Any]) -> bool:
-    return model.layers()[-1].kind in _CONVERSIONS
+    return leaf_of(model).kind in _CONVERSIONS
 
 
-def _template(model: Any) -> Accumulator[Any]:
+def _template(model: Accumulator[Any]) -> Accumulator[Any]:
     chosen = vars(model.options)
     if model.kind in (Grouped.kind, Window.kind):
         wrapper = Grouped if model.kind == Grouped.kind else Window
-        return wrapper(**chosen | {"template": _template(chosen["template"])})
-    shared = {name: chosen.get(name) for name in vars(ScoreDistribution().options)}
+        return wrapper(**options_of(model, template=_template(chosen["template"])))
+    shared: dict[str, Any] = {name: chosen.get(name) for name in vars(ScoreDistribution().options)}
     if shared["max_bins"] == 0:
         shared["max_bins"] = DEFAULT_MAX_BINS
     return ScoreDistribution(**shared)

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.accumulator import Metrics, Results
+from .._core.accumulator import Results
 from .._core.state import Stack, State
 from .._inputs import options, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
+from .._inputs.times import Moment as Moment
+from .._measures.catalog import ResultNames
 from .._tables import Table
 from .grouped import Grouped
 from .nested_state import PanesOfGroups
@@ -19,7 +21,7 @@ from .results import results
 from .window_options import Length, WindowOptions, configure, read_length
 from .wrapper import Part, Wrapper
 
-Moment: TypeAlias = dt.date | str | float | np.datetime64  # or a row's number, in a window by rows
+Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
 
 class Window(Wrapper[Part, Panes], kind="window"):
@@ -105,7 +107,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return self.state.late
 
-    def panes(self) -> dict[Any, Part]:
+    def panes(self) -> dict[Start, Part]:
         """Each kept pane that has rows.
 
         Returns:
@@ -178,7 +180,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         length = read_length(half_life, "half_life", self.by_rows).micros
         return self._part(self.state.decayed(length, None if now is None else self.pane_at(now)))
 
-    def span(self, now: Moment | None = None) -> tuple[Any, Any] | None:
+    def span(self, now: Moment | None = None) -> tuple[Start, Start] | None:
         """The span that `current(now)` covers.
 
         Args:
@@ -216,7 +218,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         at = self._position(now, "now") if self.by_rows else times.checked(now, "now", steps.zone)
         return steps.number(at)
 
-    def pane_start(self, number: int) -> Any:
+    def pane_start(self, number: int) -> Start:
         """Where a pane starts, which is where the one before it ends.
 
         Args:
@@ -266,13 +268,13 @@ class Window(Wrapper[Part, Panes], kind="window"):
 
     def table(
         self,
-        metrics: Metrics = None,
+        metrics: ResultNames = None,
         *,
         level: float | None = None,
         frequency_weights: bool = False,
         by_group: bool = False,
         as_arrays: bool = False,
-        **arguments: Any,
+        **arguments: object,
     ) -> Table:
         """The results of every kept pane, oldest first.
 

@@ -10,9 +10,10 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Columns, Metrics
+from .._core.accumulator import Accumulator, Columns, Metrics, leaf_of
 from .._core.buffer import Buffer, Contents
 from .._core.state import AnyState, Learned, Options, Stack
+from .._core.stateful import options_of
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
@@ -47,7 +48,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         steps: Steps | None = None,
         max_groups: int | None = None,
     ) -> None:
-        self._template, self._leaf = template, cast(Accumulator[Any], template.layers()[-1])
+        self._template, self._leaf = template, leaf_of(template)
         if isinstance(template, Wrapper):  # each of the two has one of these
             steps, max_groups = steps or template._steps, max_groups or template._max_groups
         self._steps, self._max_groups = steps, max_groups
@@ -183,8 +184,8 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
     def _with_key_name(self, key_name: str | None) -> Self:
         template: Any = self._template
         if self.kind == "grouped":
-            return self._built(vars(self.options) | {"key_name": key_name})
-        return self._built(vars(self.options) | {"template": template._with_key_name(key_name)})
+            return self._built(options_of(self, key_name=key_name))
+        return self._built(options_of(self, template=template._with_key_name(key_name)))
 
     def _key_columns(self, keys: Sequence[Key]) -> Columns:
         names = self.key_columns

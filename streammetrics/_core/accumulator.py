@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import filterfalse
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, Self, cast
 
 from .._inputs import devices
-from .._inputs.arrays import Array, brief
+from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.batch import Batch
 from .._inputs.stored import Saved
 from .._tables import as_html, as_text, cells
@@ -58,7 +58,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         self._hold(self._nothing)
 
     @abstractmethod
-    def check(self, *columns: Any, **keywords: Any) -> Batch:
+    def check(self, *columns: ArrayLike, **keywords: ArrayLike) -> Batch:
         """Convert and check the arguments of `update`, and change nothing.
 
         Args:
@@ -97,7 +97,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         """
         return self.compute()
 
-    def update(self, *columns: Any, **keywords: Any) -> None:
+    def update(self, *columns: ArrayLike, **keywords: ArrayLike) -> None:
         """Count a batch or one event. A refused batch raises `InputError` and changes nothing.
 
         Args:
@@ -118,7 +118,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         else:
             self.add(self.check(*columns, **keywords))
 
-    def __call__(self, *columns: Any, **keywords: Any) -> Self:
+    def __call__(self, *columns: ArrayLike, **keywords: ArrayLike) -> Self:
         """Count a batch as `update` does, and return the results of that batch alone.
 
         Args:
@@ -360,7 +360,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        options = changed_options(self.layers()[-1].options).values()
+        options = changed_options(leaf_of(self).options).values()
         return f"{type(self).__name__}({', '.join([self._headline(), *options])})"
 
     def _repr_html_(self) -> str:
@@ -462,3 +462,8 @@ def all_results(model: Accumulator[Any]) -> Results:
         if "compute" in vars(kind):
             return model.compute_all() | model.compute()
     return model.compute_all()
+
+
+def leaf_of(model: Stateful) -> Accumulator[Any]:
+    """The innermost accumulator: the empty template of a nesting, or else the model itself."""
+    return cast(Accumulator[Any], model.layers()[-1])

@@ -377,3 +377,8 @@ def _class_of(kind: str) -> type[Stateful]:
         "or upgrade streammetrics",
     )
     return _KINDS[kind]
+
+
+def options_of(model: Stateful, **changes: object) -> dict[str, Any]:
+    """The arguments that would make a model like this one, but for some changes."""
+    return vars(model.options) | changes

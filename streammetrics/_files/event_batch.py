@@ -39,7 +39,9 @@ class EventBatch(NamedTuple):
     calls: list[Call]
     faults: Faults
 
-    def count(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
+    def count(  # type: ignore[override]
+        self, model: Source, explain: Explain = lambda error, _: str(error)
+    ) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
         join = model if isinstance(model, LabelJoin) else None

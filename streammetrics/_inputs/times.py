@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from .. import _kernels
 from ..exceptions import Argument, InputError
 from .arrays import Array, ArrayLike, as_array, brief, is_missing, library_of
 from .batch import Batch
+
+Moment: TypeAlias = dt.date | str | float | np.datetime64  # or a row's number, in a window by rows
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND

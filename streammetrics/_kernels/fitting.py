@@ -142,7 +142,7 @@ def measure_rows(scores: Array, edges: Array, max_bins: int, gaps: Array) -> int
     """As `measure`, for ascending rows."""
     inner, later = gaps[1:], scores[1:]
     for i in range(len(later)):
-        inner[i] = height(np.float64(scores[i]), np.float64(later[i]))  # type: ignore[arg-type]
+        inner[i] = height(np.float64(scores[i]), np.float64(later[i]))
     return _level_of(scores, edges, np.int64(0), max_bins, gaps)  # type: ignore[arg-type]
 
 

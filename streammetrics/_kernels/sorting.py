@@ -94,7 +94,7 @@ def sort_short_runs(
 
 
 @helper
-def _score_of(keys: Array, row: np.uint64, run: int) -> float:
+def _score_of(keys: Array, row: int | np.uint64, run: int) -> float:
     bits = (np.uint64(keys[row]) ^ (np.uint64(0) if run & 1 else _SCORE_BITS)) & _SCORE_BITS
     if keys.itemsize == 4:
         size = np.float64(np.uint32(np.uint32(bits) >> 1).view(np.float32))

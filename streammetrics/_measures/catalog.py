@@ -18,6 +18,8 @@ ScoreMetricName = Literal[
     "normalized_entropy", "brier_score", "calibration_error", "calibration_ratio",
 ]  # fmt: skip
 MetricName = Literal[CountMetricName, ScoreMetricName]
+ResultName = MetricName | str  # also such as "b_recall", "top_k_accuracy" or one of your own
+ResultNames = Sequence[ResultName] | Literal["all"] | None
 Average = Literal["macro", "micro", "weighted", "samples"]
 
 

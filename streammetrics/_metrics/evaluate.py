@@ -1,32 +1,75 @@
 """All metrics of rows that are already in memory, in one call."""
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from .._inputs.arrays import Array, ArrayLike
-from .._inputs.batch import UNSET
+from .._inputs.batch import UNSET, NanPolicy
 from .._inputs.categories import Label
 from .binary import BinaryMetrics
+from .binary_options import Thresholds
+from .class_methods import Threshold
 from .multiclass import MulticlassMetrics
 from .multilabel import MultilabelMetrics
 
 Names = int | Sequence[Label] | Array
 
 
+class _Keywords(TypedDict, total=False):
+    y_pred: ArrayLike
+    sample_weight: ArrayLike | None
+    ignore_label: Label | None
+    from_logits: bool
+    nan_policy: NanPolicy
+
+
+class _TwoClassKeywords(_Keywords, total=False):
+    thresholds: Thresholds
+    max_bins: int | None
+    pos_label: Label | None
+    neg_label: Label | None
+
+
+class BinaryKeywords(_TwoClassKeywords, total=False):
+    soft_labels: bool
+
+
+class MultilabelKeywords(_TwoClassKeywords, total=False):
+    threshold: Threshold
+    class_axis: int | None
+
+
+class MulticlassKeywords(_Keywords, total=False):
+    top_k: int | Sequence[int]
+    max_bins: int | Literal["auto"] | None
+    class_axis: int | None
+    one_vs_one: bool
+
+
 @overload
 def evaluate(
-    y_true: ArrayLike, y_score: ArrayLike = ..., *, classes: Names, **options: Any
+    y_true: ArrayLike,
+    y_score: ArrayLike = ...,
+    *,
+    classes: Names,
+    **options: Unpack[MulticlassKeywords],
 ) -> MulticlassMetrics: ...
 
 
 @overload
 def evaluate(
-    y_true: ArrayLike, y_score: ArrayLike = ..., *, labels: Names, **options: Any
+    y_true: ArrayLike,
+    y_score: ArrayLike = ...,
+    *,
+    labels: Names,
+    **options: Unpack[MultilabelKeywords],
 ) -> MultilabelMetrics: ...
 
 
 @overload
-def evaluate(y_true: ArrayLike, y_score: ArrayLike = ..., **options: Any) -> BinaryMetrics: ...
+def evaluate(
+    y_true: ArrayLike, y_score: ArrayLike = ..., **options: Unpack[BinaryKeywords]
+) -> BinaryMetrics: ...
 
 
 def evaluate(

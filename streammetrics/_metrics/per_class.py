@@ -36,6 +36,12 @@ class ClassArguments(CountArguments, total=False):
     multi_class: MultiClass
 
 
+class ResultArguments(ClassArguments, total=False):
+    """What a metric of any built-in kind takes."""
+
+    average: Averaging | None
+
+
 class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
     """Every metric of the catalog for each class against the rest, and its averages."""
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Columns, Metrics, Results
+from .._core.accumulator import Accumulator, Columns, Metrics, Results, leaf_of
 from .._core.state import Options, Stack
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, row_shape
@@ -299,3 +299,8 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             top = np.full(batch.size, np.inf, np.float32)
             batch.columns |= {"y_score": top, "flag": flags, "y_pred": flags}
         return batch
+
+
+def has_labels(model: Accumulator[Any]) -> bool:
+    """Whether the rows of any nesting come with labels."""
+    return leaf_of(model).kind != ScoreDistribution.kind

@@ -91,7 +91,7 @@ class Inbox:
         """Learn what PyTorch calls the types of the rows that came so far."""
         torch, like = sys.modules["torch"], np.empty(0, self.label_dtype)
         names = like.dtype.name, self.dtype.name
-        self._tensor_form = like, *(getattr(torch, name, None) for name in names)
+        self._tensor_form: tuple[Any, ...] = like, *(getattr(torch, name, None) for name in names)
         self.tensor = torch.Tensor
 
     def append_tensors(self, labels: Any, scores: Any, pair: Sequence[int]) -> bool:

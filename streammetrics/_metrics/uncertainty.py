@@ -13,6 +13,7 @@ from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
 from .binary_options import BinaryOptions
 from .binary_state import BinaryStack
+from .paired import is_pair, side_and_metric
 from .per_class import PerClassMetrics, evaluator_of
 
 
@@ -36,15 +37,14 @@ def uncertainty(
     as in its results, such as "b_recall", and a plain name is that of its first model.
     """
     z = normal_quantile(level)
-    if template.kind == "paired":
-        side, metric = metric.split("_", 1) if metric[:2] in ("a_", "b_") else ("a", metric)
+    side, metric = side_and_metric(template, metric)
+    if is_pair(template):
+        side = side or "a"
         template = getattr(template, side).empty()
         stack = template.state.stack([getattr(state, side) for state in stack])
     if isinstance(stack, BinaryStack) and template.kind == "binary":
-        given, entry = (
-            catalog.arguments_by_metric([metric], arguments)[metric],
-            catalog.METRICS[metric],
-        )
+        given = catalog.arguments_by_metric([metric], arguments)[metric]
+        entry = catalog.METRICS[metric]
         found = stack.noise(entry, cast(BinaryOptions, template.options), given, frequency_weights)
         return noise.uncertain(entry, found, level)
     if not isinstance(template, PerClassMetrics):

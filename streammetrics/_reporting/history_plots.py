@@ -10,7 +10,7 @@ import numpy as np
 from .._analysis.baseline import CAVEAT, Baseline
 from .._analysis.criteria import Criteria
 from .._analysis.verdict import Finding
-from .._measures.catalog import METRICS, title
+from .._measures.catalog import METRICS, ResultName, title
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source, joined
 from .charts import Band, Chart, Line, Rule, Style, cut_short, short, styles
@@ -33,7 +33,7 @@ def plot_history(
     models: Models,
     ax: Axes | None = None,
     *,
-    metric: str = "roc_auc",
+    metric: ResultName = "roc_auc",
     baseline: Source | None = None,
     level: float = 0.95,
     pair_names: Sequence[str] | None = None,
@@ -159,7 +159,7 @@ def plot_estimate(
     ax: Axes | None = None,
     *,
     baseline: Source,
-    metric: str | None = None,
+    metric: ResultName | None = None,
     level: float = 0.95,
 ) -> Axes:
     """Draw a metric's estimate and its band in each pane of a window, and the real values so far.

@@ -50,7 +50,7 @@ class StateIntervals:
 
 
 def class_intervals(
-    model: PerClassMetrics, column: Column, level: float, bootstrap: bool
+    model: PerClassMetrics[Any], column: Column, level: float, bootstrap: bool
 ) -> Array | None:
     """For each class against the rest."""
     if not is_quick(column.metric):

@@ -3,10 +3,11 @@
 import datetime as dt
 from typing import Any, Literal, cast
 
-from .._analysis.reading import window_of
+from .._analysis.reading import groups_of, window_of
 from .._compose.grouped import Grouped
-from .._compose.window import Moment, Window
-from .._core.accumulator import Accumulator
+from .._compose.window import Moment, Start, Window
+from .._core.accumulator import Accumulator, leaf_of
+from .._core.stateful import options_of
 from .._kernels.threads import cached
 
 Span = Literal["all", "current"]
@@ -26,10 +27,10 @@ class Nesting:
 
     def __init__(self, source: Accumulator[Any], span: Span, end: Moment | None) -> None:
         self.source, self._window, self._end = source, window_of(source), end
-        self.leaf = cast(Accumulator[Any], source.layers()[-1].empty())
+        self.leaf = leaf_of(source).empty()
         self.has_window = self._window is not None
         self.is_by_time = self._window is not None and not self._window.by_rows
-        self.has_groups = any(isinstance(layer, Grouped) for layer in source.layers())
+        self.has_groups = groups_of(source) is not None
         self.is_current = self.has_window and span == "current"
         self._outer_groups = source if isinstance(source, Grouped) else None
 
@@ -40,13 +41,10 @@ class Nesting:
             return self.source
         now = self._end if self.window_span else None  # Every group's window ends with one pane.
         if now is None and self.window_span and self.history:
-            now = self.history.pane_start(self.history.state.newest)
-        rows: Accumulator[Any]
+            now = self.history.pane_start(cast(int, self.history.state.newest))
         if self._outer_groups:
-            rows = self._outer_groups.without_window("current" if self.is_current else "total", now)
-        else:
-            rows = self._window.current(now) if self.is_current else self._window.total()
-        return rows
+            return self._outer_groups.without_window("current" if self.is_current else "total", now)
+        return self._window.current(now) if self.is_current else self._window.total()
 
     @property
     def grouped(self) -> Grouped[Any] | None:
@@ -68,9 +66,8 @@ class Nesting:
         """The start and end of the current window, if the results cover one by time."""
         if not (self._window and self.is_current and self.is_by_time):
             return None
-        if self._end is None and self.history:
-            return self.history.span()
-        return self._window.span(self._end)
+        window = self.history if self._end is None and self.history else self._window
+        return cast(tuple[dt.datetime, dt.datetime] | None, window.span(self._end))
 
     @property
     def late(self) -> int:
@@ -104,18 +101,16 @@ class Nesting:
 
 
 def ungrouped(model: Accumulator[Any]) -> Accumulator[Any]:
-    total: Accumulator[Any] = model.total() if isinstance(model, Grouped) else model
-    return total
+    return model.total() if isinstance(model, Grouped) else model
 
 
-def panes_of(window: Window[Any] | None) -> dict[Any, Accumulator[Any]]:
+def panes_of(window: Window[Any] | None) -> dict[Start, Accumulator[Any]]:
     """The rows of all groups in each kept pane, by its start."""
     return {start: ungrouped(pane) for start, pane in window.panes().items()} if window else {}
 
 
-def with_window_size(model: Any, size: str) -> Any:
+def with_window_size(model: Accumulator[Any], size: str) -> Accumulator[Any]:
     """An empty accumulator like this one, but for the size of its window."""
-    chosen = vars(model.options)
-    if model is window_of(model):
-        return Window(**chosen | {"size": size})
-    return Grouped(**chosen | {"template": with_window_size(chosen["template"], size)})
+    if isinstance(model, Grouped):
+        return Grouped(**options_of(model, template=with_window_size(model.options.template, size)))
+    return Window(**options_of(model, size=size))

@@ -150,7 +150,8 @@ class Section:
             return None
         if (ends := self.find_intervals(column, level, bootstrap)) is None:
             return None
-        return np.r_[ends, np.full((len(self) - len(ends), 2), np.nan)]  # Empty groups come last.
+        # Empty groups come last.
+        return np.concatenate([ends, np.full((len(self) - len(ends), 2), np.nan)])
 
     def _has_ends(self, key: str) -> bool:
         return key in self.columns and all(f"{key}_{end}" in self.columns for end in ENDS)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.references import require_alike, whole
+from .._analysis.reading import scores_of, whole
+from .._analysis.references import require_alike
 from .._compose.unlabelled import score_distribution
+from .._core.accumulator import Accumulator
 from .._inputs import options
 from .._inputs.arrays import Array
 from .._measures.distribution import middles
-from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source, joined
 from .charts import Axis, Chart, Line, Style, cut_short, styles
@@ -62,13 +63,13 @@ def plot_scores(
     if baseline is not None:
         scores = baseline.scores if isinstance(baseline, Baseline) else score_distribution(baseline)
         for model in found:
-            require_alike(whole(scores), score_distribution(model.leaf))
+            require_alike(whole(scores), model.leaf)
     bins = options.whole_number(bins, "bins", 1, 10_000)
     return draw(scores_chart(found, scores, by_class, bins), ax)
 
 
 def scores_chart(
-    models: Sequence[Breakdown], baseline: ScoreDistribution | None, by_class: bool, bins: int = 40
+    models: Sequence[Breakdown], baseline: Accumulator[Any] | None, by_class: bool, bins: int = 40
 ) -> Chart:
     series = [one for model in models for one in _weighted_scores(model, by_class)]
     shown = len(series)
@@ -92,7 +93,7 @@ def _weighted_scores(model: Breakdown, by_class: bool) -> Iterator[tuple[str, Ar
     if by_class:
         state, classes = labelled_scores(model)
     else:
-        state, classes = score_distribution((model.scores or model).total).scores, [""]
+        state, classes = scores_of((model.scores or model).total).scores, [""]
     if state.predicted_rows:
         raise InputError("plot_scores needs scores, but some rows have only predicted labels")
     bins = state.sketch.bins().likeliest()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._analysis.baseline import MAX_COMPARED_GROUPS, Baseline
 from .._analysis.criteria import Rules
-from .._analysis.reading import window_of
+from .._analysis.reading import scores_of, window_of
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Results
@@ -130,7 +130,7 @@ class Scores(Nesting):
         return Section("group", keys, _columns(columns), names)
 
     def _results(self, part: Accumulator[Any], parts: int, own: Baseline | None = None) -> Results:
-        scores = score_distribution(part)
+        scores = scores_of(part)
         known = scores.compute()
         found = {name: known[source] for name, source in self._summary.items()}
         if baseline := own or self.baseline:
@@ -151,8 +151,7 @@ def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
     shorter = step._replace(micros=max(2, math.ceil(_HOUR / step.micros)) * step.micros)
     if shorter.micros >= size.micros:
         return predictions
-    resized: Accumulator[Any] = with_window_size(predictions, str(shorter))
-    return resized.carry_over(predictions)
+    return with_window_size(predictions, str(shorter)).carry_over(predictions)
 
 
 def _section(

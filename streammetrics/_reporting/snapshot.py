@@ -12,10 +12,11 @@ from .._analysis.comparison import compare
 from .._analysis.criteria import Criteria
 from .._analysis.reading import Reading
 from .._compose.window import Moment
-from .._core.accumulator import Accumulator, Metrics
+from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._inputs.keys import Key
 from .._measures.bounds import Bounds
+from .._measures.catalog import ResultNames
 from .._measures.intervals import Interval, normal_quantile
 from .._metrics.binary import BinaryMetrics
 from .._tables import Table
@@ -36,7 +37,7 @@ def snapshot(
     models: Models,
     *,
     baseline: Source | Baseline | None = None,
-    metrics: Metrics = "all",
+    metrics: ResultNames = "all",
     span: Span = "all",
     now: Moment | None = None,
     where: Mapping[str, Key] | None = None,

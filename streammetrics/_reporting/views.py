@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compose.unlabelled import score_distribution
+from .._analysis.reading import scores_of
 from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryState
@@ -65,7 +65,7 @@ def binary_scores(model: Breakdown) -> ScoreDistribution | None:
     """Every score of a binary model, labelled or not. None unless all its rows have one."""
     if not model.singles[0].has_threshold:
         return None
-    scores: ScoreDistribution = score_distribution((model.scores or model).total)
+    scores = scores_of((model.scores or model).total)
     return scores if scores.count > scores.scores.predicted_rows == 0 else None
 
 

@@ -1,29 +1,31 @@
 """The public face of alarms: what is judged against what, and the result."""
 
-import datetime as dt
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..._compose.clock import NO_PANE
+from ..._compose.window import Start as Start
 from ..._inputs import options
 from ..._inputs.keys import Key
 from ..._measures import catalog
+from ..._measures.catalog import ResultName
+from ..._measures.metric import Arguments
+from ..._metrics.per_class import ResultArguments
 from ...exceptions import InputError, Option
 from .. import drifting
 from ..estimates import Request, Shift
+from ..reading import Source
 from ..references import require_chance
 from .baselines import Baselines
 from .scan import Scan
 from .watch import DRIFT as DRIFT
 from .watch import ESTIMATED as ESTIMATED
 from .watch import Watch
-
-Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,9 @@ def default_tolerance(metric: str) -> float:
 
 
 def alarms(
-    window: Any,
-    reference: Any = None,
-    metric: str | Sequence[str] | None = None,
+    window: Source,
+    reference: Source | None = None,
+    metric: ResultName | Sequence[ResultName] | None = None,
     *,
     tolerance: float | None = None,
     false_alarm: float = 0.05,
@@ -71,7 +73,7 @@ def alarms(
     by_group: bool = True,
     shift: Shift = "covariate",
     frequency_weights: bool = False,
-    **arguments: Any,
+    **arguments: Unpack[ResultArguments],
 ) -> list[Alarm]:
     """Find when a model was worse than its baseline, with a stated chance of a false alarm.
 
@@ -130,7 +132,7 @@ def alarms(
 
 
 def _arguments_by_metric(
-    names: list[str], arguments: dict[str, Any], has_classes: bool
+    names: list[str], arguments: Arguments, has_classes: bool
 ) -> dict[str, Any]:
     """With several classes, the evaluators check what the catalog does not know."""
     plain = {name: name.removeprefix(ESTIMATED) for name in names}

@@ -10,11 +10,12 @@ from ..._compose.cells import cells
 from ..._compose.clock import NO_PANE
 from ..._compose.group_state import Groups
 from ..._compose.pane_state import Panes
-from ..._core.accumulator import Accumulator
+from ..._core.accumulator import Accumulator, leaf_of
 from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
 from ..._inputs.keys import Key
 from ..._kernels.threads import cached
+from ..._metrics.paired import is_pair
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class History:
     @classmethod
     def of(cls, model: Accumulator[Any], by_group: bool) -> Self:
         """A pair stands for its first model."""
-        leaf: Any = model.layers()[-1]
+        leaf = leaf_of(model)
         parts = _parts(model.state, blank := leaf.empty().state)
-        if leaf.kind == "paired":
+        if is_pair(leaf):
             blank = blank.a
             parts = [(k, at, blank.stack([pair.a for pair in stack])) for k, at, stack in parts]
         keys = [key if by_group else None for own, _, _ in parts for key in own]

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._compose.grouped import Grouped
+from ..._compose.label_join import LabelJoin
 from ..._compose.unlabelled import score_distribution
-from ..._compose.window import Window
-from ..._core.accumulator import Accumulator
+from ..._core.accumulator import Accumulator, leaf_of
 from ..._inputs.arrays import Array, brief
 from ..._kernels.threads import cached
 from ..._measures import catalog
 from ..._metrics.binary import BinaryMetrics
+from ..._metrics.paired import first_model
 from ..._metrics.per_class import PerClassMetrics
+from ..._metrics.score_distribution import has_labels
 from ...exceptions import InputError, Option
 from .. import references
 from ..estimates import Request
+from ..reading import Source, groups_of, plain, rows_of, window_of
 from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
 from .binary_gauges import binary_gauge
 from .class_gauge import ClassGauge
@@ -31,20 +33,16 @@ _SAMPLE_ROWS = 1000  # the first so many decide the cells of drift, if there is 
 class Rows:
     """A snapshot of an accumulator or a join. Its two views are made when they are first needed."""
 
-    def __init__(self, model: Any, role: str) -> None:
-        is_join = getattr(model, "kind", None) == "label_join"
-        if not (is_join or isinstance(model, Accumulator)):
+    def __init__(self, model: Source, role: str) -> None:
+        if not isinstance(model, Accumulator | LabelJoin):
             raise InputError(
                 f"the {role} must be an accumulator or a join, not {brief(model)}; "
                 "count arrays with sm.evaluate or update"
             )
-        self.labelled: Any = model.current() if is_join else model.copy()
-        self._source, self._histories = model if is_join else self.labelled, dict[Any, History]()
-        self.leaf = _first_model(self.labelled.layers()[-1])
-        self.has_labels = self.leaf.kind != "score_distribution"
-
-    def layer(self, kind: type) -> Any:
-        return next((own for own in self.labelled.layers() if isinstance(own, kind)), None)
+        self._source = model if isinstance(model, LabelJoin) else model.copy()
+        self.labelled, self._histories = rows_of(self._source), dict[tuple[bool, bool], History]()
+        self.leaf = first_model(leaf_of(self.labelled))
+        self.has_labels = has_labels(self.leaf)
 
     def history(self, by_group: bool, of_scores: bool) -> History:
         """Binary rows serve as scores just as they are, unless a join has more predictions."""
@@ -55,30 +53,31 @@ class Rows:
         return self._histories[key]
 
     @cached
-    def whole(self) -> Any:
-        return _first_model(references.whole(self.labelled))
+    def whole(self) -> Accumulator[Any]:
+        return plain(self.labelled)
 
 
 class Watch:
     """Everything about a call of `alarms` that its metrics share."""
 
-    def __init__(self, window: Any, reference: Any, by_group: bool, request: Request) -> None:
+    def __init__(
+        self, window: Source, reference: Source | None, by_group: bool, request: Request
+    ) -> None:
         self._rows, self._by_group, self._request = Rows(window, "window"), by_group, request
         self._reference = None if reference is None else Rows(reference, "reference")
-        self.window: Window[Any] = self._rows.layer(Window)
-        if self.window is None:
+        if (panes := window_of(self._rows.labelled)) is None:
             raise InputError(
                 f"alarms need the panes of a Window, and this {type(window).__name__} has none; "
                 "to compare two samples, use difference or drift"
             )
-        leaf = self._rows.leaf
+        self.window, leaf = panes, self._rows.leaf
         self.has_classes = isinstance(leaf, PerClassMetrics) or bool(
             vars(leaf.options).get("classes")
         )
         self._is_by_key, self._histograms = False, Histograms()
         if self._reference and by_group:
             both = self._reference, self._rows
-            if is_by_key := all(rows.layer(Grouped) is not None for rows in both):
+            if is_by_key := all(groups_of(rows.labelled) for rows in both):
                 references.require_same_columns(*(rows.labelled for rows in both))
             self._is_by_key = is_by_key
 
@@ -150,7 +149,3 @@ class Watch:
             serving = np.where(places < 0, serving, places + sum(len(p.panes) for p in parts))
             parts.append(own)
         return parts, serving
-
-
-def _first_model(leaf: Any) -> Any:
-    return leaf.a if leaf.kind == "paired" else leaf

@@ -2,7 +2,7 @@
 
 import math
 
-from ..._compose.unlabelled import score_distribution
+from ..._analysis.reading import scores_of
 from .. import text
 from ..breakdown import Breakdown, joined
 from ..charts import Rule
@@ -14,7 +14,7 @@ from .opening import score_tiles
 def scores_panel(model: Breakdown) -> Panel:
     scores, figures = model.scores, []
     if scores or not model.has_labels:
-        rows = score_distribution((scores or model).total)
+        rows = scores_of((scores or model).total)
         if rows.count > rows.scores.predicted_rows == 0:
             baseline = scores.baseline.scores if scores and scores.baseline else None
             chart = scores_chart([model], baseline, by_class=False)
