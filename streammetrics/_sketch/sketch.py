@@ -32,6 +32,7 @@ _MIN_BINS_TO_WIDEN = 1024  # fewer bins are so wide that their true ends are wor
 _MIN_BINS_TO_PACK = 128  # fewer would save too little for the time that unpacking takes
 _MIN_PASS, _MAX_PASS = 1 << 16, 1 << 22
 _MIN_SORTED_ROWS = 4096  # fewer are not worth a look at their order
+_SMALL_TABLE = 64  # Tables of so few bins are sorted together sooner than they are joined in pairs.
 _MAX_WAITING_PIECES = 256
 _MAX_DOUBLINGS = 3  # of an index's room, after which the classes' shares may have moved
 _MAX_HEIGHT = 65
@@ -115,7 +116,8 @@ class Sketch:
             if not self._is_like(part):
                 table, inherited = self._split(table.union(inherited))
             tables.append(table)
-            merged._inherited = merged._inherited.union(inherited)
+            if inherited is not EMPTY:
+                merged._inherited = merged._inherited.union(inherited)
         merged._fit(merged._joined(tables))
         return merged
 
@@ -391,15 +393,23 @@ class Sketch:
 
     def _settled(self) -> "Sketch":
         """The same rows, all in the table. This sketch takes that over too, in one step."""
-        twin = self._twin()
-        if twin._waiting or twin._waiting_bins.size or twin._index:
+        if self._is_compact:
+            return self._twin()
+        if self._waiting or self._waiting_bins.size or self._index:
+            twin = self._twin()
             twin._settle()
             self.__dict__.update(twin.__dict__)
-        return twin if self._is_compact else self
+        return self
 
     def _joined(self, tables: Sequence[Table]) -> Table:
         if len(tables) == 1:
             return tables[0]
+        size = sum(len(table.ranges) for table in tables)
+        are_small = len(tables) > 4 and size <= min(
+            _SMALL_TABLE * len(tables), self.max_bins or size
+        )
+        if are_small and (table := Table.of_exact(tables)):
+            return table
         half = len(tables) // 2
         table = self._joined(tables[:half]).union(self._joined(tables[half:]))
         return self._fitted(table) if table.size > 2 * self._budget(table) else table

@@ -1,6 +1,7 @@
 """An immutable table of bins, and the operations that make one from others."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -53,6 +54,18 @@ class Table(NamedTuple):
         out, offsets = cls.blank(len(keys)), np.empty_like(starts)
         _kernels.tally_runs(runs, keys, key_weights, *out, offsets)
         return out.part(0, offsets[-1]), offsets
+
+    @classmethod
+    def of_exact(cls, tables: Sequence["Table"]) -> "Table | None":
+        """The union of some tables, or None if they have no bin, or one with several scores."""
+        ranges, weights = map(np.concatenate, zip(*tables, strict=True))
+        if not len(ranges) or (ranges[:, 0] != ranges[:, 1]).any():
+            return None
+        order = ranges[:, 0].argsort(kind="stable")
+        scores = ranges[:, 0].take(order)
+        starts = np.flatnonzero(np.concatenate([[True], scores[1:] != scores[:-1]]))
+        weights = np.add.reduceat(weights.take(order, axis=0), starts)
+        return cls(ranges.take(order[starts], axis=0), weights)
 
     def part(self, start: int, stop: int) -> "Table":
         return Table(self.ranges[start:stop], self.weights[start:stop])
