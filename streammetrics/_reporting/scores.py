@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ from .._analysis.criteria import Rules
 from .._analysis.reading import scores_of, window_of
 from .._compose.unlabelled import score_distribution
 from .._compose.window import Moment
-from .._core.accumulator import Accumulator, Results
+from .._core.accumulator import Accumulator
 from .._inputs import periods, times
 from .._inputs.arrays import ArrayLike
 from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._metrics.binary_options import DEFAULT_MAX_BINS
+from .._metrics.score_distribution import ScoreDistribution
 from .nesting import Nesting, Span, panes_of, with_window_size
 from .records import Column, Scope, Section
 
@@ -62,7 +65,8 @@ class Scores(Nesting):
     @cached
     def overall(self) -> Section:
         """The results of all groups together."""
-        return _section("overall", [None], [self._results(self.total, 1)])
+        scores = scores_of(self.total)
+        return self._compared(self._summarised("overall", {None: scores}), [scores])
 
     @cached
     def groups(self) -> Section | None:
@@ -72,9 +76,13 @@ class Scores(Nesting):
     @cached
     def periods(self) -> Section | None:
         """The results of each kept pane."""
-        panes = panes_of(self.history)
-        rows = [self._results(pane, len(panes)) for pane in panes.values()]
-        return _section("period", list(panes), rows) if rows else None
+        summary = self.summary_of_periods
+        return summary and self._compared(summary, [*self._panes.values()])
+
+    @cached
+    def summary_of_periods(self) -> Section | None:
+        """The same without drift and estimates, which take most of the time."""
+        return self._summarised("period", self._panes) if self._panes else None
 
     @cached
     def checks(self) -> Section | None:
@@ -119,23 +127,50 @@ class Scores(Nesting):
             chosen = chosen.largest(int((bins.cumsum() <= _MAX_LIVE_BINS).sum()))
         keys, names = list(chosen), self.key_names
         if self.baseline:
+            parts = {key: scores_of(chosen[key]) for key in keys}
             owners = [self.baseline.of_group(key, names) for key in keys]
-            rows = [
-                self._results(chosen[key], len(keys), own) | {"has_own_baseline": own is not None}
-                for key, own in zip(keys, owners, strict=True)
-            ]
-            return _section("group", keys, rows, names)
+            return self._compared(
+                self._summarised("group", parts, names), [*parts.values()], owners
+            )
         table = score_distribution(chosen).table([*self._summary.values()], as_arrays=True)
-        columns = {name: table[key] for name, key in self._summary.items()}
-        return Section("group", keys, _columns(columns), names)
+        return Section("group", keys, self._renamed(table), names)
 
-    def _results(self, part: Accumulator[Any], parts: int, own: Baseline | None = None) -> Results:
-        scores = scores_of(part)
-        known = scores.compute()
-        found = {name: known[source] for name, source in self._summary.items()}
-        if baseline := own or self.baseline:
-            found |= baseline.results(scores, self._metrics, self._level, self._rules, parts)
-        return found
+    @cached
+    def _panes(self) -> dict[Key, ScoreDistribution]:
+        return {start: scores_of(pane) for start, pane in panes_of(self.history).items()}
+
+    def _summarised(
+        self,
+        scope: Scope,
+        parts: Mapping[Key, ScoreDistribution],
+        key_names: tuple[str, ...] | None = None,
+    ) -> Section:
+        blank = scores_of(self.leaf)
+        stack = blank.state.stack([part.state for part in parts.values()])
+        table = blank.tabulate(stack, [*self._summary.values()])
+        return Section(scope, [*parts], self._renamed(table), key_names)
+
+    def _renamed(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
+        return _columns({name: table[key] for name, key in self._summary.items()})
+
+    def _compared(
+        self,
+        summary: Section,
+        parts: Sequence[ScoreDistribution],
+        owners: Sequence[Baseline | None] = (),
+    ) -> Section:
+        """With drift and estimates, for a group against its own baseline if it has one."""
+        if not self.baseline:
+            return summary
+        rows = [
+            (own or self.baseline).results(
+                part, self._metrics, self._level, self._rules, len(parts)
+            )
+            for part, own in zip_longest(parts, owners)
+        ]
+        table = {key: [row[key] for row in rows] for key in rows[0]}
+        table |= {"has_own_baseline": [own is not None for own in owners]} if owners else {}
+        return replace(summary, columns={**summary.columns, **_columns(table)})
 
 
 def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
@@ -152,13 +187,6 @@ def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
     if shorter.micros >= size.micros:
         return predictions
     return with_window_size(predictions, str(shorter)).carry_over(predictions)
-
-
-def _section(
-    scope: Scope, keys: list[Key], rows: list[Results], key_names: tuple[str, ...] | None = None
-) -> Section:
-    table = {key: [row[key] for row in rows] for key in rows[0]}
-    return Section(scope, keys, _columns(table), key_names)
 
 
 def _columns(table: Mapping[str, ArrayLike]) -> dict[str, Column]:
