@@ -4,6 +4,9 @@ BIN := .venv/$(SCRIPTS)
 DEMO_COLUMNS := --label label --score score --by region
 LOWEST := $(CURDIR)/build/lowest
 
+# The tests start hundreds of processes, and each would compile our source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo report live screenshot format lint lint-workflows hooks docs test test-all test-lowest bench
 
 demo: .venv/has-demo

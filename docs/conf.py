@@ -20,6 +20,7 @@ default_role = "literal"
 autosummary_ignore_module_all = False
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
+autodoc_mock_imports = ["keras"]  # It cannot be imported until a back end is chosen.
 napoleon_use_ivar = True
 
 html_theme = "furo"

@@ -32,15 +32,14 @@ EXPECTED = {
     "boosted_trees.py": "LGBMClassifier stopped at KS 0.8",
     "spark_job.py": "roc_auc=0.8",
 }
-HEAVY = ("dask_job.py", "spark_job.py", "torch_ddp.py", "live_demo.py")
-HEAVY += ("ray_job.py", "spark_stream.py", "huggingface_trainer.py", "accelerate_loop.py")
-HEAVY += ("keras_fit.py", "river_stream.py", "boosted_trees.py", "lightning_loop.py")
+LARGE_LIBRARIES = ("accelerate", "boosted", "dask", "huggingface", "keras", "lightning", "ray")
+HEAVY = (*LARGE_LIBRARIES, "river", "spark", "torch", "live_demo")
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(path.name, marks=[pytest.mark.heavy] * (path.name in HEAVY))
+        pytest.param(path.name, marks=[pytest.mark.heavy] * path.name.startswith(HEAVY))
         for path in sorted((ROOT / "examples").glob("*.py"))
     ],
 )

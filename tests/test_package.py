@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from typing import get_origin
 
 import pytest
 from support import ROOT, run_python
@@ -13,7 +14,9 @@ import streammetrics as sm
 
 
 def test_every_name_of_the_stub_imports():
-    assert [getattr(sm, name).__name__ for name in sm.__all__] == sorted(sm.__all__)
+    for name in sm.__all__:
+        found = getattr(sm, name)
+        assert get_origin(found) or found.__name__ == name  # An alias of types has no name.
     with pytest.raises(AttributeError, match="no_such_name"):
         sm.no_such_name  # noqa: B018
 
