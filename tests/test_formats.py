@@ -228,6 +228,17 @@ def test_no_header(run, text):
     assert "--no-header" in run(line, {"a": text + "\n1,2\n1,0.5\n"}, fails=True)
 
 
+def test_a_first_row_of_text_and_a_score_may_be_no_header(run):
+    assert "--no-header" in run("eval a --label y --score p", {"a": "DE,1,0.9312\n"}, fails=True)
+    assert "--no-header" not in run("eval a --score p", {"a": "id,0.5,y\n1,1,1\n"}, fails=True)
+
+
+def test_a_missing_file_and_a_future_date_are_named_plainly(run):
+    assert run("show gone", fails=True).strip().endswith("gone: No such file or directory")
+    line, text = "eval a --score p --time t --every 1d", "p,t\n0.5,2999-01-01\n"
+    assert run(line, {"a": text}, fails=True).strip().endswith("ahead of the clock")
+
+
 def test_a_header_as_numpy_writes_it(run):
     text = written(np.savetxt, np.column_stack([Y, P]), header="label score")
     assert run(LINE, {"a": text}) == printed(EXPECTED)

@@ -138,6 +138,26 @@ def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):
 
 
 @pytest.mark.posix
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [
+        ({"by": ["g"]}, "--by"),
+        ({"score": ["p", "q"]}, "a second --score"),
+        ({"label": None}, "--label"),
+    ],
+)
+def test_a_refused_restart_names_the_option_at_fault(tmp_path, options, flag):
+    for name, saved, new in ("a", options, {}), ("b", {}, options):
+        with opened(tmp_path / name, **saved):
+            pass
+        had = "with" if bool(saved) != (flag == "--label") else "without"
+        with (
+            pytest.raises(ValueError, match=f"saved {had} {flag},"),
+            opened(tmp_path / name, **new),
+        ):
+            pass
+
+
 def test_commands_see_acknowledged_rows_and_warn_of_a_copy_without_its_journal(run):
     with opened("state") as ledger:
         send(ledger)

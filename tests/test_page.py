@@ -40,6 +40,13 @@ def test_the_page_opens_with_the_verdict_and_the_history_behind_it(saved):
     assert page.root.find(".//script") is None
 
 
+def test_many_refused_lines_are_told_above_a_healthy_verdict():
+    launch, days, _ = story(incident=())
+    few, many = (live(days, launch, feed={"taken": 900, "refused": n}).html for n in (5, 100))
+    assert "has refused" not in few
+    assert many.index("has refused 100 of 1,000 lines") < many.index("no worse at")
+
+
 def test_an_incident_that_is_over_is_still_told_and_a_healthy_model_has_no_marks(saved):
     launch, days, _ = story(incident=range(4, 8))
     assert saved(days, baseline=launch).text().startswith("Recovered")

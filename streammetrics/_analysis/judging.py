@@ -190,7 +190,7 @@ class Judge:
             if not self._may_stand_in(done, basis):
                 return "undecided", next(iter(done)), self._shortage(done, sure)
         wanted = self._rules.metrics if judged else needed
-        if judged and self.labels.lack() == "usable rows":
+        if judged and self.labels.lack() in ("usable rows", "recent rows"):
             notes.append(_LACKS["usable rows"])
         elif unsure := [n for n in wanted if n not in sure and self.labels.suits(n)]:
             notes.append(f"There are too few labelled rows to judge {_names(unsure, 'or')} by.")

@@ -36,9 +36,10 @@ class NoSuchColumnError(ValueError):
             if self.name
             else "name the column of scores with --score"
         )
-        if all(re.fullmatch(r"[-+\d.,eE ]+", name) for name in self.found) and (
-            self.found != [str(number + 1) for number in range(len(self.found))]
-        ):
+        are_numbers = all(re.fullmatch(r"[-+\d.,eE ]+", name) for name in self.found)
+        has_score = any(re.fullmatch(r"-?\d[.,]\d{3,}", name) for name in self.found)
+        is_numbered = self.found == [str(number + 1) for number in range(len(self.found))]
+        if has_score or (are_numbers and not is_numbered):
             return f"{lack}; the first row is {shown}; if that is no header, pass --no-header"
         return f"{lack}; the columns are {shown}{hint(self.name, role, self.found)}"
 

@@ -147,11 +147,8 @@ def checked(value: Any, name: str = "timestamp", zone: dt.tzinfo = dt.UTC) -> in
         return now()
     micros = instant(value, name, zone)
     if micros > now() + DAY:
-        raise _refusal(
-            name,
-            f"holds {value}",
-            ", more than a day ahead of the clock; numbers are epoch seconds, not milliseconds",
-        )
+        hint = "; numbers are epoch seconds, not milliseconds" * (micros > 100 * now())
+        raise _refusal(name, f"holds {value}", f", more than a day ahead of the clock{hint}")
     if micros < EARLIEST:
         raise _refusal(name, f"holds {value}", ", which is before the year 1000")
     return micros

@@ -21,6 +21,13 @@ from .state_files import claimed
 Spell = Callable[[str, object, object], str]
 
 _FOR_EVER = times.duration_text(times.LONGEST)
+_FLAG_OF_KIND = {
+    "label_join": "--id",
+    "grouped": "--by",
+    "score_distribution": "--label",
+    "paired": "a second --score",
+    "multiclass": "--classes",
+}
 
 
 @contextmanager
@@ -87,7 +94,11 @@ def _carried_over(saved: Any, empty: Any) -> Any:
         rows = empty.options.template.empty().carry_over(saved)
         state = empty.state.merge([replace(empty.state, archive=Pane(rows.state))])
         return empty.with_state(state, rows.learned)
-    raise ValueError("--by, --label, --classes or a second --score has changed, or --id has gone")
+    kind = next((k for k in _FLAG_OF_KIND if (k in kinds) != (k in wanted)), None)
+    if kind is None:
+        raise ValueError(f"it holds a {' of '.join(kinds)}, which no monitor makes")
+    had = "with" if (kind in kinds) != (kind == "score_distribution") else "without"
+    raise ValueError(f"it was saved {had} {_FLAG_OF_KIND[kind]}, and that may not change")
 
 
 def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:

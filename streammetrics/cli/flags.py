@@ -34,4 +34,6 @@ def reason(error: Exception) -> str:
     """One line that says why a command failed."""
     if isinstance(error, InputError):
         return for_terminal(error.describe(lambda p: flag(*p) if isinstance(p, Option) else str(p)))
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return for_terminal(f"{error.filename}: {error.strerror}")
     return for_terminal(str(error))

@@ -14,6 +14,8 @@ from ..snapshot import snapshot
 from .choices import Focus, metric_menu, slice_menus, span_menu
 from .rendering import Live, render
 
+_MAX_REFUSED = 0.01  # A larger share of the lines gets a notice.
+
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # The page itself states the rest.
@@ -64,6 +66,11 @@ def live_page(
         notices.append("No rows have come yet. This page updates itself when they do.")
     elif not (shown.models[0].scores or shown.models[0]).total.count:
         notices.append("There are no rows for this choice.")
+    if feed and (refused := feed["refused"]) > _MAX_REFUSED * (lines := refused + feed["taken"]):
+        notices.append(
+            f"The monitor has refused {refused:,} of {lines:,} lines since it started, so the "
+            "verdict leaves those out. Its log says why."
+        )
     period = span.options[span.chosen].lower() if since else shown.models[0].covers
     covers = ", ".join(filter(None, [period, slice_text(where)]))
     focus = Focus(whole, where, metric.chosen, span.chosen, covers)
