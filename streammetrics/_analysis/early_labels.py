@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compose.window import Moment, Window
+from .._compose.window import Window
 from .._core.accumulator import Accumulator
+from .alarms.alarms import Start
 
 _LIMIT = 4  # standard errors
 
@@ -21,7 +22,7 @@ def unsettled_since(
     predictions: Window[Any],
     wait: dt.timedelta,
     flag_rate: Callable[[Accumulator[Any]], float],
-) -> Moment | None:
+) -> Start | None:
     """The start of the first pane that should wait for more labels, if there is one."""
     steps, newest = [*predictions.state.panes], predictions.state.newest
     if newest is None or predictions.by_rows:

@@ -12,7 +12,7 @@ from .._kernels.threads import cached
 from .._measures.catalog import ResultName
 from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .alarms.alarms import DRIFT
+from .alarms.alarms import DRIFT, Start
 from .alarms.baselines import MIN_PANES
 from .baseline import CAVEAT, Baseline
 from .criteria import Costs, Rules
@@ -100,7 +100,7 @@ class Judge:
             baseline.require_alike(reading)
         self._reading, self._baseline, self._rules = reading, baseline, rules
         self._end = None if now is None else reading.end
-        self._scores = reading.scored and Evidence(reading.scored, baseline, rules, now)
+        self._scores = Evidence(reading.scored, baseline, rules, now) if reading.scored else None
 
     @cached
     def labels(self) -> Evidence:
@@ -116,7 +116,7 @@ class Judge:
         return Evidence(rows, baseline, self._rules, self._end, offered)
 
     @cached
-    def _unsettled(self) -> Moment | None:
+    def _unsettled(self) -> Start | None:
         wait, scores = self._reading.wait, self._scores
         if not (wait and scores and scores.has_periods):
             return None
