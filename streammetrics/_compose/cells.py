@@ -25,9 +25,11 @@ def cells(state: Groups | Panes) -> Cells:
     blank = state.blank.blank
     if isinstance(state, Groups):
         order = sorted_places(state.keys).tolist()
-        found = [(s, at, pane.state) for s in order for at, pane in state.slots[s].panes.items()]
-        slots, panes, states = zip(*found, strict=True) if found else ((), (), ())
-        return Cells([state.keys[s] for s in slots], np.array(panes, np.int64), blank.stack(states))
+        # A tuple for each cell would set off a full garbage collection, which stops all threads.
+        kept = [state.slots[slot].panes for slot in order]
+        owners = [state.keys[slot] for slot, own in zip(order, kept, strict=True) for _ in own]
+        stack = blank.stack([pane.state for own in kept for pane in own.values()])
+        return Cells(owners, np.array([at for own in kept for at in own], np.int64), stack)
     parts: list[Any] = [pane.state for pane in state.panes.values()]
     if not parts:
         return Cells([], np.empty(0, np.int64), blank.stack())

@@ -85,9 +85,9 @@ class Slots:
             chunks = [Chunk(partial(small.segments, *ends), {}) for ends in pairwise(borders)]
         else:
             chunks = [Chunk(packed.unpacked, {}) for packed in small]
-        for slot, sketch in sorted(self.sketches.items()):
+        for slot in sorted(self.sketches):
             number = bisect_right(borders, slot) - 1
-            chunks[number].sketches[slot - borders[number]] = sketch
+            chunks[number].sketches[slot - borders[number]] = self.sketches[slot]
         return chunks
 
     def sources(self, targets: Array) -> list[tuple[Rows, Array]]:
@@ -210,16 +210,16 @@ class Slots:
         """The one form that these rows have, in which no slot that could be small has a sketch."""
         if not isinstance(self.small, Rows):
             return self.small, self.sketches
-        is_small = self._could_be_small
+        large = {s: own for s, own in self.sketches.items() if not self._could_be_small(own)}
+        are_large = set(large.values())
 
         def pack(chunk: Chunk) -> Packed:
-            singles = {place: own.bins() for place, own in chunk.sketches.items() if is_small(own)}
+            singles = {at: own.bins() for at, own in chunk.sketches.items() if own not in are_large}
             return chunk.small().filled(singles).packed()
 
         chunks = self.chunks()
         parts = in_parts(lambda some: [*map(pack, chunks[some])], len(chunks), CHUNK)
-        large = {slot: own for slot, own in sorted(self.sketches.items()) if not is_small(own)}
-        return [packed for part in parts for packed in part], large
+        return [packed for part in parts for packed in part], dict(sorted(large.items()))
 
     @cached
     def _packed_slots(self) -> Array:
