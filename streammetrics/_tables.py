@@ -2,7 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,6 +73,11 @@ class NamedMatrix(ABC):
         rows = zip(self.classes, np.asarray(self), strict=True)
         body = (cells("th", [label]) + cells("td", counts) for label, counts in rows)
         return as_html(caption, [head, cells("th", ["true", *self.classes])], body)
+
+
+def beside(keys: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
+    """Key columns and then results. A key column that has a result's name gets a suffix."""
+    return {f"{name}_key" if name in results else name: c for name, c in keys.items()} | {**results}
 
 
 def as_html(caption: str, head: Iterable[str], body: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from .._compose.window import Window
 from .._core.accumulator import Accumulator, Results
 from .._core.stateful import options_of
 from .._inputs.arrays import brief
-from .._inputs.keys import Key
+from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR, METRICS, MetricName
 from .._metrics.score_distribution import ScoreDistribution
@@ -19,7 +19,7 @@ from .criteria import COSTS, Rules
 from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
 from .reading import Reading, Source, scores_of, whole
-from .references import TooFewRows, as_text, require_alike, require_same_keys
+from .references import TooFewRows, require_alike, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
@@ -153,14 +153,12 @@ class Baseline:
             return found
         with suppress(InputError):
             request = Request(rules.shift, None, level, False)
-            estimate: Any = Estimate(self._fit._replace(request=request), scores)
+            estimate = Estimate(self._fit._replace(request=request), scores)
             for name in names:
                 with suppress(InputError):
-                    costs = rules.costs(name)
-                    three = (
-                        estimate.value(name, **costs),
-                        *estimate.confidence_interval(name, **costs),
-                    )
+                    metric, costs = cast(MetricName, name), rules.costs(name)
+                    value = estimate.value(metric, **costs)
+                    three = value, *estimate.confidence_interval(metric, **costs)
                     found |= {name + end: n for end, n in zip(_ENDS, three, strict=True)}
         return found
 

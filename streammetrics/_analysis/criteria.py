@@ -89,10 +89,10 @@ class Rules:
         """How much worse a metric may get."""
         return default_tolerance(metric) if self.chosen_tolerance is None else self.chosen_tolerance
 
-    def costs(self, metric: str) -> dict[str, Any]:
+    def costs(self, metric: str) -> Costs:
         """Those of the costs that are arguments of a metric."""
         own = METRICS[metric].arguments if metric in METRICS else ()
-        return {name: cost for name, cost in self._costs.items() if name in own}
+        return cast(Costs, {name: cost for name, cost in self._costs.items() if name in own})
 
 
 def judgeable(names: Iterable[str]) -> list[str]:

@@ -9,16 +9,16 @@ from .._compose.grouped import Grouped
 from .._core.accumulator import Accumulator, leaf_of
 from .._inputs.arrays import Array, brief
 from .._inputs.distinct import selected
-from .._inputs.keys import sorted_places
+from .._inputs.keys import as_text, sorted_places
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._measures.noise import Uncertain
 from .._metrics.per_class import ResultArguments
 from .._metrics.uncertainty import uncertainty
-from .._tables import Table
+from .._tables import Table, beside
 from ..exceptions import InputError
 from .reading import ByGroup, Source, plain, rows_of, whole, without_panes
-from .references import as_text, require_comparable, require_same_columns
+from .references import require_comparable, require_same_columns
 
 
 class Difference(NamedTuple):
@@ -131,8 +131,7 @@ def difference(
     ]
     keys = {name: column for name, column in a.table(["count"]).items() if name != "count"}
     columns = dict(zip(("a", "b", *Difference._fields), results, strict=True))
-    keys = {f"{name}_key" if name in columns else name: column for name, column in keys.items()}
-    return Table(keys | {name: column.tolist() for name, column in columns.items()})
+    return Table(beside(keys, {name: column.tolist() for name, column in columns.items()}))
 
 
 def _rows(model: Source) -> Accumulator[Any]:

@@ -6,13 +6,13 @@ a healthy model look worse, and either shows in the share of the labelled rows t
 
 import datetime as dt
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._compose.window import Window
+from .._compose.window import Start, Window
 from .._core.accumulator import Accumulator
-from .alarms.alarms import Start
+from .._inputs.arrays import Array
 
 _LIMIT = 4  # standard errors
 
@@ -27,16 +27,16 @@ def unsettled_since(
     steps, newest = [*predictions.state.panes], predictions.state.newest
     if newest is None or predictions.by_rows:
         return None
-    first = predictions.pane_at(predictions.pane_start(newest) - wait)
+    first = predictions.pane_at(cast(dt.datetime, predictions.pane_start(newest)) - wait)
     edges = [predictions.pane_start(step) for step in (min(steps[0], first), first)]
     starts = [step for step in steps if first <= step <= newest]
     spans = [edges, *([*map(predictions.pane_start, (step, step + 1))] for step in starts)]
 
-    def counts(window: Window[Any]) -> Any:
+    def counts(window: Window[Any]) -> Array:
         """The flagged and the other rows of all panes past the wait, and of each later one."""
         parts = [window.between(*span) for span in spans]
         rates = np.array([flag_rate(part) if part.count else 0 for part in parts])
-        return np.array([rates, 1 - rates]) * [part.count for part in parts]
+        return np.multiply([rates, 1 - rates], [part.count for part in parts])
 
     known, every = counts(labelled), counts(predictions)
     # A choice of rows that was always so, such as a review of flagged ones alone, is no news.

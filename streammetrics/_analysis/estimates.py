@@ -12,7 +12,7 @@ from .._measures import catalog, confusion
 from .._measures.catalog import MetricArguments, MetricName, ResultNames
 from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval, normal_quantile
-from .._measures.metric import CountMetric, Metric
+from .._measures.metric import Arguments, CountMetric, Metric
 from .._measures.scoring import Need, Scoring
 from .._metrics.binary_methods import BinaryMethods
 from .._metrics.binary_state import BinaryState
@@ -239,9 +239,9 @@ class Estimate(BinaryMethods):
     def _evaluator(self) -> Evaluator:
         return self._reference.evaluator(self._expected.bins, self._options)
 
-    def _answer(self, name: str, level: float, arguments: Any) -> tuple[float, Interval]:
+    def _answer(self, name: str, level: float, arguments: Arguments) -> tuple[float, Interval]:
         evaluator = self._evaluator()
-        (metric, given), scoring = evaluator.checked(name, arguments), evaluator.scoring
+        (metric, given), scoring = evaluator.checked(name, {**arguments}), evaluator.scoring
         value = float(metric.value(self._expected.bins, scoring, given))
         return value, self._expected.interval(metric, scoring, given, value, level)
 

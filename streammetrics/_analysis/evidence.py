@@ -2,13 +2,12 @@
 
 import math
 import operator
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._compose.grouped import Grouped
 from .._compose.narrowing import before
-from .._compose.window import Moment, Window
+from .._compose.window import Moment, Window, total_window
 from .._core.accumulator import Accumulator, leaf_of
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
@@ -73,7 +72,7 @@ class Evidence:
     @cached
     def history(self) -> Window[Any]:
         """The window of all groups together, for rows that have periods."""
-        return cast(Window[Any], self.rows.total() if isinstance(self.rows, Grouped) else self.rows)
+        return total_window(self.rows)
 
     @cached
     def current(self) -> Accumulator[Any]:

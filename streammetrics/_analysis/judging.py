@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, Unpack
 
 from .._compose.narrowing import before, key_columns
-from .._compose.window import Moment
+from .._compose.window import Moment, Start
 from .._core.accumulator import Accumulator
 from .._kernels.threads import cached
 from .._measures.catalog import ResultName
 from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .alarms.alarms import DRIFT, Start
+from .alarms.alarms import DRIFT
 from .alarms.baselines import MIN_PANES
 from .baseline import CAVEAT, Baseline
 from .criteria import Costs, Rules

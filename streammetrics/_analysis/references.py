@@ -13,7 +13,7 @@ from .._inputs.arrays import brief
 from .._inputs.keys import Key
 from .._metrics.paired import is_pair
 from .._metrics.score_distribution import has_labels
-from .._tables import Table
+from .._tables import Table, beside
 from ..exceptions import InputError, Option
 from .reading import Source, groups_of, rows_of, scores_of, whole
 
@@ -69,8 +69,7 @@ def by_part(
         )
     rows = [measure(served, convert(part)).compute() for served, part in pairs]
     names = rows[0] if rows else measure(prepared, convert(leaf_of(current))).compute()
-    keys = {f"{name}_key" if name in names else name: c for name, c in table.items()}
-    return Table(keys | {name: [row[name] for row in rows] for name in names})
+    return Table(beside(table, {name: [row[name] for row in rows] for name in names}))
 
 
 def part_count(model: Source) -> int:
@@ -115,13 +114,6 @@ def _grouped_apart(ours: str, theirs: str) -> InputError:
         f"the reference is grouped by {ours}, but the current rows by {theirs}; "
         "group both alike, or use a reference without groups"
     )
-
-
-def as_text(key: Key) -> Key:
-    """What a key is matched by, since the command line reads the key 7 as "7"."""
-    if isinstance(key, tuple):
-        return tuple(map(as_text, key))
-    return None if key is None else str(key)
 
 
 def require_comparable(first: Accumulator[Any], second: Accumulator[Any]) -> None:

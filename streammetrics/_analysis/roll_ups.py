@@ -16,6 +16,7 @@ from .._inputs.categories import factorize
 from .._inputs.distinct import united
 from .._inputs.keys import Key
 from .._measures import catalog
+from .._measures.metric import ArgumentValue
 from .._measures.noise import Noise
 from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
@@ -44,7 +45,11 @@ def plain_groups(model: Source, name: str) -> Grouped[Any]:
 
 
 def noise_of(
-    leaf: Accumulator[Any], stack: BinaryStack, name: str, are_counts: bool, **arguments: Any
+    leaf: Accumulator[Any],
+    stack: BinaryStack,
+    name: str,
+    are_counts: bool,
+    **arguments: ArgumentValue,
 ) -> Noise:
     """A metric's noise in each slice, for tests that look far into its tail."""
     given, entry = catalog.arguments_by_metric([name], arguments)[name], catalog.METRICS[name]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._compose.narrowing import key_columns
 from .._core.accumulator import Accumulator
-from .._inputs.keys import Key
+from .._inputs.keys import Key, by_column
 from .._measures.catalog import METRICS
 from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
@@ -66,7 +66,7 @@ class Search:
             groups = plain_groups(rows, "the model").largest(MAX_COMPARED_GROUPS)
             for key in groups:
                 if own := baseline.of_group(key, groups.key_names):
-                    where = _slice(columns, key)
+                    where = by_column(columns, key)
                     yield from self._score_changes(groups[key], own, where, chance / len(groups))
 
     @property
@@ -92,7 +92,9 @@ class Search:
             names, options["shift"] = [ESTIMATED + name for name in names], rules.shift
         for alarm in alarms(window, reference, names, **options):
             what = alarm.metric.removeprefix(ESTIMATED), self.basis, alarm.value, alarm.baseline
-            yield Finding(*what, _slice(columns, alarm.group), alarm.start, alarm.raised, alarm.end)
+            yield Finding(
+                *what, by_column(columns, alarm.group), alarm.start, alarm.raised, alarm.end
+            )
 
     def _with_worst(self, finding: Finding) -> Finding:
         """With the value of its worst pane, if that is clearly worse than the whole alarm."""
@@ -149,10 +151,6 @@ class Search:
     def _is_worse(self, metric: str, before: float, lower: float, upper: float) -> bool:
         least = Worsening.of(metric, before, lower, upper).least
         return least > self.evidence.rules.tolerance(metric)
-
-
-def _slice(columns: Sequence[str], key: Key) -> Slice:
-    return dict(zip(columns, key if isinstance(key, tuple) else (key,), strict=False))
 
 
 def _keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from .._compose.grouped import Grouped
 from .._inputs import options
 from .._inputs.distinct import united
-from .._inputs.keys import Key
+from .._inputs.keys import Key, as_text
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._measures.metric import Metric
@@ -17,7 +17,7 @@ from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Source
-from .references import as_text, require_comparable
+from .references import require_comparable
 from .roll_ups import RollUp, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
 

@@ -111,8 +111,8 @@ class JoinCodec:
 
     def _arguments(
         self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None
-    ) -> dict[str, Any]:
-        given: dict[str, Any] = {}
+    ) -> dict[str, ArrayLike]:
+        given: dict[str, ArrayLike] = {}
         if groups := columns.pop("groups", None):
             given["groups"] = CodedKeys(groups.codes, Grouping(key_names, groups.names or []))
         if self.layout:  # a wall clock that was set back must not make the window refuse rows

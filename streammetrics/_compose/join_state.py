@@ -23,6 +23,7 @@ from .join_clock import TOLERANCE, VOTERS, Clock
 from .join_codec import JoinCodec
 from .limits import too_many_groups, too_many_rows
 from .unlabelled import score_distribution
+from .window import total_window
 
 Encoder = Callable[[Columns, Array, tuple[str, ...] | None], Batch]
 
@@ -376,16 +377,11 @@ class JoinState:
         return released
 
 
-def window_of(target: Any) -> Any:
-    """The window of a target, over all its groups."""
-    return target.total() if target.kind == "grouped" else target
-
-
 def _tally(rules: Rules, target: Accumulator[Any]) -> dict[int, tuple[int, int]]:
     """The rows that a target starts with, by pane, so that they count in the labelled share."""
     if rules.has_default or not (layout := rules.codec.layout):
         return {}
-    panes = window_of(target).state
+    panes = total_window(target).state
     newest = panes.newest
     believed = {at: rows for at, rows in panes.rows.items() if newest is not None and at <= newest}
     return {layout.steps.start(at): (rows, rows) for at, rows in believed.items()}

@@ -26,8 +26,9 @@ from ..exceptions import InputError, Option
 from .held import NEVER, TOGETHER, Events
 from .join_codec import JoinCodec
 from .join_queue import LABEL, MAX_CALLS, MAX_ROWS, EventQueue
-from .join_state import JoinState, Rules, window_of
+from .join_state import JoinState, Rules
 from .unlabelled import score_distribution
+from .window import total_window
 from .wrapper import Part
 
 MAX_HELD = 50_000_000  # about 3 GB with integer ids
@@ -288,7 +289,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             contents = state.count(held.where(held.labels >= 0), target.buffer.contents, NEVER)[0]
             target = target.with_state(contents.flush().state, contents.learned)
             window = self.options.target if end else target  # which has no groups to merge
-            span = window_of(window).span(end) if state.rules.codec.layout else None
+            span = total_window(window).span(end) if state.rules.codec.layout else None
             ends = [times.instant(at, "span") for at in span or ()]
             share = state.labelled_share(held, ends, target.count + target.omitted)
         return JoinView(target, end, state.counters(), share)
@@ -345,7 +346,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             [1.0, 1, 0.5]
         """
         target, end, counters, share = self.view()
-        results: Results = (target if end is None else window_of(target).current(end)).compute()
+        results: Results = (target if end is None else total_window(target).current(end)).compute()
         return results | counters | ({} if share is None else {"labelled_share": share})
 
     def counters(self) -> dict[str, int]:
@@ -414,7 +415,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         counters = ", ".join(f"{name}={count}" for name, count in view.counters.items())
         return f"{type(self).__name__}({view.target!r}, {counters})"
 
-    def _enqueue(self, row_id: Key, timestamp: ArrayLike | None, value: Any, key: Key) -> bool:
+    def _enqueue(self, row_id: Key, timestamp: ArrayLike | None, value: object, key: Key) -> bool:
         """Queue one event that is plainly valid, or else return False."""
         if not isinstance(row_id, _PLAIN):
             return False
@@ -428,7 +429,9 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
                 self._change()
             return is_taken
 
-    def _add(self, ids: ArrayLike, timestamp: ArrayLike | None, given: dict[str, Any]) -> None:
+    def _add(
+        self, ids: ArrayLike, timestamp: ArrayLike | None, given: dict[str, ArrayLike]
+    ) -> None:
         (keys, is_single), codec = read_ids(ids), self._state.rules.codec
         rows = Batch(() if is_single else keys.ends.shape, size := len(keys.ends))
         moments = np.full(size, times.Times(timestamp, rows, codec.zone).micros(), np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.state import State
-from .._inputs.keys import Key
+from .._inputs.keys import Key, by_column
 from .group_state import Groups
 from .nested_state import PanesOfGroups
 from .pane_state import Pane, Panes
@@ -47,7 +47,7 @@ def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None
 
     @cache  # Most keys come again in each pane.
     def is_wanted(key: Key) -> bool:
-        values = dict(zip(names, key if isinstance(key, tuple) else (key,), strict=False))
+        values = by_column(names, key)
         return all(_text(values[name]) == text for name, text in wanted.items())
 
     windows = [layer for layer in model.layers() if isinstance(layer, Window)]

@@ -1,7 +1,6 @@
 """The results of a stack of plain states: with intervals, and with the reason for a gap."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +10,7 @@ from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._measures.catalog import METRICS
+from .._measures.metric import Arguments
 from .._metrics.paired import side_and_metric
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError, Option
@@ -29,7 +29,7 @@ def results(
     metrics: Metrics,
     level: float | None,
     frequency_weights: bool,
-    arguments: Mapping[str, Any],
+    arguments: Arguments,
 ) -> Columns:
     """`leaf.tabulate`, and at a level the two ends of each metric's interval after it."""
     found = leaf.tabulate(stack, metrics, **arguments)

@@ -2,11 +2,11 @@
 
 import datetime as dt
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from .._core.accumulator import Results
+from .._core.accumulator import Accumulator, Results
 from .._core.state import Stack, State
 from .._inputs import options, times
 from .._inputs.arrays import ArrayLike
@@ -331,3 +331,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def _headline(self) -> str:
         size = f"{self.options.size}{' rows' * self.by_rows}"
         return f"current {size}: {super()._headline()}; all time: count={self.count}"
+
+
+def total_window(model: Accumulator[Any]) -> Window[Accumulator[Any]]:
+    """The window of a model that has one. Groups of windows are merged into one."""
+    return cast(Window[Any], model.total() if isinstance(model, Grouped) else model)

@@ -21,11 +21,12 @@ from .._inputs.keys import Key
 from .._inputs.periods import Steps
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
-from .._tables import Table
+from .._tables import Table, beside
 from ..exceptions import InputError
 from .cells import cells
-from .group_state import KeyNames
+from .group_state import Groups, KeyNames
 from .limits import too_many_groups
+from .pane_state import Panes
 
 Part = TypeVar("Part", bound=Accumulator[Any])
 
@@ -201,14 +202,14 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         """The key, the period and the state of each group in each pane."""
         if not isinstance(self._template, Wrapper):
             raise InputError("a table by group and period needs both a Grouped and a Window")
-        keys, panes, stack = cells(cast(Any, self.state))
-        return _beside(self._key_columns(keys), self._period_columns(panes.tolist())), stack
+        keys, panes, stack = cells(cast(Groups | Panes, self.state))
+        return beside(self._key_columns(keys), self._period_columns(panes.tolist())), stack
 
     def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> Table:
         if as_arrays:
-            return Table(_beside(keys, {name: np.asarray(c) for name, c in results.items()}))
+            return Table(beside(keys, {name: np.asarray(c) for name, c in results.items()}))
         lists = {n: c.tolist() if isinstance(c, np.ndarray) else c for n, c in results.items()}
-        return Table(_beside(keys, lists))
+        return Table(beside(keys, lists))
 
     def _added(self, contents: Contents, batch: Batch) -> Contents:
         if self._max_groups and batch.grouping:
@@ -230,10 +231,6 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             if new := list(filterfalse(known.__contains__, keys)):
                 raise too_many_groups(len(keys), self._max_groups, new)
         return after
-
-
-def _beside(keys: Columns, others: Columns) -> Columns:
-    return {f"{name}_key" if name in others else name: c for name, c in keys.items()} | others
 
 
 def _group_limit(max_groups: int, contents: Contents) -> shortcuts.GroupLimit:

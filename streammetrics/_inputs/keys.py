@@ -180,3 +180,15 @@ def _restore_key(saved: Any) -> Key:
         require(isinstance(text, str), "a key is invalid")
         return as_key(readers[kind](text))
     return as_key(tuple(map(_restore_key, saved)) if isinstance(saved, list) else saved)
+
+
+def as_text(key: Key) -> Key:
+    """What a key is matched by, since the command line reads the key 7 as "7"."""
+    if isinstance(key, tuple):
+        return tuple(map(as_text, key))
+    return None if key is None else str(key)
+
+
+def by_column(columns: Sequence[str], key: Key) -> dict[str, Key]:
+    """The value of each key column. A plain key is that of the only one."""
+    return dict(zip(columns, key if isinstance(key, tuple) else (key,), strict=False))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.criteria import Criteria, Rules
+from .._analysis.criteria import Costs, Criteria, Rules
 from .._analysis.judging import Judge
 from .._analysis.reading import Reading
 from .._analysis.reading import Source as Source
@@ -256,7 +256,7 @@ class Breakdown(Nesting):
         return [self._part(self.name_of(side), getattr(self.total, side)) for side in "ab"]
 
     @cached
-    def _extras(self) -> dict[str, dict[str, Any]]:
+    def _extras(self) -> dict[str, Costs]:
         """The keys of the costs and of the metrics that are watched, each with its arguments."""
         names = self.rules.asked_for if self.has_labels else []
         sides = ("a_", "b_") if self._pair else ("",)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._analysis.criteria import Rules
 from .._core.accumulator import Accumulator
 from .._core.state import Stack
 from .._inputs.arrays import Array
-from .._measures.catalog import METRICS
+from .._measures.catalog import METRICS, MetricName
 from .._metrics.per_class import PerClassMetrics
 from .._metrics.uncertainty import is_quick, uncertainty
 from .records import Column
@@ -55,5 +55,5 @@ def class_intervals(
     """For each class against the rest."""
     if not is_quick(column.metric):
         return None
-    name: Any = column.metric
+    name = cast(MetricName, column.metric)
     return np.reshape(model.confidence_interval(name, level, average=None), (-1, 2))

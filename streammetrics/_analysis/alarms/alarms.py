@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -133,7 +133,7 @@ def alarms(
 
 def _arguments_by_metric(
     names: list[str], arguments: Arguments, has_classes: bool
-) -> dict[str, Any]:
+) -> dict[str, Arguments]:
     """With several classes, the evaluators check what the catalog does not know."""
     plain = {name: name.removeprefix(ESTIMATED) for name in names}
     known = {keyword for metric in catalog.METRICS.values() for keyword in metric.arguments}
@@ -150,7 +150,7 @@ def _arguments_by_metric(
 
 
 def _alarms(
-    watch: Watch, name: str, arguments: dict[str, Any], tolerance: float, limit: float
+    watch: Watch, name: str, arguments: Arguments, tolerance: float, limit: float
 ) -> Iterator[Alarm]:
     gauge, history = watch.gauge(name, arguments), watch.history(name)
     readings = gauge.read(history.stack)

@@ -15,6 +15,7 @@ from ..._measures.confusion import Counts
 from ..._measures.metric import Arguments, CountMetric, Metric
 from ..._measures.noise import Noise
 from ..._measures.scoring import Scoring
+from ..._metrics.binary_options import BinaryOptions
 from ..._metrics.binary_state import BinaryStack
 from ..._sketch.bins import Bins
 from .gauge import MIN_ROWS, Gap, Gauge
@@ -64,7 +65,7 @@ class BinaryGauge(Gauge):
     """What the gauges of two classes share."""
 
     def __init__(
-        self, name: str, options: Any, arguments: Arguments, frequency_weights: bool
+        self, name: str, options: BinaryOptions, arguments: Arguments, frequency_weights: bool
     ) -> None:
         self.name, self.metric, self.arguments = name, METRICS[name], arguments
         self.options, self.frequency_weights = options, frequency_weights
@@ -233,7 +234,9 @@ class CalibrationGauge(BinaryGauge):
         )
 
 
-def binary_gauge(name: str, options: Any, arguments: Arguments, frequency_weights: bool) -> Gauge:
+def binary_gauge(
+    name: str, options: BinaryOptions, arguments: Arguments, frequency_weights: bool
+) -> Gauge:
     kind: type[BinaryGauge] = RankGauge
     if isinstance(METRICS[name], CountMetric):
         kind = CountGauge

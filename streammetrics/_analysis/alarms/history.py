@@ -77,7 +77,7 @@ class History:
         return self.blank.stack().merge([(self.stack, places)], size)
 
 
-def _parts(state: Any, blank: State) -> list[tuple[Sequence[Key], Array, Stack[Any]]]:
+def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack[Any]]]:
     """Stacks that together hold every row of a state, with the key and the pane of each slot."""
     if not isinstance(state, Groups | Panes):
         return [([None], np.array([NO_PANE]), blank.stack([state]))]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.accumulator import Accumulator
-from ..._core.state import Stack
+from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
 from ..._measures import noise
 from ..._measures.catalog import METRICS
@@ -34,7 +34,7 @@ _PRIOR_ROWS = 2  # of all groups, in each cell of one group's reference
 Histograms = dict[tuple[Stack[Any], bytes], tuple[Array, Array]]  # by stack and edges
 
 
-def _scores(state: Any) -> BinaryState:
+def _scores(state: State) -> BinaryState:
     """With several classes, a score is the top probability, and a positive a right prediction."""
     own = state.top if isinstance(state, MulticlassState) else getattr(state, "scores", state)
     assert isinstance(own, BinaryState)
@@ -103,7 +103,7 @@ class DriftGauge(Gauge):
 
     is_distance = True
 
-    def __init__(self, sample: Any, frequency_weights: bool) -> None:
+    def __init__(self, sample: State, frequency_weights: bool) -> None:
         """The state `sample` has rows like the baselines', which decide the cells."""
         self.frequency_weights = frequency_weights
         table = _scores(sample).sketch.bins().likeliest().table

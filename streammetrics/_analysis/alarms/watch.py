@@ -9,8 +9,10 @@ from ..._compose.label_join import LabelJoin
 from ..._compose.unlabelled import score_distribution
 from ..._core.accumulator import Accumulator, leaf_of
 from ..._inputs.arrays import Array, brief
+from ..._inputs.keys import as_text
 from ..._kernels.threads import cached
 from ..._measures import catalog
+from ..._measures.metric import Arguments
 from ..._metrics.binary import BinaryMetrics
 from ..._metrics.paired import first_model
 from ..._metrics.per_class import PerClassMetrics
@@ -105,7 +107,7 @@ class Watch:
     def history(self, name: str) -> History:
         return self._rows.history(self._by_group, name == DRIFT or name.startswith(ESTIMATED))
 
-    def gauge(self, name: str, arguments: dict[str, Any]) -> Gauge:
+    def gauge(self, name: str, arguments: Arguments) -> Gauge:
         reference, leaf, request = self._reference, self._rows.leaf, self._request
         if name == DRIFT or name.startswith(ESTIMATED):
             scores = score_distribution(leaf)
@@ -134,8 +136,8 @@ class Watch:
             parts.append(of_reference(reference, gauge))
             usable = np.flatnonzero(~np.isnan(parts[0].fitted[0])).tolist()
             if self._is_by_key:
-                place_of = {references.as_text(reference.keys[at]): at for at in usable}
-                own_places = [place_of.get(references.as_text(key), -1) for key in history.keys]
+                place_of = {as_text(reference.keys[at]): at for at in usable}
+                own_places = [place_of.get(as_text(key), -1) for key in history.keys]
                 serving = np.array(own_places, np.int64)[history.groups]
             elif usable:
                 serving[:] = 0

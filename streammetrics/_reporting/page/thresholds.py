@@ -5,8 +5,8 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
+from ..._analysis.criteria import Costs
 from ..._metrics.binary import BinaryMetrics
 from ..._metrics.score_distribution import ScoreDistribution
 from ..breakdown import Breakdown, joined
@@ -49,7 +49,7 @@ def thresholds_panel(model: Breakdown, focus: Focus) -> Panel:
     return Panel("thresholds", "Thresholds", sentences, tables=tables)
 
 
-def _cuts(rows: BinaryMetrics, costs: dict[str, Any], recall: float) -> dict[str, float]:
+def _cuts(rows: BinaryMetrics, costs: Costs, recall: float) -> dict[str, float]:
     """The threshold for each goal, of which the first is advised. `recall` is the baseline's."""
     rounded = partial(_rounded, rows.flag_rate)
     cuts = {"Lowest cost": rounded(rows.best_threshold("cost", **costs))} if costs else {}
@@ -68,7 +68,7 @@ def _reaches(rate: Callable[[float], float], least: float, cut: float) -> bool:
     return rate(cut) >= least
 
 
-def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: dict[str, Any]) -> Table:
+def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> Table:
     rates = {"Rows flagged": rows.flag_rate, "Precision": rows.precision, "Recall": rows.recall}
     rates["False positive rate"] = rows.fpr
     header, body = ["Goal", "Threshold", *rates, "F1", *["Cost a row"] * bool(costs)], []
@@ -82,7 +82,7 @@ def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: dict[str, Any]) -
     return Table("What each threshold gives", header, body, remark=remark)
 
 
-def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: dict[str, Any]) -> str:
+def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: Costs) -> str:
     merit = partial(rows.cost, **costs) if costs else rows.f1
     name, then = "the cost a row" if costs else "F1", merit(threshold=best)
     if math.isnan(in_use):
