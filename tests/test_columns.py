@@ -15,6 +15,7 @@ import streammetrics as sm
 from streammetrics._measures import catalog, columns
 from streammetrics._measures.metric import CountMetric, ScoreMetric
 from streammetrics._measures.scoring import Scoring
+from streammetrics._metrics.evaluate import BinaryKeywords, MulticlassKeywords, MultilabelKeywords
 from streammetrics._sketch.bins import Bins
 from streammetrics._sketch.table import Table
 
@@ -166,6 +167,19 @@ def test_the_types_of_names_match_the_catalog():
     assert set(catalog.MetricArguments.__annotations__) == {
         keyword for metric in catalog.METRICS.values() for keyword in metric.arguments
     }
+
+
+@pytest.mark.parametrize(
+    ("keywords", "kind"),
+    [
+        (BinaryKeywords, sm.BinaryMetrics),
+        (MulticlassKeywords, sm.MulticlassMetrics),
+        (MultilabelKeywords, sm.MultilabelMetrics),
+    ],
+)
+def test_the_types_of_evaluate_have_every_option(keywords, kind):
+    options = inspect.signature(kind).parameters.keys() - {"classes", "labels"}
+    assert keywords.__annotations__.keys() == options | {"y_pred", "sample_weight"}
 
 
 def test_the_type_of_averages_has_those_that_are_taken():

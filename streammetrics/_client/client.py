@@ -76,7 +76,7 @@ class Client:
         self._reset()
         _clients.add(self)
 
-    def send(self, event: Mapping[str, Any] | None = None, /, **fields: Any) -> None:
+    def send(self, event: Mapping[str, object] | None = None, /, **fields: object) -> None:
         """Queue one event, or drop and count it if the buffer is full.
 
         Args:

@@ -148,7 +148,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         return empty.with_state(state, replace(learned, names=None if is_plain else key_names))
 
     def tabulate(
-        self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: Any
+        self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
         return self._leaf.tabulate(self._plain(self._headlines(stack)), metrics, **arguments)
 

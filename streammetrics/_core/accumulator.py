@@ -306,7 +306,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         """
 
     def tabulate(
-        self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: Any
+        self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
         """The results of many states with these options, as the tables of wrappers need them.
 
@@ -376,7 +376,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         shown = names if len(names) > 1 else list(results)[:4]
         return ", ".join(f"{name}={as_text(results[name], 4)}" for name in shown)
 
-    def _results(self, metrics: Metrics, arguments: dict[str, Any]) -> Results:
+    def _results(self, metrics: Metrics, arguments: dict[str, object]) -> Results:
         if metrics is None or metrics == "all":
             return all_results(self) if metrics else self.compute()
         known = {} if arguments else self.compute()

@@ -242,7 +242,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         return _prefixed("a", pair.a.compute_all()) | _prefixed("b", pair.b.compute_all())
 
     def tabulate(
-        self, stack: Stack[PairedState], metrics: Metrics = None, **arguments: Any
+        self, stack: Stack[PairedState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
         keys = [] if metrics is None or isinstance(metrics, str) else list(metrics)
         own_keys = [f"a_{key}" if key in _SHARED_KEYS else key for key in keys]
