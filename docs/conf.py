@@ -1,6 +1,10 @@
 """The manual as a site: `make docs` builds it."""
 
+import os
+
 import streammetrics
+
+os.environ.setdefault("KERAS_BACKEND", "torch")  # Keras cannot be imported without one.
 
 project = "streammetrics"
 release = streammetrics.__version__
@@ -17,10 +21,9 @@ templates_path = ["_templates"]
 myst_heading_anchors = 4
 default_role = "literal"
 
-autosummary_ignore_module_all = False
+autosummary_context = {"public_names": streammetrics.__all__}
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
-autodoc_mock_imports = ["keras"]  # It cannot be imported until a back end is chosen.
 napoleon_use_ivar = True
 
 html_theme = "furo"

@@ -37,7 +37,7 @@ class Collector(BaseCollector):
 
     Args:
         source: An accumulator, a `LabelJoin`, a function that returns one at each scrape, or a
-            pattern such as "states/*.state", whose files are merged at each scrape.
+            pattern such as `states/*.state`, whose files are merged at each scrape.
         prefix: The start of every metric's name.
         baseline: A reference, as for `drift`, which adds the series of drift and estimates, and
             which alarms are raised against. It is checked and prepared once, here.

@@ -85,7 +85,7 @@ def alarms(
         reference: Rows from a time when all was well, in any nesting. If it has panes, the limit
             widens by how much they vary. If it has groups, each serves its own. Without a
             reference, and for a group that it lacks, the earlier panes serve.
-        metric: A name or several: any metric, "estimated_" before one, or "drift_ks". The default
+        metric: A name or several: any metric, `estimated_` before one, or "drift_ks". The default
             is "roc_auc", or "accuracy" for several classes. Without current labels a metric is
             estimated, and if the reference has none either, the default is drift.
         tolerance: How much worse does not matter, in the metric's own unit. The default is 0.01,
