@@ -230,3 +230,12 @@ def test_bad_rows_name_the_way_out(y, scores, message):
     with pytest.raises(ValueError, match=message):
         m.update(y, scores)
     assert m == sm.MulticlassMetrics(3)
+
+
+def test_a_call_passes_its_rows_through_the_update_of_a_subclass():
+    class FromOne(sm.MulticlassMetrics):
+        def update(self, y_true, y_score):
+            super().update(np.subtract(y_true, 1), y_score)
+
+    m = FromOne(2)
+    assert m([1, 2], [[0.9, 0.1], [0.2, 0.8]]).accuracy() == m.accuracy() == 1

@@ -98,6 +98,8 @@ class ClassRule(NamedTuple):
     def _converted(self, name: str, given: ArrayLike) -> Categories | Array:
         if name == "y_pred" or type(given) is Categories:
             return as_categories(given, name)
+        if is_tensor(given):  # It has neither column names nor text.
+            return as_array(given, name)
         given = self.classes.in_column_order(given)
         return encoded_by_owner(given) or as_array(given, name)
 
@@ -132,6 +134,8 @@ class ClassRule(NamedTuple):
 
     def _axis_of_classes(self, shape: Shape, score_shape: Shape) -> int | None:
         """The axis of `y_score` that holds the classes, or None if it holds predicted labels."""
+        if (self.class_axis, len(shape), score_shape) == (None, 1, (*shape, len(self.classes))):
+            return 1  # the usual case, without the search below
         if are_alike(score_shape, shape):
             return None
         ndim, width, rows = len(score_shape), len(self.classes), [n for n in shape if n != 1]

@@ -145,3 +145,14 @@ def add_tallies(
                 i += one
             size += one
     return np.int64(size)  # type: ignore[return-value]
+
+
+@kernel
+def sum_units(terms: Array, unit: float, bits: int) -> tuple[int, int]:
+    """Round each term times `unit`, and sum the bits above the lowest `bits` and those apart."""
+    high = low = 0
+    for i in range(len(terms)):
+        units = int(np.rint(terms[i] * unit))
+        high += units >> bits
+        low += units & ((1 << bits) - 1)
+    return high, low

@@ -87,7 +87,7 @@ class CountAverage(NamedTuple):
 
     def _terms(self, counts: Counts) -> Array:
         values = self._metric(counts)
-        return np.nan_to_num(values) if self.name in ZERO_IF_UNDEFINED else values
+        return np.fmax(values, 0) if self.name in ZERO_IF_UNDEFINED else values
 
     def _weights(self, counts: Counts) -> Array:
         return self.included * (counts.tp + counts.fn if self.average == "weighted" else 1.0)

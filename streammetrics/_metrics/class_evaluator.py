@@ -318,7 +318,7 @@ def _changed(given: Given) -> Given:
     return {
         k: v
         for k, v in given.items()
-        if not (k in defaults and np.ndim(v) == 0 and v == defaults[k])
+        if not (k in defaults and isinstance(v, str | None) and v == defaults[k])
     }
 
 

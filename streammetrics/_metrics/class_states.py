@@ -1,9 +1,9 @@
 """The states of multiclass and multilabel accumulators."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,34 +50,10 @@ class MulticlassState(State):
         return max(1 << 16, len(self.cells.keys) // 4)
 
     def add(self, batch: Batch) -> Self:
-        rows, width = batch.without_omitted(), self.width
-        state = replace(
-            self, size=self.size + rows.size, omitted=self.omitted + batch.size - rows.size
-        )
-        if not rows.size:
-            return state
-        weights = None if rows.weights is None else rows.weights.astype(np.float64)
-        keys = rows["truth"] * np.int64(width) + rows["predicted"]
-        state = replace(
-            state,
-            weighted=self.weighted or (weights is not None and bool((weights != 1).any())),
-            cells=self.cells.plus([Tally.of(keys, weights, width**2)], width**2),
-        )
-        if weights is not None:
-            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
-            state = replace(state, excess=_summed([self.excess, excess]))
-        if not rows.columns.keys() & {"probability", "loss"}:
-            return replace(state, predicted_rows=self.predicted_rows + rows.size)
-        if self.top_k:
-            ranks = Tally.of(np.minimum(rows["rank"], self.top_k[-1]), weights, self.top_k[-1] + 1)
-            state = replace(state, ranks=self.ranks.plus([ranks], width + 1))
-        if self.keeps_scores:
-            sketches = self.sketches.add_columns(rows["scores"], rows["truth"], rows.weights)
-            is_right = (rows["truth"] == rows["predicted"]).view(np.uint8)
-            state = replace(state, sketches=sketches, top=self.top.add(top_scores(rows, is_right)))
-        if self.pairs is not None:
-            state = replace(state, pairs=class_pairs.with_rows(self.pairs, rows))
-        return replace(state, loss=self.loss.plus(ExactSum.of(_losses(rows), weights)))
+        rows = batch.without_omitted()
+        size, omitted = self.size + rows.size, self.omitted + batch.size - rows.size
+        changes = dict(self._changes(rows)) if rows.size else {}
+        return replace(self, size=size, omitted=omitted, **changes)
 
     def merge(self, others: Sequence[Self]) -> Self:
         parts = [self, *others]
@@ -156,6 +132,29 @@ class MulticlassState(State):
             weighted=weighted,
             excess=_stored_excess(saved, self.width),
         )
+
+    def _changes(self, rows: Batch) -> Iterator[tuple[str, Any]]:
+        """The fields that some rows change, with their new values."""
+        width, weights = self.width, None if rows.weights is None else rows.weights.astype(float)
+        keys = rows["truth"] * np.int64(width) + rows["predicted"]
+        yield "cells", self.cells.plus([Tally.of(keys, weights, width**2)], width**2)
+        if weights is not None:
+            yield "weighted", self.weighted or bool((weights != 1).any())
+            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
+            yield "excess", _summed([self.excess, excess])
+        if not rows.columns.keys() & {"probability", "loss"}:
+            yield "predicted_rows", self.predicted_rows + rows.size
+            return
+        if self.top_k:
+            ranks = Tally.of(np.minimum(rows["rank"], self.top_k[-1]), weights, self.top_k[-1] + 1)
+            yield "ranks", self.ranks.plus([ranks], width + 1)
+        if self.keeps_scores:
+            yield "sketches", self.sketches.add_columns(rows["scores"], rows["truth"], rows.weights)
+            is_right = (rows["truth"] == rows["predicted"]).view(np.uint8)
+            yield "top", self.top.add(top_scores(rows, is_right))
+        if self.pairs is not None:
+            yield "pairs", class_pairs.with_rows(self.pairs, rows)
+        yield "loss", self.loss.plus(ExactSum.of(_losses(rows), weights))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 from .._core.accumulator import Accumulator, Metrics, Results
 from .._core.state import AnyState
+from .._core.untraced import keep_untraced
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET
 from .._inputs.categories import Label
 from .._inputs.classes import Classes
+from .._inputs.devices import any_remote
 from .._measures.bounds import Bounds
 from .._measures.calibration import Strategy
 from .._measures.catalog import CountArguments, MetricName
@@ -87,6 +89,18 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             super().update(y_true, y_score, sample_weight=sample_weight)
         else:
             super().update(y_true, y_score, y_pred=y_pred, sample_weight=sample_weight)
+
+    def __call__(self, *columns: ArrayLike, **keywords: ArrayLike) -> Self:
+        keep_untraced(type(self))
+        is_plain = (
+            type(self).update is PerClassMetrics.update
+        )  # A subclass's own must see the rows.
+        if not is_plain or any_remote((*columns, *keywords.values())):
+            return super().__call__(*columns, **keywords)
+        step, batch = self.empty(), self.check(*columns, **keywords)
+        step.add(batch)
+        self.add(batch)
+        return step
 
     def compute(self) -> Results:
         """The row counts, the metrics of whole rows, and the headline macro averages.

@@ -23,7 +23,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, keys: Array, weights: Array | None, key_count: int) -> "Tally":
-        if key_count <= 4 * len(keys):
+        if key_count <= 4 * len(keys) + 1024:
             sums = np.bincount(keys, weights)
             used = np.flatnonzero(sums)
             return cls(used, sums[used].astype(np.float64))
@@ -77,9 +77,8 @@ class ExactSum(NamedTuple):
         if terms.max(initial=0) > _MAX_SMALL_TERM:
             large_units = sum(map(int, (terms[terms > _MAX_SMALL_TERM] * _UNIT).tolist()))
             terms = terms[terms <= _MAX_SMALL_TERM]
-        units = np.rint(terms * _UNIT).astype(np.int64)
-        high, low = (units >> _HALF_BITS).sum(), (units & ((1 << _HALF_BITS) - 1)).sum()
-        return cls(large_units + (int(high) << _HALF_BITS) + int(low), weighted)
+        high, low = _kernels.sum_units(terms, _UNIT, _HALF_BITS)
+        return cls(large_units + (high << _HALF_BITS) + low, weighted)
 
     @property
     def total(self) -> float:

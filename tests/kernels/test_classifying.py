@@ -88,3 +88,7 @@ def test_excess_is_summed_by_flag_and_column():
     ]:
         classifying.add_column_excess(np.array(weights), flags, out := np.zeros((3, 2)))
         assert out.tolist() == expected
+
+
+def test_units_are_rounded_to_even_and_summed_in_two_halves():
+    assert classifying.sum_units(np.array([0.125, 0.375, 4.75]), 4.0, 2) == (4, 5)
