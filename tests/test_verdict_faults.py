@@ -58,7 +58,7 @@ def test_scores_that_never_were_probabilities_have_no_threshold():
 
 def test_a_model_whose_scores_go_missing_is_not_healthy(launch):
     is_lost = np.arange(len(P)) % 10 > 0
-    assert sm.verdict(window(Y, np.where(is_lost, np.nan, P)), launch).status != "worse"
+    assert "lack" not in sm.verdict(window(Y, np.where(is_lost, np.nan, P)), launch).headline
     for is_missing in DAY_OF_ROW >= 11, (DAY_OF_ROW >= 9) & is_lost:
         found = sm.verdict(window(Y, np.where(is_missing, np.nan, P)), launch)
         assert (found.status, "lack a score" in found.headline) == ("undecided", True)
@@ -80,6 +80,13 @@ def test_labels_that_have_stopped_are_no_basis(launch):
 def test_the_labels_that_come_first_raise_no_alarm(launch, is_early, groups_outside):
     found = sm.verdict(joined((DAY_OF_ROW < 10) | is_early, Y, groups_outside), launch)
     assert (found.status, found.headline[:16]) == ("healthy", "Until 2024-10-14")
+
+
+def test_a_few_slow_positives_hold_a_pane_back_only_if_they_matter():
+    is_late = (DAY_OF_ROW == 11) & Y & (P > 0.5)
+    for every, start in (6, "Until 2024-10-15"), (100, "The model is no "):
+        is_labelled = ~is_late | (np.arange(len(P)) % every > 0)
+        assert sm.verdict(joined(is_labelled)).headline[:16] == start
 
 
 @pytest.mark.parametrize("choice", ["at random", "always the flagged ones"])

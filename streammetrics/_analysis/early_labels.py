@@ -15,6 +15,7 @@ from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array
 
 _LIMIT = 4  # standard errors
+_TRIFLE = 0.02  # Odds of a flag that are off by less do not hold a pane back.
 
 
 def unsettled_since(
@@ -38,17 +39,26 @@ def unsettled_since(
         rates = np.array([flag_rate(part) if part.count else 0 for part in parts])
         return np.multiply([rates, 1 - rates], [part.count for part in parts])
 
-    known, every = counts(labelled), counts(predictions)
+    kept = _fair_panes(counts(labelled), counts(predictions))
+    return spans[kept + 1][0] if kept < len(starts) else None
+
+
+def _fair_panes(known: Array, every: Array) -> int:
+    """How many of the later panes are left once no run of the newest ones stands out."""
     # A choice of rows that was always so, such as a review of flagged ones alone, is no news.
-    expected = every[:, 1:] * (known[:, :1] + 0.5) / (every[:, :1] + 0.5)
+    usual = (known[:, :1] + 0.5) / (every[:, :1] + 0.5)
+    doubt = np.sum((1 - usual) / (known[:, :1] + 0.5))  # the variance of the log of their ratio
+    known, every = known[:, 1:], every[:, 1:]
     with np.errstate(invalid="ignore"):
-        rate, rows = np.nan_to_num(expected[0] / expected.sum(axis=0)), known[:, 1:].sum(axis=0)
-    gaps, variances = known[0, 1:] - rows * rate, rows * rate * (1 - rate)
-    kept = len(starts)
-    while kept:  # Take off the run of newest panes that stands out most, until none does.
-        gap, variance = (np.cumsum(terms[:kept][::-1]) for terms in (gaps, variances))
-        errors = abs(gap) / np.sqrt(variance + 1)
+        shares = np.nan_to_num(usual * every / (usual * every).sum(axis=0))
+        expected = shares * known.sum(axis=0)
+        unlabelled = np.nan_to_num(1 - expected / every).clip(0)
+    variances = (shares[::-1] ** 2 * expected * unlabelled).sum(axis=0)
+    terms = np.array([known[0] - expected[0], variances, expected[0] * shares[1]])
+    while terms.size:
+        gap, variance, scale = terms[:, ::-1].cumsum(axis=1)
+        errors = abs(gap) / np.sqrt(1 + variance + scale**2 * (doubt + (_TRIFLE / _LIMIT) ** 2))
         if not errors.max() > _LIMIT:
             break
-        kept -= int(errors.argmax()) + 1
-    return spans[kept + 1][0] if kept < len(starts) else None
+        terms = terms[:, : -1 - errors.argmax()]
+    return int(terms.shape[1])
