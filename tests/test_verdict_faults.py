@@ -89,6 +89,12 @@ def test_a_few_slow_positives_hold_a_pane_back_only_if_they_matter():
         assert sm.verdict(joined(is_labelled)).headline[:16] == start
 
 
+def test_precision_does_not_wait_if_flagged_rows_are_reviewed_first(launch):
+    join = joined((DAY_OF_ROW < 10) | (P > 0.5), Y & (DAY_OF_ROW < 11))
+    found = sm.verdict(join, launch)
+    assert [(f.metric, f.start.day) for f in found.findings] == [("precision", 15)]
+
+
 @pytest.mark.parametrize("choice", ["at random", "always the flagged ones"])
 def test_other_labels_raise_an_alarm_within_the_wait(choice):
     some = np.arange(len(P)) % 3 == 0

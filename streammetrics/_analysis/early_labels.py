@@ -6,7 +6,7 @@ a healthy model look worse, and either shows in the share of the labelled rows t
 
 import datetime as dt
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,13 +18,20 @@ _LIMIT = 4  # standard errors
 _TRIFLE = 0.02  # Odds of a flag that are off by less do not hold a pane back.
 
 
-def unsettled_since(
+class Unsettled(NamedTuple):
+    """The first pane that waits for more labels, and whether flagged rows got theirs first."""
+
+    start: Start
+    favours_flagged: bool
+
+
+def unsettled_panes(
     labelled: Window[Any],
     predictions: Window[Any],
     wait: dt.timedelta,
     flag_rate: Callable[[Accumulator[Any]], float],
-) -> Start | None:
-    """The start of the first pane that should wait for more labels, if there is one."""
+) -> Unsettled | None:
+    """None if the labels that have come within the wait are a fair sample."""
     steps, newest = [*predictions.state.panes], predictions.state.newest
     if newest is None or predictions.by_rows:
         return None
@@ -39,12 +46,12 @@ def unsettled_since(
         rates = np.array([flag_rate(part) if part.count else 0 for part in parts])
         return np.multiply([rates, 1 - rates], [part.count for part in parts])
 
-    kept = _fair_panes(counts(labelled), counts(predictions))
-    return spans[kept + 1][0] if kept < len(starts) else None
+    kept, excess = _fair_panes(counts(labelled), counts(predictions))
+    return Unsettled(spans[kept + 1][0], excess > 0) if kept < len(starts) else None
 
 
-def _fair_panes(known: Array, every: Array) -> int:
-    """How many of the later panes are left once no run of the newest ones stands out."""
+def _fair_panes(known: Array, every: Array) -> tuple[int, float]:
+    """How many later panes come before those that stand out, and the latter's excess of flags."""
     # A choice of rows that was always so, such as a review of flagged ones alone, is no news.
     usual = (known[:, :1] + 0.5) / (every[:, :1] + 0.5)
     doubt = np.sum((1 - usual) / (known[:, :1] + 0.5))  # the variance of the log of their ratio
@@ -61,4 +68,5 @@ def _fair_panes(known: Array, every: Array) -> int:
         if not errors.max() > _LIMIT:
             break
         terms = terms[:, : -1 - errors.argmax()]
-    return int(terms.shape[1])
+    kept = terms.shape[1]
+    return kept, float((known - expected)[0, kept:].sum())

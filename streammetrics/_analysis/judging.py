@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from .._compose.narrowing import before, key_columns
-from .._compose.window import Moment, Start
+from .._compose.window import Moment
 from .._core.accumulator import Accumulator
 from .._kernels.threads import cached
 from .._measures.catalog import ResultName
@@ -17,7 +17,7 @@ from .alarms.baselines import MIN_PANES
 from .baseline import CAVEAT, Baseline
 from .criteria import Costs, Rules
 from .drifting import DEFAULT_TOLERANCE
-from .early_labels import unsettled_since
+from .early_labels import Unsettled, unsettled_panes
 from .estimates import Shift
 from .evidence import Evidence
 from .reading import Reading, Source
@@ -108,7 +108,7 @@ class Judge:
         rows, labelled = self._reading.rows, self._labelled(self._reading.rows)
         if self._unsettled is None:
             return labelled
-        return self._labelled(before(rows, labelled.history.pane_at(self._unsettled)))
+        return self._labelled(before(rows, labelled.history.pane_at(self._unsettled.start)))
 
     def _labelled(self, rows: Accumulator[Any]) -> Evidence:
         baseline = self._baseline if self._baseline and self._baseline.has_labels else None
@@ -116,13 +116,13 @@ class Judge:
         return Evidence(rows, baseline, self._rules, self._end, offered)
 
     @cached
-    def _unsettled(self) -> Start | None:
+    def _unsettled(self) -> Unsettled | None:
         wait, scores = self._reading.wait, self._scores
         if not (wait and scores and scores.has_periods):
             return None
         labelled = self._labelled(self._reading.rows).history
         flag_rate = partial(scores.value, metric="flag_rate")
-        return unsettled_since(labelled, scores.history, wait, flag_rate)
+        return unsettled_panes(labelled, scores.history, wait, flag_rate)
 
     def verdict(self) -> Verdict:
         """The metrics share the chance of a false alarm, and half of each share is for slices."""
@@ -143,11 +143,13 @@ class Judge:
             except InputError as refusal:
                 which = "slices" if search.basis in done else search.basis
                 notes.append(f"The {which} could not be judged: {refusal}.")
+        if "labels" in done and "precision" in done["labels"].metrics:
+            findings += self._early_precision(findings, self._rules.false_alarm / parts)
         findings.sort(key=_rank)
         status, basis, headline = self._answer(done, findings, notes)
         if self._unsettled is not None:
             notes.append(
-                f"The labels of the rows since {start_text(self._unsettled)} were left out, as "
+                f"The labels since {start_text(self._unsettled.start)} are not judged in full, as "
                 "those that have come so far favour either the flagged rows or the others."
             )
         if done:
@@ -155,6 +157,15 @@ class Judge:
         metrics = dict.fromkeys(name for search in done.values() for name in search.metrics)
         metrics.pop(DRIFT, None)
         return Verdict(status, headline, (*findings,), (*dict.fromkeys(notes),), (*metrics,), basis)
+
+    def _early_precision(self, findings: list[Finding], chance: float) -> list[Finding]:
+        """Labels that favour the flagged rows do not lower precision, so it need not wait."""
+        known = [(f.metric, f.basis) for f in findings if f.lasts and not f.slice]
+        can_judge = self._unsettled and self._unsettled.favours_flagged
+        if not can_judge or ("precision", "labels") in known:
+            return []
+        search = Search(self._labelled(self._reading.rows), "labels", ["precision"])
+        return [finding for finding in search.in_all_rows(chance) if finding.lasts]
 
     def _plan(self) -> list[Search]:
         reading, baseline, labels, scores = self._reading, self._baseline, self.labels, self._scores
@@ -197,7 +208,7 @@ class Judge:
         if findings:
             return "recovered", basis, trouble_headline(findings)
         if basis == "labels":
-            until = None if self._unsettled is None else start_text(self._unsettled)
+            until = None if self._unsettled is None else start_text(self._unsettled.start)
             subject = f"Until {until}, the model was" if until else "The model is"
             return "healthy", basis, f"{subject} no worse at {_names(sure, 'or')}."
         if basis == "scores":
