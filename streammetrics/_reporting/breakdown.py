@@ -32,7 +32,7 @@ from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError
 from .intervals import StateIntervals, class_intervals
-from .nesting import Nesting, Span, panes_of
+from .nesting import Nesting, Span
 from .records import ROW_COUNTS, Column, Section
 from .scores import Scores, recent
 from .slices import fairness_of, weak_slices_of
@@ -120,10 +120,10 @@ class Breakdown(Nesting):
     @cached
     def periods(self) -> Section | None:
         """The results of each kept pane, whatever the span."""
-        if not (self.history and self.history.state.panes):
+        if not ((history := self.pooled_history) and history.state.panes):
             return None
-        (starts, _), columns = self._table(self.history, 2)
-        intervals = self._intervals(len(starts), partial(_pane_states, self.leaf, self.history))
+        (starts, _), columns = self._table(history, 2)
+        intervals = self._intervals(len(starts), partial(_pane_states, self.leaf, history))
         return Section("period", starts, columns, None, intervals)
 
     @cached
@@ -330,7 +330,7 @@ def _stacked(leaf: Accumulator[Any], *parts: Accumulator[Any]) -> tuple[Stack[An
 
 
 def _pane_states(leaf: Accumulator[Any], window: Window[Any]) -> tuple[Stack[Any], slice]:
-    return _stacked(leaf, *panes_of(window).values())
+    return _stacked(leaf, *window.panes().values())
 
 
 def _group_states(grouped: Grouped[Any]) -> tuple[Stack[Any], Array]:

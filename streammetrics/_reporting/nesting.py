@@ -1,11 +1,14 @@
 """The rows of any nesting: in all, by group and by period. Only this takes nestings apart."""
 
 import datetime as dt
+from dataclasses import replace
 from typing import Any, Literal, cast
 
 from .._analysis.reading import groups_of, window_of
+from .._compose.group_state import Groups, KeyNames
 from .._compose.grouped import Grouped
-from .._compose.window import Moment, Start, Window
+from .._compose.pane_state import Pane
+from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.stateful import options_of
 from .._kernels.threads import cached
@@ -62,6 +65,17 @@ class Nesting:
         return window_of(ungrouped(self.source)) if self.has_window else None
 
     @cached
+    def pooled_history(self) -> Window[Any] | None:
+        """Its kept panes, each with its groups merged once for all the results that need that."""
+        window = self.history
+        if not (window and isinstance(window.options.template, Grouped)):
+            return window
+        flat, state = Window(**options_of(window, template=self.leaf)), window.state
+        panes = {step: Pane(cast(Groups, pane.state).total()) for step, pane in state.panes.items()}
+        pooled = replace(flat.state, panes=panes, rows=state.rows, recent=state.recent)
+        return flat.with_state(pooled, cast(KeyNames, window.learned).inner)
+
+    @cached
     def window_span(self) -> tuple[dt.datetime, dt.datetime] | None:
         """The start and end of the current window, if the results cover one by time."""
         if not (self._window and self.is_current and self.is_by_time):
@@ -102,11 +116,6 @@ class Nesting:
 
 def ungrouped(model: Accumulator[Any]) -> Accumulator[Any]:
     return model.total() if isinstance(model, Grouped) else model
-
-
-def panes_of(window: Window[Any] | None) -> dict[Start, Accumulator[Any]]:
-    """The rows of all groups in each kept pane, by its start."""
-    return {start: ungrouped(pane) for start, pane in window.panes().items()} if window else {}
 
 
 def with_window_size(model: Accumulator[Any], size: str) -> Accumulator[Any]:

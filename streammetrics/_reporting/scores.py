@@ -21,7 +21,7 @@ from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .._metrics.score_distribution import ScoreDistribution
-from .nesting import Nesting, Span, panes_of, with_window_size
+from .nesting import Nesting, Span, with_window_size
 from .records import Column, Scope, Section
 
 _MAX_LIVE_BINS = 3_000_000  # A comparison takes a microsecond for each.
@@ -93,7 +93,7 @@ class Scores(Nesting):
         """As `checks`, for another metric. None without labels here or in the baseline."""
         if not self._labelled:
             return None
-        history = self._labelled.history
+        history = self._labelled.pooled_history
         starts = list(history.panes()) if history else []
         rows = history if starts else self._labelled.total
         if not (self.baseline and rows and rows.count):
@@ -137,7 +137,8 @@ class Scores(Nesting):
 
     @cached
     def _panes(self) -> dict[Key, ScoreDistribution]:
-        return {start: scores_of(pane) for start, pane in panes_of(self.history).items()}
+        panes = self.pooled_history.panes() if self.pooled_history else {}
+        return {start: scores_of(pane) for start, pane in panes.items()}
 
     def _summarised(
         self,
