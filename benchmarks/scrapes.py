@@ -71,7 +71,7 @@ def scrapes():
     yield "the scrape with two metrics", scrape(model, metrics=["roc_auc", "recall"])[0], 1, "s"
     yield "the same as groups of windows", scrape(filled(10_000, 12, 20, True))[0], 3, "s"
     launch = sm.evaluate(*stream(rows=100_000))
-    yield "the window of groups with a baseline", scrape(model, baseline=launch)[0], 5, "s"
+    yield "the window of groups with a baseline", scrape(model, baseline=launch)[0], 3, "s"
     yield "100 groups by 60 panes of 1,000 rows", scrape(filled(100, 60, 1000))[0], 1, "s"
 
 
