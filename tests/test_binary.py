@@ -292,3 +292,13 @@ def test_bounds_hold_at_a_threshold_that_came_late(early, late, budget):
             assert lower - 1e-12 <= value <= upper + 1e-12
             assert abs(results[name] - value) <= results.get(f"{name}_max_error", 0) + 1e-12
     assert np.clip(exact.roc_auc(), *m.bounds("roc_auc")) == close(exact.roc_auc(), 1e-12)
+
+
+@pytest.mark.parametrize("max_bins", [None, 16, 64, 1024])
+def test_many_tiny_states_merge_into_the_state_of_all_their_rows(max_bins):
+    rng = np.random.default_rng(0)
+    choices = [-np.inf, -0.0, 0.0, np.inf, *rng.random(30)]
+    y, scores = rng.integers(0, 2, (40, 5)), rng.choice(choices, (40, 5))
+    first, *others = (sm.evaluate(*rows, max_bins=max_bins) for rows in zip(y, scores, strict=True))
+    merged = first.with_state(first.state.merge([other.state for other in others]))
+    assert merged == sm.evaluate(y.ravel(), scores.ravel(), max_bins=max_bins)
