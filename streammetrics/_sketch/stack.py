@@ -23,6 +23,7 @@ _MAX_MATRIX_ROWS = 90_000  # a new sketch sorts so many at once, enough to pay f
 _MAX_MATRIX_BYTES = 30 << 20
 _MAX_FIRST_BYTES = 64 << 20  # while no sketch takes memory; a long first batch saves refitting
 _BLOCK_SCORES = 1 << 17  # those taken from a matrix at once, which should stay in the cache
+_MIN_THREADED_WORK = 20_000  # rows and bins of a sketch; with fewer, threads only trade the GIL
 _STEP_BLOCKS = 2  # the fewest that are counted before their old sketches are let go
 
 
@@ -81,7 +82,9 @@ class _Contents(NamedTuple):
         blocks = [
             slice(at, min(at + block, stop)) for at in range(self.counted_columns, stop, block)
         ]
-        slots = self.slots.plus_blocks(self.size, matrix.rows, blocks, matrix.length * block)
+        is_shared = matrix.length + self.slots.max_small_rows >= _MIN_THREADED_WORK
+        cost = matrix.length * block if is_shared else 0
+        slots = self.slots.plus_blocks(self.size, matrix.rows, blocks, cost)
         if stop < width:
             return self._replace(slots=slots, counted_columns=stop)
         return _Contents(slots, self.size, self.batches)
