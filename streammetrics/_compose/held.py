@@ -185,6 +185,9 @@ class HeldRows:
         rows, hashes = np.empty(len(moments), np.int64), _hashes((*ids,), len(moments))
         _kernels.find_rows(self._writers[0].index, (*ids,), hashes, moments, max_wait, rows)
         new = np.flatnonzero((rows < 0) & (moments >= cutoff))
+        ordered = np.sort(hashes[new])
+        if (ordered[1:] != ordered[:-1]).all():  # Finding the first of each takes a slower sort.
+            return new
         return np.sort(new[np.unique(hashes[new], return_index=True)[1]])
 
     def older_than(self, cutoff: int) -> Selection:

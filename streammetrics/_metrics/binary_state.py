@@ -191,17 +191,17 @@ class BinaryStack(Stack[BinaryState]):
 
     @property
     def predicted_rows(self) -> Array:
-        return self._grown(len(self))[:, 1].astype(np.int64)
+        return self._every_tally[:, 1].astype(np.int64)
 
     @property
     def class_excess(self) -> Array:
-        excess, of_positives = self._grown(len(self))[:, 2:4].T
+        excess, of_positives = self._every_tally[:, 2:4].T
         return np.array([excess - of_positives, of_positives])
 
     def scoring(self, options: SharedOptions) -> Scoring:
         if not len(self._tallies):
             return Scoring(options.thresholds, options.from_logits)
-        predicted, *split = self._grown(len(self))[:, [1, 4, 5]].T.astype(np.int64)
+        predicted, *split = self._every_tally[:, [1, 4, 5]].T.astype(np.int64)
         return Scoring(options.thresholds, options.from_logits, predicted == 0, *split)
 
     def noise(
@@ -211,7 +211,7 @@ class BinaryStack(Stack[BinaryState]):
         return noise.of_bins(metric, self.sketches.bins(), self.scoring(options), arguments, excess)
 
     def row_counts(self) -> tuple[Array, Array]:
-        omitted, *_, split, _ = self._grown(len(self)).T
+        omitted, *_, split, _ = self._every_tally.T
         return self.sketches.rows - split.astype(np.int64), omitted.astype(np.int64)
 
     def add(self, slots: Array, size: int, batch: Batch) -> Self:
@@ -272,6 +272,13 @@ class BinaryStack(Stack[BinaryState]):
 
     def leaves(self) -> Iterator[Self]:
         yield self
+
+    @property
+    def _every_tally(self) -> Array:
+        """To read only, since a million groups without tallies should take no memory for them."""
+        if len(self._tallies):
+            return self._grown(len(self))
+        return np.broadcast_to(0.0, (len(self), _TALLIES))
 
     def _grown(self, size: int) -> Array:
         tallies = np.zeros((size, _TALLIES))
