@@ -58,6 +58,7 @@ def on_classes(classes, facts):
 
 
 def reads(make):
+    make().compute()  # A run that compiles would use up a model without being timed.
     for name, read in ("`compute()`", sm.MulticlassMetrics.compute), ("`repr`", repr):
         models = [make() for _ in range(3)]  # so that no answer is cached
         for model in models:
