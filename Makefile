@@ -58,16 +58,17 @@ test-all: test .venv/has-test-all
 	$(BIN)/pytest -m heavy
 
 # The tests again, with every dependency but PyTorch at the lowest version that we declare.
+# The adapters that declare none, such as Ray's and river's, are left out.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | grep -v '"torch>' \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/pins.txt
 	$(LOWEST)/$(SCRIPTS)/pip install --quiet torch==2.13.0
-	$(LOWEST)/$(SCRIPTS)/pip install --quiet --constraint $(LOWEST)/pins.txt --editable ".[test-all]"
+	$(LOWEST)/$(SCRIPTS)/pip install --quiet --constraint $(LOWEST)/pins.txt --editable ".[test,spark]" distributed
 	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/$(SCRIPTS)/pytest tests -n auto --dist loadfile \
 		-m "not heavy" -W ignore::DeprecationWarning
 	NUMBA_CACHE_DIR=$(LOWEST)/kernels $(LOWEST)/$(SCRIPTS)/pytest tests/test_engines.py \
-		-W ignore::DeprecationWarning
+		-k "not on_ray and not test_ray" -W ignore::DeprecationWarning
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(SUITES)
