@@ -7,7 +7,7 @@ import json
 
 import pytest
 from command_line import shared_settings
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import streammetrics as sm
@@ -232,6 +232,7 @@ SPELLINGS = st.tuples(st.sampled_from(DAYS), st.sampled_from(CLOCKS)).map("".joi
 
 
 @given(st.lists(MOMENTS, max_size=9), st.lists(SPELLINGS, min_size=1, max_size=3))
+@example([dt.datetime(2000, 1, 1)], ["%y/%m/%d"])
 def test_short_cuts_for_times_follow_the_rules(engine, moments, spellings):
     texts = [moment.strftime(spelling) for moment in moments for spelling in spellings]
     texts += [text.replace("0", "", 1) for text in texts] + ["infinity", "epoch", "1772618400.5"]

@@ -131,7 +131,8 @@ def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Se
     for (pattern, length), _ in shapes.most_common():
         if pattern:  # DuckDB would read 26 as a year of four digits, so the length must agree.
             parsed = f"epoch_us(try_strptime({text}, {literal(pattern)}))"
-            parts.append(f"CASE WHEN strlen({text}) = {length} THEN {parsed} END")
+            has_digit = f"regexp_matches({text}, '[0-9]')"  # It also takes "infinity" for a time.
+            parts.append(f"CASE WHEN strlen({text}) = {length} AND {has_digit} THEN {parsed} END")
     return _or_text(f"coalesce({', '.join([*parts, 'NULL::BIGINT'])})", cell, read)
 
 
