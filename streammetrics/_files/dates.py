@@ -146,7 +146,7 @@ class TimeReader:
         if self.has_pattern:
             is_local = self.zone is not dt.UTC and not _HAS_CLOCK.search(self._format)
             return None if "%Z" in self._format or is_local else self._format
-        found = None if self.unit and _NUMBER.fullmatch(cell) else spelling(cell)
+        found = None if self._is_count(cell) else spelling(cell)
         parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
         if not found or parts.pop("zone", "Z") not in ("Z", "UTC", "GMT"):
             return None
@@ -176,7 +176,7 @@ class TimeReader:
         if self.has_pattern:
             moment = by_pattern(text, self._format, self.zone)
             has_clock = bool(_HAS_CLOCK.search(self._format))
-        elif _NUMBER.fullmatch(text) and (self.unit or not _UNDIVIDED_DATE.fullmatch(text)):
+        elif self._is_count(text):
             return self._counted(text)
         elif self._format in UNITS:
             return None
@@ -195,6 +195,9 @@ class TimeReader:
         if not (has_clock or moment.tzinfo):
             moment = moment.replace(tzinfo=self.zone)
         return (moment - (times.EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+
+    def _is_count(self, text: str) -> bool:
+        return bool(_NUMBER.fullmatch(text) and (self.unit or not _UNDIVIDED_DATE.fullmatch(text)))
 
     def _counted(self, text: str) -> int | None:
         if not self.unit and (doubt := _doubt(text)):

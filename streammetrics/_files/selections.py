@@ -127,12 +127,11 @@ def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Se
             f"{ticks}::BIGINT * {tick}"
         )
     parts = [f"CASE WHEN {test} THEN {value} END" for test, value in ways.items()]
-    shapes = Counter((read.pattern(found), len(found)) for found in sample[:_SPELLINGS_SAMPLED])
-    for (pattern, length), _ in shapes.most_common():
-        if pattern:  # DuckDB would read 26 as a year of four digits, so the length must agree.
+    shapes = Counter((read.pattern(found), _shape(found)) for found in sample[:_SPELLINGS_SAMPLED])
+    for (pattern, shape), _ in shapes.most_common():
+        if pattern:  # DuckDB would take 26 for a year of four digits, and "infinity" for any date.
             parsed = f"epoch_us(try_strptime({text}, {literal(pattern)}))"
-            has_digit = f"regexp_matches({text}, '[0-9]')"  # It also takes "infinity" for a time.
-            parts.append(f"CASE WHEN strlen({text}) = {length} AND {has_digit} THEN {parsed} END")
+            parts.append(f"CASE WHEN regexp_full_match({text}, {literal(shape)}) THEN {parsed} END")
     return _or_text(f"coalesce({', '.join([*parts, 'NULL::BIGINT'])})", cell, read)
 
 
@@ -155,6 +154,11 @@ def proves_order(cell: str) -> str:
     )
     is_no_year = f"greatest({first}, {third}) > {latest_year() % 100}"
     return f"{second} > 12 OR ({first} > 12 AND {is_no_year})"
+
+
+def _shape(text: str) -> str:
+    """A pattern for the texts that have digits in just the places where this one has them."""
+    return "".join("[0-9]" if letter.isdecimal() else "[^0-9]" for letter in text)
 
 
 def _inside(cell: str) -> str:
