@@ -109,6 +109,11 @@ def require_same_columns(reference: Accumulator[Any], current: Accumulator[Any])
         raise _grouped_apart(*found)
 
 
+def match_without_a_name(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+    """Whether each side has one key column, and a side has plain keys, which match any name."""
+    return len(ours) == len(theirs) == 1 and "group" in ours + theirs
+
+
 def _grouped_apart(ours: str, theirs: str) -> InputError:
     return InputError(
         f"the reference is grouped by {ours}, but the current rows by {theirs}; "

@@ -16,7 +16,7 @@ from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .evidence import Evidence, Worsening
 from .reading import plain, scores_of
-from .references import TooFewRows
+from .references import TooFewRows, match_without_a_name
 from .roll_ups import plain_groups
 from .slices import weak_slices
 from .verdict import Basis, Finding
@@ -156,7 +156,7 @@ class Search:
 def _keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
     """Both rolled up to some key columns. The reference is None if it lacks them."""
     ours, theirs = key_columns(rows), key_columns(reference) if reference else ()
-    if len(ours) == len(theirs) == 1 and "group" in ours + theirs:  # Plain keys need no name.
+    if match_without_a_name(ours, theirs):
         return rows.by(*ours), reference.by(*theirs)
     if set(names) <= set(theirs):
         return rows.by(*names), reference.by(*names)

@@ -17,7 +17,7 @@ from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Source
-from .references import require_comparable
+from .references import match_without_a_name, require_comparable
 from .roll_ups import RollUp, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
 
@@ -145,7 +145,7 @@ def _keyed_alike(model: Source, baseline: Source | None) -> list[Grouped[Any]]:
         return [current, current.empty()]
     if set(ours) <= set(theirs := earlier.key_columns):
         return [current, earlier.by(*ours)]
-    if len(ours) == len(theirs) == 1 and "group" in ours + theirs:  # One side has no name for it.
+    if match_without_a_name(ours, theirs):
         return [current, earlier.by(*theirs)]
     raise InputError(
         f"the baseline is grouped by {list(theirs)}, but the current rows by {list(ours)}; "
