@@ -32,8 +32,19 @@ EXPECTED = {
     "boosted_trees.py": "LGBMClassifier stopped at KS 0.8",
     "spark_job.py": "roc_auc=0.8",
 }
-LARGE_LIBRARIES = ("accelerate", "boosted", "dask", "huggingface", "keras", "lightning", "ray")
-HEAVY = (*LARGE_LIBRARIES, "river", "spark", "torch", "live_demo")
+HEAVY = (
+    "accelerate",
+    "boosted",
+    "dask",
+    "huggingface",
+    "keras",
+    "lightning",
+    "live_demo",
+    "ray",
+    "river",
+    "spark",
+    "torch",
+)
 
 
 @pytest.mark.parametrize(
