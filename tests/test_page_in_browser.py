@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -102,7 +103,9 @@ def test_a_pair_opens_with_the_better_model(browser, tmp_path):
 @pytest.fixture
 def monitor(tmp_path):
     """A monitor with a token, its address, and a function that sends it rows."""
-    options = "monitor --listen --port 0 --label y --score p --by shop --window 1h --step 1m"
+    options = (
+        "monitor --listen --port 0 --label y --score p --by shop --time t --window 1h --step 1m"
+    )
     with subprocess.Popen(
         [sys.executable, "-m", "streammetrics", *options.split(), "--state", tmp_path / "state"],
         env=os.environ | {"STREAMMETRICS_TOKEN": TOKEN},
@@ -114,9 +117,11 @@ def monitor(tmp_path):
             url = re.search(r"(http://\S+/)metrics", process.stderr.readline())[1]
             client = sm.Client(url, token=TOKEN)
 
-            def send(shop, rows):
+            start = time.time() - 600
+
+            def send(shop, rows, minute=1):
                 for row, score in enumerate(np.linspace(0, 1, rows).tolist()):
-                    client.send(y=row % 2, p=score, shop=shop)
+                    client.send(y=row % 2, p=score, shop=shop, t=start + 60 * minute)
                 assert client.flush(60)
 
             yield process, url, send
@@ -131,14 +136,14 @@ def test_the_live_page_keeps_the_readers_place_and_says_when_it_is_stale(browser
         main, menu = page.locator("main"), page.get_by_label("shop", exact=True)
         expect(main).to_contain_text("No rows have come yet")
         page.evaluate("window.isFirstLoad = true")
-        send("DE", 100)
-        send(MARKUP, 200)
+        send("DE", 100, minute=0)
+        send(MARKUP, 200, minute=0)
         expect(main).to_contain_text("Rows counted 300")
 
         table = page.locator("#tables details").first
         table.locator("summary").click()
         place = table.bounding_box()["y"]
-        for shop in "ABC":  # Their rows in the table of slices push all else down.
+        for shop in "ABC":  # New slices push the whole screen down, and a new period half of it.
             send(shop, 100)
         expect(main).to_contain_text("Rows counted 600")
         assert table.get_attribute("open") is not None

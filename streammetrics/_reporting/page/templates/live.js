@@ -37,11 +37,15 @@ function patch(old, fresh) {
 }
 
 function show(page) {
-  const blocks = [...document.querySelectorAll(".box[id]")];
-  const anchor = scrollY > 0 && blocks.find((block) => block.getBoundingClientRect().bottom > 60);
-  const top = anchor && anchor.getBoundingClientRect().top;
+  // A new chart may come between two blocks on the screen. The one in use then stays in its place.
+  const inUse = (block) => Number(block.contains(document.activeElement));
+  const seen = [...document.querySelectorAll(".box[id]")]
+    .map((block) => ({ block, box: block.getBoundingClientRect() }))
+    .filter(({ box }) => scrollY > 0 && box.bottom > 60 && box.top < innerHeight)
+    .sort((a, b) => inUse(b.block) - inUse(a.block));
   for (const id of ["facts", "main"]) patch(byId(id), page.getElementById(id));
-  if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
+  const anchor = seen.find(({ block }) => block.isConnected);
+  if (anchor) scrollBy(0, anchor.block.getBoundingClientRect().top - anchor.box.top);
   document.title = page.title;
 }
 
