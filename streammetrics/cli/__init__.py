@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from .flags import reason
 
 _NEEDED = (
-    "duckdb filelock jinja2 matplotlib prometheus_client pyarrow python_calamine rich starlette "
-    "typer uvicorn"
+    "duckdb filelock jinja2 prometheus_client pyarrow python_calamine rich starlette typer uvicorn"
 )
 # Arrow and Numba import these wherever they are installed, for features that no command uses.
 _UNUSED = ("coverage", "pandas", "scipy", "yaml")
