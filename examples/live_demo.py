@@ -85,7 +85,8 @@ def run(url, healthy_seconds, stay):
                 waiting[-1].append({"id": row, "label": int(label)})
             for event in waiting.popleft() if len(waiting) > LABEL_DELAY else ():
                 client.send(event)
-            if not has_fired and second % 2 and (firing := alarms(url)):
+            firing = alarms(url) if second % 2 and not has_fired else []
+            if any("APAC" in series for series in firing):  # That of all regions may come first.
                 has_fired = True
                 print(f"{second:3} s  The alarm fired:", *firing, sep="\n       ", flush=True)
                 if not stay:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -192,7 +193,8 @@ def on_spark():
 def on_ray():
     from ray_job import local_ray
 
-    with local_ray() as ray:
+    # On a machine that is short of memory, Ray would kill a task and run its model again.
+    with patch.dict(os.environ, RAY_memory_monitor_refresh_ms="0"), local_ray() as ray:
         from streammetrics.integrations.ray import accumulate
 
         def run(template, columns, frame=FRAME, tamper=None):

@@ -26,6 +26,7 @@ Y = (X.sum(1) > 0).float()
 class Model(L.LightningModule):
     def __init__(self, fail_at=None):
         super().__init__()
+        torch.manual_seed(0)
         self.linear, self.metrics, self.fail_at = (
             torch.nn.Linear(3, 1),
             sm.BinaryMetrics(from_logits=True),
