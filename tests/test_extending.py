@@ -138,6 +138,24 @@ def test_the_results_of_a_subclass_reach_snapshots(wrap):
     assert ("precision", 1) not in found
 
 
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "multilabel", "paired"])
+@pytest.mark.parametrize("start", ["compute", "compute_all"])
+def test_compute_all_has_what_a_subclass_makes_of_the_results(kind, start):
+    plain = make(kind)
+
+    class Doubled(type(plain)):
+        def compute(self):
+            results = super().compute() if start == "compute" else self.compute_all()
+            return {name: 2 * value for name, value in results.items()} | {"own": 7}
+
+    m = Doubled(**vars(plain.options))
+    for model in plain, m:
+        model.update(**arguments(kind, 24))
+    doubled = {name: 2 * value for name, value in getattr(plain, start)().items()} | {"own": 7}
+    assert m.compute() == pytest.approx(doubled, nan_ok=True)
+    assert m.compute_all() == pytest.approx(plain.compute_all() | doubled, nan_ok=True)
+
+
 def test_a_group_that_a_subclass_refuses_costs_one_row_of_the_table():
     m = sm.Grouped(Altered(10))
     m.update([1, 0, 1, 0], [0.9, 0.2, -1, 0.3], groups=list("aabb"))

@@ -21,6 +21,7 @@ from .._tables import Table
 from .binary import BinaryMetrics
 from .class_evaluator import Averaging, ClassEvaluator
 from .class_methods import ClassMethods, Labels, MultiClass, Threshold
+from .subclassing import with_own_results
 
 ClassMetricName = Literal[MetricName, "top_k_accuracy", "subset_accuracy", "hamming_loss"]
 
@@ -126,7 +127,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], y_pred=[0, 0], classes=2).compute_all()["specificity"]
             0.5
         """
-        return self._evaluator().results(everything=True)
+        return with_own_results(self, self._evaluator().results(everything=True))
 
     def class_table(
         self,

@@ -17,7 +17,7 @@ from .._analysis.wording import key_text as key_text
 from .._compose.cells import cells
 from .._compose.grouped import Grouped
 from .._compose.window import Moment, Window
-from .._core.accumulator import Accumulator, Columns, Metrics, Results, all_results
+from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
@@ -283,7 +283,7 @@ class Breakdown(Nesting):
         )
 
     def _results(self, model: Accumulator[Any]) -> Results:
-        found = model.compute() if self._request.metrics is None else all_results(model)
+        found = model.compute() if self._request.metrics is None else model.compute_all()
         for key in [key for key in self._extras if key not in found]:
             table = self.leaf.tabulate(_stacked(self.leaf, model)[0], [key], **self._extras[key])
             found = found | {key: float(table[key][0])}
