@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from .._core import storage
 from .._core.accumulator import Accumulator
-from .._core.stateful import from_bytes
+from .._core.checkpoint import Checkpoint
+from .._core.stateful import load_with_note
 from ..exceptions import InputError, Option
 
 _LOCK_SECONDS = 600
@@ -49,17 +49,15 @@ class StreamFile:
                 return False
             self._require_next(last, batch)
             streams[self._name] = batch._replace(refused=last.refused + batch.refused)
-            tree = {**total.describe(), "saved": total.merge(rows).dump(), "streams": streams}
-            storage.write_atomically(self._path, storage.pack(tree))
+            Checkpoint(self._path).save(total.merge(rows), {"streams": streams})
         return True
 
     def _read(self) -> tuple[Accumulator[Any], dict[str, Progress]]:
         if not os.path.exists(self._path):
             return self._template.empty(), {}
-        data = storage.read_file(self._path)
-        total = self._template.empty().carry_over(from_bytes(data))
-        streams = storage.unpack(data)[1].get("streams", {})
-        return total, {name: Progress(*fields) for name, fields in streams.items()}
+        saved, note = load_with_note(self._path)
+        streams = {name: Progress(*fields) for name, fields in note.get("streams", {}).items()}
+        return self._template.empty().carry_over(saved), streams
 
     def _require_next(self, last: Progress, batch: Progress) -> None:
         start_again = "To count from the start, use a new state file and a new checkpoint folder."
