@@ -180,11 +180,14 @@ def test_loaders_are_kept_apart(method, stage, has_lengths):
         )
 
 
-def test_the_printed_table_has_each_loader_in_its_column(capsys, monkeypatch):
+@pytest.mark.parametrize("wrapped", [lambda loader: loader, itertools.chain])
+def test_the_printed_table_has_each_loader_in_its_column(wrapped, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "160")  # or Lightning prints one table for each
-    loaders = [DataLoader(rows(70), 32), DataLoader(rows(40), 32)]
-    trainer_with(MetricsCallback("metrics")).validate(Scorer(), loaders)
+    loaders = [wrapped(DataLoader(rows(size), 32)) for size in (70, 40)]
+    trainer = trainer_with(MetricsCallback("metrics"))
+    trainer.validate(Scorer(), loaders)
     assert re.search(r"val_count\W+70\.0\W+40\.0", capsys.readouterr().out)
+    assert trainer.logged_metrics["val_count/dataloader_idx_1"] == 40
 
 
 def test_loaders_that_share_each_step_are_one_result():

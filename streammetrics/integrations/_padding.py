@@ -6,12 +6,15 @@ The batches stay as they are, since ranks with unequal shapes would hang in a us
 """
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
+from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, row_shape
 from .._inputs.batch import Batch
 
@@ -83,6 +86,39 @@ def find_padding(loader: object) -> Padding | None:
         if repeated in indices:
             return Padding(step, indices.index(repeated), len(indices))
     return None
+
+
+@contextmanager
+def leaving_out(padding: Padding, accumulator: Accumulator[Any]) -> Iterator[None]:
+    """Record the updates of a step, and afterwards count them again without the repeated sample."""
+    before = accumulator.copy()
+    with accumulator.recording() as batches:
+        yield
+    # The step may also have reset the accumulator, or merged rows into it.
+    is_whole = rows_seen(before) + sum(batch.size for batch in batches) == rows_seen(accumulator)
+    real = padding.removed_from(batches) if is_whole else None
+    if real is None:
+        warnings.warn(
+            "a sample that DistributedSampler repeats is counted twice, since the shapes "
+            f"{[batch.shape for batch in batches]} do not tell which rows belong to which of the "
+            f"batch's {padding.samples} samples; keep the batch axis first, and leave rows out "
+            "with ignore_label or a sample_weight of 0",
+            stacklevel=1,
+        )
+        return
+    for batch in real:
+        before.add(batch)
+    replace_rows(accumulator, before)
+
+
+def rows_seen(accumulator: Accumulator[Any]) -> int:
+    return accumulator.count + accumulator.omitted
+
+
+def replace_rows(accumulator: Accumulator[Any], rows: Accumulator[Any]) -> None:
+    """Change the accumulator in place, since the module may know it by several names."""
+    accumulator.reset()
+    accumulator.carry_over(rows)
 
 
 def _along(axis: int, shape: tuple[int, ...]) -> Array:

@@ -1,7 +1,6 @@
 """Log an accumulator from a Lightning run. Needs the `lightning` extra."""
 
 from collections.abc import Sequence
-from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -13,9 +12,10 @@ from .._core.accumulator import Accumulator, Metrics
 from .._core.stateful import from_bytes
 from .._inputs.options import whole_number
 from ..exceptions import InputError
-from ._lightning_epoch import Epoch, replace_rows, rows_seen
+from ._lightning_epoch import Epoch
 from ._lightning_plots import PlotName, Plots
 from ._logged import Choice, Custom
+from ._padding import replace_rows, rows_seen
 
 # The module itself lists the attributes in which an evaluation left its rows, because the next
 # trainer may have another callback, which must not take them for training rows.
@@ -116,7 +116,7 @@ class MetricsCallback(Callback):
         self._clear_evaluated_rows(pl_module)
         if self._training is None:
             (accumulator := self._accumulator(pl_module)).reset()
-            self._training = Epoch(trainer, accumulator, partial(self._log, trainer))
+            self._training = Epoch(trainer, accumulator)
         self._training.start_step(batch_idx, None)
 
     def on_train_batch_end(
@@ -129,16 +129,16 @@ class MetricsCallback(Callback):
         training, self._training, self.train_result = self._training, None, None
         if training is None:
             return
-        training.drop_padding()
+        training.end_step()
         accumulator = self._accumulator(pl_module)
         has_rows = self.attribute not in _evaluated(pl_module) and rows_seen(accumulator) > 0
         if trainer.strategy.reduce_boolean_decision(has_rows, all=False):
             self._clear_evaluated_rows(pl_module)
-            (self.train_result,) = training.end()
+            (self.train_result,) = self._end(trainer, training)
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._training:
-            self._training.drop_padding()
+            self._training.end_step()
         accumulator = self._accumulator(pl_module)
         if not trainer.sanity_checking:
             self._clear_evaluated_rows(pl_module)
@@ -148,7 +148,7 @@ class MetricsCallback(Callback):
             _evaluated(pl_module).add(self.attribute)
         accumulator.reset()
         if not trainer.sanity_checking:
-            self._epoch = Epoch(trainer, accumulator, partial(self._log, trainer))
+            self._epoch = Epoch(trainer, accumulator)
 
     def on_validation_batch_start(
         self,
@@ -161,33 +161,17 @@ class MetricsCallback(Callback):
         if self._epoch:
             self._epoch.start_step(batch_idx, dataloader_idx)
 
-    def on_validation_batch_end(
-        self,
-        trainer: Trainer,
-        pl_module: LightningModule,
-        outputs: Any,
-        batch: Any,
-        batch_idx: int,
-        dataloader_idx: int | None = None,
-    ) -> None:
-        if self._epoch:
-            self._epoch.end_step(batch_idx, dataloader_idx)
-
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._epoch:
-            self.results, self._epoch = self._epoch.end(), None
+            self.results, self._epoch = self._end(trainer, self._epoch), None
             if not any(map(rows_seen, self.results)):
                 self._put_back(pl_module)  # Only training fills it, and the module may read it.
-            for loader, result in enumerate(self.results):
-                suffix = f"/dataloader_idx_{loader}" * (len(self.results) > 1)
-                self._plots.send(trainer, result, self._prefix(trainer), suffix)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._put_back(pl_module)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_start = on_validation_batch_start
-    on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
     on_test_end = on_validation_end
 
@@ -195,7 +179,7 @@ class MetricsCallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
         for epoch in filter(None, [self._epoch, self._training]):
-            epoch.stop_recording()
+            epoch.end_step()
         self._epoch = self._training = None
         self._put_back(pl_module)
 
@@ -235,31 +219,27 @@ class MetricsCallback(Callback):
     def _prefix(self, trainer: Trainer) -> str:
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
         prefixes = [other.prefix for other in callbacks if isinstance(other, MetricsCallback)]
-        is_shared = prefixes.count(self.prefix) > 1
+        own = f"{self.attribute}_" if prefixes.count(self.prefix) > 1 else ""
         stage = "train" if trainer.training else "test" if trainer.testing else "val"
-        return f"{stage}_{self.prefix}{f'{self.attribute}_' * is_shared}"
+        return f"{stage}_{self.prefix}{own}"
 
-    def _log(self, trainer: Trainer, rows: Accumulator[Any], suffix: str, is_in_step: bool) -> None:
-        prefix, (chosen, everything) = self._prefix(trainer), self._choice.read(rows)
-
-        def named(results: dict[str, float], end: str = suffix) -> dict[str, float]:
-            return {f"{prefix}{name}{end}": value for name, value in results.items()}
-
-        # `log` would raise if the module logged one of these names itself, as well it may.
-        trainer.callback_metrics.update({k: torch.tensor(v) for k, v in named(everything).items()})
-        in_bar = {name: everything[name] for name in self._prog_bar if name in everything}
-        trainer.progress_bar_metrics.update(named(in_bar))
-        if trainer.training:
-            results = named(chosen) | {"epoch": trainer.current_epoch}
-            for logger in trainer.loggers:
-                logger.log_metrics(results, step=max(trainer.global_step - 1, 0))
-        else:  # Only what `log` gets is printed and returned by `validate` and `test`.
-            trainer.lightning_module.log_dict(
-                named(chosen, "" if is_in_step else suffix),
-                add_dataloader_idx=is_in_step,
-                sync_dist=True,  # The ranks agree already, but Lightning warns without it.
-                reduce_fx="max",
-            )
+    def _end(self, trainer: Trainer, epoch: Epoch) -> list[Accumulator[Any]]:
+        """Merge and log the rows of each loader."""
+        results, prefix, logged = epoch.end(), self._prefix(trainer), []
+        for loader, rows in enumerate(results):
+            suffix = f"/dataloader_idx_{loader}" if len(results) > 1 else ""
+            chosen, everything = self._choice.read(rows)
+            names = {key: f"{prefix}{key}{suffix}" for key in everything}
+            logged.append({names[key]: value for key, value in chosen.items()})
+            # `log` would raise if the module logged one of these names itself, as well it may.
+            tensors = {names[key]: torch.tensor(value) for key, value in everything.items()}
+            trainer.callback_metrics.update(tensors)
+            in_bar = {names[key]: everything[key] for key in self._prog_bar if key in everything}
+            trainer.progress_bar_metrics.update(in_bar)
+            if not trainer.training:
+                self._plots.send(trainer, rows, prefix, suffix)
+        epoch.log(logged)
+        return results
 
     def _clear_evaluated_rows(self, module: LightningModule) -> None:
         if self.attribute in _evaluated(module):
