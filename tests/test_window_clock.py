@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from support import binary, filled
 
 import streammetrics as sm
-from streammetrics._compose import group_state
+from streammetrics._compose import nested_state
 from streammetrics._inputs import times
 
 HOUR, DAY, START = 3600, 86400, 1_700_006_400  # midnight
@@ -116,7 +116,7 @@ NESTINGS = {
 @pytest.mark.parametrize("nesting", NESTINGS)
 @pytest.mark.parametrize("limit", [{"max_groups": 50}, {}])
 def test_keys_that_come_and_go_use_up_nothing(nesting, limit, monkeypatch):
-    monkeypatch.setattr(group_state, "MAX_IDLE_KEYS", 60)
+    monkeypatch.setattr(nested_state, "MAX_IDLE_KEYS", 60)
     m = NESTINGS[nesting](**limit)
     for day in range(30):
         keys = ["steady", *range(19 * day, 19 * day + 19)]

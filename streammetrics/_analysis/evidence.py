@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._compose.narrowing import before
-from .._compose.window import Moment, Window, total_window
+from .._compose.nesting import total_window
+from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, leaf_of
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS

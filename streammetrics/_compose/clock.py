@@ -1,12 +1,15 @@
 """Where a window stands: which pane is its newest, given that some timestamps are wrong."""
 
+import datetime as dt
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from .._inputs import times
+from .._inputs import options, times
 from .._inputs.periods import Steps
+
+Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
 MAX_LONE_ROWS = 10  # more, close together, are strays only if the stream went on
 RECENT_ROWS = 15
@@ -21,6 +24,22 @@ class PaneLayout(NamedTuple):
     steps_a_window: int
     steps_kept: int
     by_rows: bool
+
+    def pane_at(self, now: times.Moment) -> int:
+        if self.by_rows:
+            return self.steps.number(self.position(now, "now"))
+        return self.steps.number(times.checked(now, "now", self.steps.zone))
+
+    def position(self, value: times.Moment, name: str) -> int:
+        """An end of a span, as a row or in microseconds. A time without a zone is local."""
+        if self.by_rows:
+            return options.whole_number(value, f"{name}, in a window by rows,", 0, 2**63)
+        micros = times.instant(value, name, self.steps.zone, is_local=True)
+        return min(max(micros, times.EARLIEST - times.LONGEST // 2), times.LATEST)
+
+    def start(self, pane: int) -> Start:
+        start = self.steps.start(pane)
+        return start if self.by_rows else times.as_datetime(start, self.steps.zone)
 
     def place(self, pane: int, other: "PaneLayout") -> int:
         """The pane here for one of another layout: that of its start."""
@@ -40,21 +59,17 @@ class PaneLayout(NamedTuple):
         rows have lasted for more than a window, and never rests on a few rows at all.
         """
         if self.by_rows:
-            return next(reversed(list(rows)), None)
+            return max(rows, default=None)
         present, position = self.steps.number(times.now()), median_low(recent) if recent else None
         panes = [pane for pane in rows if pane <= present]
-        newest, ahead, together, most = panes[-1] if panes else None, 0, 0, 0
+        newest = panes[-1] if panes else None
+        ahead = cluster = most = 0  # the rows from a pane on, of its cluster, and of the largest
         for at in reversed(range(len(panes))):
-            ahead, together = ahead + rows[panes[at]], together + rows[panes[at]]
-            most, may_wait = (
-                max(most, together),
-                is_final and len(panes) - at <= self.steps_a_window,
-            )
-            if (
-                most > MAX_LONE_ROWS
-                and not may_wait
-                and (position is None or position >= panes[at])
-            ):
+            ahead, cluster = ahead + rows[panes[at]], cluster + rows[panes[at]]
+            most = max(most, cluster)
+            may_wait = is_final and len(panes) - at <= self.steps_a_window
+            is_reached = position is None or position >= panes[at]
+            if most > MAX_LONE_ROWS and is_reached and not may_wait:
                 break
             if at == 0:
                 return None if is_final and ahead <= _FEW_ROWS else newest
@@ -67,7 +82,7 @@ class PaneLayout(NamedTuple):
                 are_outnumbered = 5 * (most if went_on else ahead) <= behind
                 if (went_on or are_few or may_wait) if are_outnumbered else is_final and are_few:
                     newest = previous
-                together = 0
+                cluster = 0
         return newest
 
     def horizon(self, rows: Mapping[int, int], recent: Sequence[int] = ()) -> int:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, filterfalse, repeat
+from itertools import compress, repeat
 from typing import Any, Self
 
 import numpy as np
 
-from .._core.state import Learned, Stack, State
+from .._core.state import Learned, Stack, State, has_rows
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
 from .._inputs.distinct import MIN_INTEGER_KEYS, IntegerKeys, as_integers, selected, united
@@ -17,7 +17,7 @@ from .._kernels.threads import cached
 from .._sketch.packing import pack_integers, unpack_integers
 from ..exceptions import Argument, InputError
 
-MAX_IDLE_KEYS = 10_000  # keys with no row in a kept pane; past this, they are forgotten
+SlotOf = dict[Key, int] | IntegerKeys
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +26,15 @@ class Groups(State):
     keys: Sequence[Key]  # in the order of their slots
     slots: Stack[Any]
     forgotten: State  # the rows of keys that a window no longer tells apart
+    max_groups: int = 0
 
     @classmethod
     def of(cls, blank: State, keys: Sequence[Key] = (), states: Sequence[State] = ()) -> Self:
         return cls(blank, list(keys), blank.stack(states), blank)
 
     @cached
-    def slot_of(self) -> dict[Key, int] | IntegerKeys:
-        if isinstance(self.keys, IntegerKeys):
-            return self.keys
-        return dict(zip(self.keys, range(len(self.keys)), strict=True))
+    def slot_of(self) -> SlotOf:
+        return _numbered(self.keys)
 
     @property
     def counted_keys(self) -> Collection[Key]:
@@ -70,41 +69,46 @@ class Groups(State):
             is_used = np.zeros(len(keys), bool)
             is_used[codes] = True
             codes, keys = (is_used.cumsum() - 1)[codes], selected(keys, np.flatnonzero(is_used))
-        grown, (slots,) = self._with_keys([keys])
-        is_same = (
-            np.ndim(codes) and batch.size > len(keys) and (slots == np.arange(len(keys))).all()
-        )
-        slots = codes if is_same else np.broadcast_to(slots.take(codes), batch.size)
-        slots = np.ascontiguousarray(slots, np.int32)
-        return grown._with(self.slots.add(slots, len(grown.keys), batch.without("group")))
+        slot_of, (slots,) = self._with_keys([keys])
+        if not (np.ndim(codes) and (slots == np.arange(len(keys))).all()):
+            codes = np.broadcast_to(slots.take(codes), batch.size)
+        codes = np.ascontiguousarray(codes, np.int32)
+        stack = self.slots.add(codes, len(slot_of), batch.without("group"))
+        return self._with(slot_of, stack, self.forgotten)
 
     def merge(self, others: Sequence[Self]) -> Self:
-        others = [other for other in others if other.keys or other.size or other.omitted]
+        others = [other for other in others if other.keys or has_rows(other)]
         if len(others) == 1 and others[0].blank is self.blank is self.forgotten and not self.keys:
-            return others[0]
-        grown, slots = self._with_keys([other.keys for other in others])
+            return self._with(others[0].slot_of, others[0].slots, others[0].forgotten)
+        slot_of, slots = self._with_keys([other.keys for other in others])
         stacks = [(other.slots, own) for other, own in zip(others, slots, strict=True)]
         rest = [other.forgotten for other in others if other.forgotten is not other.blank]
         forgotten = self.forgotten.merge(rest) if rest else self.forgotten
-        return grown._with(self.slots.merge(stacks, len(grown.keys)), forgotten)
+        return self._with(slot_of, self.slots.merge(stacks, len(slot_of)), forgotten)
+
+    def converted(self, other: "Groups", convert: Callable[[Any], State]) -> Self:
+        """A state like this with another's groups, each converted. Those left empty are dropped."""
+        parts = [*map(convert, other.slots)]
+        used = np.flatnonzero([*map(has_rows, parts)])
+        keys, slots = selected(other.keys, used), self.blank.stack(selected(parts, used))
+        forgotten = convert(other.forgotten) if has_rows(other.forgotten) else self.blank
+        return replace(self, keys=keys, slots=slots, forgotten=forgotten)
 
     def total(self) -> State:
         """The rows of all groups as one."""
-        everything = self.blank.stack().merge([(self.slots, np.zeros(len(self.keys), np.int32))], 1)
-        return everything[0].merge([self.forgotten])
+        keyed: State = self._moved(np.zeros(len(self.keys), np.int32), 1)[0]
+        return keyed.merge([self.forgotten])
 
     def select(self, slots: Array) -> Self:
         """These groups in this order. The rows of the others are lost."""
         places = np.full(len(self.keys), -1, np.int32)
         places[slots] = np.arange(len(slots))
-        stack = self.blank.stack().merge([(self.slots, places)], len(slots))
-        return replace(self, keys=selected(self.keys, slots), slots=stack)
+        return replace(self, keys=selected(self.keys, slots), slots=self._moved(places, len(slots)))
 
     def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
         """The same rows under coarser keys."""
         keys, (slots,) = united([[*map(coarser, self.keys)]])
-        stack = self.blank.stack().merge([(self.slots, slots)], len(keys))
-        return replace(self, keys=keys, slots=stack)
+        return replace(self, keys=keys, slots=self._moved(slots, len(keys)))
 
     def forget(self, keys: Collection[Key]) -> Self:
         """The same rows, with those of some keys no longer told apart."""
@@ -121,11 +125,13 @@ class Groups(State):
         return replace(ordered, slots=ordered.slots.compact())
 
     def scaled(self, factor: float) -> Self:
-        return self._with(self.slots.scaled(factor), self.forgotten.scaled(factor))
+        return replace(
+            self, slots=self.slots.scaled(factor), forgotten=self.forgotten.scaled(factor)
+        )
 
     def dump(self) -> Saved:
         ordered = self.sorted()
-        forgotten = self.forgotten.dump() if self.forgotten.size or self.forgotten.omitted else None
+        forgotten = self.forgotten.dump() if has_rows(self.forgotten) else None
         return {"keys": _dump(ordered.keys), "groups": ordered.slots.dump(), "rest": forgotten}
 
     def load(self, saved: Saved) -> Self:
@@ -139,13 +145,17 @@ class Groups(State):
         yield from self.slots.leaves()
         yield from self.forgotten.leaves()
 
-    def _with_keys(self, lists: Sequence[Sequence[Key]]) -> tuple[Self, list[Array]]:
-        """A twin with these keys too, and the slots of each list."""
+    def _moved(self, places: Array, size: int) -> Stack[Any]:
+        """A stack of `size` slots, with each group added to the one given; -1 is none."""
+        return self.blank.stack().merge([(self.slots, places)], size)
+
+    def _with_keys(self, lists: Sequence[Sequence[Key]]) -> tuple[SlotOf, list[Array]]:
+        """`slot_of` with these keys too, and the slots of each list. It is copied only to grow."""
         slot_of = self.slot_of
         if isinstance(slot_of, IntegerKeys) or any(isinstance(k, IntegerKeys) for k in lists):
             keys, (_, *slots) = united([self.keys, *lists])
             is_same = len(keys) == len(self.keys) and type(keys) is type(self.keys)
-            return self if is_same else replace(self, keys=keys), slots
+            return slot_of if is_same else _numbered(keys), slots
         slots = []
         for keys in lists:
             found = np.fromiter(map(slot_of.get, keys, repeat(-1)), np.int32, len(keys))
@@ -154,24 +164,28 @@ class Groups(State):
                 found[is_new] = new_slots = range(len(slot_of), len(slot_of) + count)
                 slot_of.update(zip(compress(keys, is_new.tolist()), new_slots, strict=True))
             slots.append(found)
-        if slot_of is self.slot_of:
-            return self, slots
-        grown = replace(self, keys=list(slot_of))
-        vars(grown)["slot_of"] = slot_of
-        return grown, slots
+        return slot_of, slots
 
-    def _with(self, slots: Stack[Any], forgotten: State | None = None) -> Self:
-        twin = replace(self, slots=slots, forgotten=forgotten or self.forgotten)
-        vars(twin)["slot_of"] = self.slot_of
+    def _with(self, slot_of: SlotOf, slots: Stack[Any], forgotten: State) -> Self:
+        """The state after `add` or `merge`, which need not number its keys again."""
+        keys = self.keys
+        if slot_of is not self.slot_of:
+            keys = slot_of if isinstance(slot_of, IntegerKeys) else list(slot_of)
+        twin = replace(self, keys=keys, slots=slots, forgotten=forgotten)
+        vars(twin)["slot_of"] = slot_of
         return twin
 
 
-def _dump(keys: Sequence[Key]) -> list[Any] | Array:
+def _numbered(keys: Sequence[Key]) -> SlotOf:
+    return keys if isinstance(keys, IntegerKeys) else dict(zip(keys, range(len(keys)), strict=True))
+
+
+def _dump(keys: Sequence[Key]) -> list[object] | Array:
     integers = as_integers(keys) if len(keys) >= MIN_INTEGER_KEYS else None
     return dump_keys(list(keys)) if integers is None else pack_integers(integers[:, None])
 
 
-def _load(saved: Any) -> Sequence[Key]:
+def _load(saved: list[object] | Array) -> Sequence[Key]:
     if isinstance(saved, np.ndarray):
         integers = unpack_integers(saved, 1, None).ravel()
         require(len(integers) and (integers[:-1] < integers[1:]).all(), "a group is repeated")
@@ -179,14 +193,6 @@ def _load(saved: Any) -> Sequence[Key]:
     keys = restore_keys(saved)
     require(len(set(keys)) == len(keys), "a group is repeated")
     return keys
-
-
-def idle_keys(keys: Collection[Key], live: Collection[Key], max_groups: int) -> set[Key]:
-    """The keys that are not live, once they are too many to remember; until then, none."""
-    if len(keys) <= MAX_IDLE_KEYS and len(keys) + len(live) <= max_groups:
-        return set()
-    idle = set(filterfalse(live.__contains__, keys))
-    return idle if len(idle) > MAX_IDLE_KEYS or len(idle) + len(live) > max_groups else set()
 
 
 @dataclass(frozen=True)
@@ -211,7 +217,7 @@ class KeyNames(Learned):
 
     def within(self, state: State) -> Self:
         inner = self.inner.within(state)
-        return replace(self, inner=inner) if state.size or state.omitted else type(self)(inner)
+        return replace(self, inner=inner) if has_rows(state) else type(self)(inner)
 
     def dump(self) -> Saved:
         return {"key_names": self.names, **self.inner.dump()}

@@ -1,13 +1,15 @@
 """An accumulator for each slice of the rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, Literal, Self
 
 import numpy as np
 
 from .._core.accumulator import Results
-from .._core.state import Options, Stack, State
+from .._core.state import Options, State
+from .._core.stateful import options_of
 from .._inputs import options
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
@@ -18,7 +20,7 @@ from .._measures.catalog import ResultName, ResultNames
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
-from .nested_state import GroupsOfPanes
+from .nested_state import GroupsOfPanes, headlines
 from .pane_state import Panes
 from .results import require_suited, results
 from .wrapper import Part, Wrapper
@@ -65,11 +67,11 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         max_groups = options.whole_number(max_groups, "max_groups", 1, 2**31 - 1)
         if not isinstance(key_name, str | None):
             raise InputError(Option("key_name"), f" must be text or None, not {brief(key_name)}")
-        blank, state = template.state, Groups.of(template.state)
-        if isinstance(blank, Panes) and not blank.layout.by_rows:
-            state = replace(GroupsOfPanes.of(blank), max_groups=max_groups)
-        chosen, learned = GroupedOptions(template, max_groups, key_name), KeyNames(template.learned)
-        super().__init__(chosen, template, state, learned, max_groups=max_groups)
+        blank = template.state
+        kind = GroupsOfPanes if isinstance(blank, Panes) and not blank.layout.by_rows else Groups
+        state = replace(kind.of(blank), max_groups=max_groups)
+        chosen = GroupedOptions(template, max_groups, key_name)
+        super().__init__(chosen, template, state, KeyNames(template.learned))
 
     def check(self, *columns: ArrayLike, groups: ArrayLike = UNSET, **keywords: ArrayLike) -> Batch:
         if groups is UNSET:
@@ -125,7 +127,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             >>> m.total().count
             2
         """
-        if isinstance(blank := self.state.blank, Panes) and blank.layout.by_rows:
+        if self._layout and self._layout.by_rows:
             return self.without_window().total()  # type: ignore[no-any-return]
         return self._part(self.state.total())
 
@@ -181,7 +183,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             keys, stack = self._cells()
             order = np.arange(len(stack))
         else:
-            stack, order = self._plain((state := self.state).slots), sorted_places(state.keys)
+            state = self.state
+            stack, order = headlines(state.slots, state.blank), sorted_places(state.keys)
             keys = self._key_columns(selected(state.keys, order))
         found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
         for name, c in found.items():
@@ -213,7 +216,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         """
         if weights not in (None, "rows", "positives"):
             raise ValueError(f'weights must be "rows", "positives" or None, not {brief(weights)}')
-        slots = self._plain(self.state.slots)
+        slots = headlines(self.state.slots, self._template.state)
         values = np.asarray(self._leaf.tabulate(slots, [metric], **arguments)[metric], float)
         if values.ndim > 1:
             raise ValueError("mean gives one number; for each class's values, use table")
@@ -263,23 +266,12 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             >>> m.without_window()["DE"].count, m.without_window("current")["DE"].count
             (2, 1)
         """
-        state, window = self.state, self._template
-        if not isinstance(state.blank, Panes):
+        if self._layout is None:
             raise ValueError("these groups hold no window")
-        last = None if now is None else window.pane_at(now)  # type: ignore[attr-defined]
-        merged: Callable[[Any], State] = (
-            Panes.total if span == "total" else lambda w: w.current(last)
-        )
-        parts = {key: merged(own) for key, own in zip(state.keys, state.slots, strict=True)}
-        parts = {key: part for key, part in parts.items() if part.size or part.omitted}
-        groups = Groups.of(state.blank.blank, list(parts), list(parts.values()))
-        chosen, leaf = self.options, self._leaf
-        flat = Grouped(leaf, max_groups=chosen.max_groups, key_name=chosen.key_name)
-        return flat.with_state(replace(groups, forgotten=merged(state.forgotten)), self.learned)
-
-    def _headlines(self, stack: Stack[Groups]) -> Stack[Any]:
-        blank: State = self._template.state
-        return blank.stack([groups.total() for groups in stack])
+        last = None if now is None else self._layout.pane_at(now)
+        merged = Panes.total if span == "total" else partial(Panes.current, last=last)
+        flat = Grouped(**options_of(self, template=self._leaf))
+        return flat.with_state(flat.state.converted(self.state, merged), self.learned)
 
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned.inner)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import Learned
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike, as_floats
@@ -17,8 +17,8 @@ from .._inputs.keys import CodedKeys, read_keys
 from .._metrics.negative_label import MAX_STRAY_ROWS
 from .._metrics.paired import is_pair
 from ..exceptions import Argument, InputError
-from .clock import PaneLayout
 from .held import Columns
+from .nested_state import layout_and_limit
 from .unlabelled import has_scores, score_distribution
 
 
@@ -29,16 +29,10 @@ class JoinCodec:
     """
 
     def __init__(self, template: Accumulator[Any], default_label: Label | None) -> None:
-        layers: dict[str, Any] = {layer.kind: layer for layer in template.layers()}
-        self._template, self._leaf, self._default = template, [*layers.values()][-1], default_label
-        self.scores: Any = (
-            score_distribution(template) if has_scores(template) else None
-        )  # an empty one
-        grouped, window = layers.get("grouped"), layers.get("window")
-        self.max_groups: int = 0 if grouped is None else grouped.options.max_groups
-        self.layout: PaneLayout | None = None  # of a window by time
-        if window is not None and not window.by_rows:
-            self.layout = window.state.layout
+        self._template, self._leaf, self._default = template, leaf_of(template), default_label
+        self.scores: Any = score_distribution(template) if has_scores(template) else None
+        layout, self.max_groups = layout_and_limit(template.state)
+        self.layout = layout if layout and not layout.by_rows else None  # of a window by time
         self.zone = self.layout.steps.zone if self.layout else dt.UTC  # of plain dates
         # With `classes`, a prediction may be a label. With `labels`, a row has many.
         classes, labels = (vars(self._leaf.options).get(n, ()) for n in ("classes", "labels"))

@@ -22,8 +22,8 @@ from .held import NEVER, TOGETHER, Columns, Events, HeldRows, Selection
 from .join_clock import TOLERANCE, VOTERS, Clock
 from .join_codec import JoinCodec
 from .limits import too_many_groups, too_many_rows
+from .nesting import total_window
 from .unlabelled import score_distribution
-from .window import total_window
 
 Encoder = Callable[[Columns, Array, tuple[str, ...] | None], Batch]
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._core.accumulator import Accumulator, Results
 from .._core.buffer import Contents
 from .._core.state import Learned, Options
-from .._core.stateful import Stateful
+from .._core.stateful import Stateful, require_same_options, twin_of
 from .._inputs import options, times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
@@ -27,8 +27,8 @@ from .held import NEVER, TOGETHER, Events
 from .join_codec import JoinCodec
 from .join_queue import LABEL, MAX_CALLS, MAX_ROWS, EventQueue
 from .join_state import JoinState, Rules
+from .nesting import total_window
 from .unlabelled import score_distribution
-from .window import total_window
 from .wrapper import Part
 
 MAX_HELD = 50_000_000  # about 3 GB with integer ids
@@ -250,7 +250,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             >>> new.carry_over(old).pending
             1
         """
-        self._require_same_options(old, "carry over", adjusting=True)
+        require_same_options(self, old, "carry over", adjusts=True)
         state, theirs = old._read()
         with self._lock, self._target.buffer.lock:
             empty, target = self._read()
@@ -524,7 +524,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         self._queue, self._is_alone, self._is_changing = None, True, False
 
     def _holding(self, target: Part, state: JoinState) -> Self:
-        twin = self._shallow_copy()
+        twin: Self = twin_of(self)
         twin._hold(target, state)
         return twin
 

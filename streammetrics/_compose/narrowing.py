@@ -9,21 +9,16 @@ import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.state import State
-from .._inputs.keys import Key, by_column
+from .._inputs.keys import Key, as_text, by_column
 from .group_state import Groups
-from .nested_state import PanesOfGroups
+from .nesting import key_columns as key_columns
+from .nesting import window_of
 from .pane_state import Pane, Panes
-from .window import Moment, Window
-from .wrapper import Wrapper
+from .window import Moment
 
 Model = TypeVar("Model", bound=Accumulator[Any])
 
 _FAR = 2**62  # past the number of any pane
-
-
-def key_columns(model: Accumulator[Any]) -> tuple[str, ...]:
-    """What the key columns of any accumulator are called, if it has groups."""
-    return model.key_columns if isinstance(model, Wrapper) else ()
 
 
 def key_values(model: Accumulator[Any]) -> dict[str, list[Key]]:
@@ -41,48 +36,36 @@ def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None
     """
     if not where and since is None:
         return model
-    names, wanted = key_columns(model), {name: _text(value) for name, value in where.items()}
+    names, wanted = key_columns(model), {name: as_text(value) for name, value in where.items()}
     if not wanted.keys() <= set(names):
         return model.empty()
 
     @cache  # Most keys come again in each pane.
     def is_wanted(key: Key) -> bool:
         values = by_column(names, key)
-        return all(_text(values[name]) == text for name, text in wanted.items())
+        return all(as_text(values[name]) == text for name, text in wanted.items())
 
-    windows = [layer for layer in model.layers() if isinstance(layer, Window)]
-    steps = range(windows[0].pane_at(since), _FAR) if windows and since is not None else None
-    return model.with_state(_narrowed(model.state, is_wanted if where else None, steps))
+    state = _with_keys(model.state, is_wanted) if where else model.state
+    if since is not None and (window := window_of(model)):
+        state = _with_panes(state, range(window.pane_at(since), _FAR))
+    return model.with_state(state)
 
 
 def before(model: Model, step: int) -> Model:
     """A copy of a nesting with a window, without the panes from some number on."""
-    return model.with_state(_narrowed(model.state, None, range(-_FAR, step)))
+    return model.with_state(_with_panes(model.state, range(-_FAR, step)))
 
 
-def _narrowed(state: State, is_wanted: Callable[[Key], bool] | None, steps: range | None) -> State:
+def _with_keys(state: Groups | Panes, is_wanted: Callable[[Key], bool]) -> Groups | Panes:
+    if isinstance(state, Panes):
+        return state.converted(state, lambda groups: _with_keys(groups, is_wanted))
+    slots = np.flatnonzero([*map(is_wanted, state.keys)])
+    return replace(state.select(slots), forgotten=state.blank)
+
+
+def _with_panes(state: Groups | Panes, steps: range) -> State:
     if isinstance(state, Groups):
-        if is_wanted:
-            slots = np.flatnonzero([*map(is_wanted, state.keys)])
-            state = replace(state.select(slots), forgotten=state.blank)
-        if steps is not None and isinstance(state.blank, Panes):
-            windows: list[Any] = [_narrowed(window, None, steps) for window in state.slots]
-            forgotten = _narrowed(state.forgotten, None, steps)
-            state = replace(state, slots=state.blank.stack(windows), forgotten=forgotten)
-            state = state.select(np.flatnonzero(np.add(*state.slots.row_counts())))
-    elif isinstance(state, Panes):
-        kept = {step: pane for step, pane in state.panes.items() if steps is None or step in steps}
-        parts = {step: _narrowed(pane.state, is_wanted, None) for step, pane in kept.items()}
-        rows = {step: count for step, part in parts.items() if (count := part.size + part.omitted)}
-        has_archive = steps is None or -_FAR in steps
-        archive = _narrowed(state.archive.state, is_wanted, None) if has_archive else state.blank
-        panes = {step: Pane(parts[step]) for step in rows}
-        state = replace(state, panes=panes, rows=rows, archive=Pane(archive))
-        if isinstance(state, PanesOfGroups) and is_wanted:
-            keys = {key: step for key, step in state.counted_keys.items() if is_wanted(key)}
-            state = replace(state, counted_keys=keys)
-    return state
-
-
-def _text(value: Key) -> str | None:
-    return None if value is None else str(value)
+        return state.converted(state, lambda window: _with_panes(window, steps))
+    rows = {step: count for step, count in state.rows.items() if step in steps}
+    archive = state.archive if -_FAR in steps else Pane(state.blank)
+    return replace(state, panes={at: state.panes[at] for at in rows}, rows=rows, archive=archive)

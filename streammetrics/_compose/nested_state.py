@@ -1,23 +1,30 @@
 """The states of a window of groups and of groups of windows, which forget keys that are idle."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from itertools import filterfalse
+from typing import Any, Self, cast
 
-from .._inputs.batch import Batch
+from .._core.state import Stack, State
 from .._inputs.keys import Key
-from .clock import NO_PANE
-from .group_state import Groups, idle_keys
+from .._kernels.threads import cached
+from .clock import NO_PANE, PaneLayout
+from .group_state import Groups, SlotOf
 from .pane_state import Pane, Panes
 
+MAX_IDLE_KEYS = 10_000  # keys with no row in a kept pane; past this, they are forgotten
 
-@dataclass(frozen=True, eq=False)
+
 class PanesOfGroups(Panes):
     """Only keys in kept panes count towards `max_groups`. The archive may forget the others."""
 
-    max_groups: int = 0
-    counted_keys: dict[Key, int] = field(default_factory=dict)  # each with its newest pane
+    blank: Groups
+
+    @cached
+    def counted_keys(self) -> dict[Key, int]:
+        """Each key with its newest pane."""
+        return {key: step for step, pane in self.panes.items() for key in _groups(pane).keys}
 
     def keys_after(self, pane: int) -> list[Key]:
         return [key for key, newest in self.counted_keys.items() if newest > pane]
@@ -27,62 +34,77 @@ class PanesOfGroups(Panes):
 
     def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
         """The same rows under coarser keys."""
-        panes = {at: Pane(_groups(pane).rolled_up(coarser)) for at, pane in self.panes.items()}
-        newest_of = {key: at for at, pane in panes.items() for key in _groups(pane).keys}
-        archive = Pane(_groups(self.archive).rolled_up(coarser))
-        return replace(self, panes=panes, archive=archive, counted_keys=newest_of)
+        return self.converted(self, lambda groups: groups.rolled_up(coarser))
 
-    def _tidied(
-        self, panes: dict[int, Pane], rows: dict[int, int], archive: Pane, horizon: int, **rest: Any
-    ) -> Self:
-        newest_of = self.counted_keys
-        for step, pane in panes.items():
+    def _tidied(self, draft: Self) -> Self:
+        newest_of = self.counted_keys  # Finding them anew would read every pane.
+        for step, pane in draft.panes.items():
             keys = _groups(pane).keys
             if step not in self.panes or keys is not _groups(self.panes[step]).keys:
                 newest_of = newest_of.copy() if newest_of is self.counted_keys else newest_of
                 newest_of.update((k, step) for k in keys if newest_of.get(k, NO_PANE) < step)
-        if min(panes, default=horizon) <= horizon:
-            newest_of = {key: step for key, step in newest_of.items() if step > horizon}
-        tidied = super()._tidied(panes, rows, archive, horizon, **rest)
-        groups = _groups(tidied.archive)
+        if min(draft.panes, default=draft.horizon) <= draft.horizon:
+            newest_of = {key: step for key, step in newest_of.items() if step > draft.horizon}
+        tidied = super()._tidied(draft)
+        old = _groups(tidied.archive)
         has_changed = newest_of is not self.counted_keys or tidied.archive is not self.archive
-        if has_changed and (idle := idle_keys(groups.keys, newest_of, self.max_groups)):
-            tidied = replace(tidied, archive=Pane(groups.forget(idle)).compact())
-        return replace(tidied, counted_keys=newest_of)
+        if has_changed and (idle := _idle_keys(old.keys, newest_of, self.blank.max_groups)):
+            tidied = replace(tidied, archive=Pane(old.forget(idle)).compact())
+        vars(tidied)["counted_keys"] = newest_of
+        return tidied
 
 
-@dataclass(frozen=True, eq=False)
 class GroupsOfPanes(Groups):
     """As `PanesOfGroups`, for a window in each group: one whose panes are all too old is idle."""
 
-    max_groups: int = 0
+    blank: Panes
 
     def keys_after(self, pane: int) -> list[Key]:
         windows = zip(self.keys, self.slots, strict=True)
         return [key for key, window in windows if max(window.rows, default=NO_PANE) > pane]
 
-    def add(self, batch: Batch) -> Self:
-        return super().add(batch)._tidied(self)
-
-    def merge(self, others: Sequence[Self]) -> Self:
-        return super().merge(others)._tidied(self)
-
-    def _tidied(self, before: Groups) -> Self:
-        assert isinstance(self.blank, Panes)
-        if self.keys is before.keys or not idle_keys(self.keys, (), self.max_groups):
-            return self
-        newest = {
-            key: max(w.rows, default=NO_PANE) for key, w in zip(self.keys, self.slots, strict=True)
-        }
+    def _with(self, slot_of: SlotOf, slots: Stack[Any], forgotten: State) -> Self:
+        grown = super()._with(slot_of, slots, forgotten)
+        if grown.keys is self.keys or not _idle_keys(grown.keys, (), self.max_groups):
+            return grown
         rows = Counter[int]()
-        for window in self.slots:
+        for window in slots:
             rows.update(window.rows)
-        horizon = self.blank.layout.horizon(dict(sorted(rows.items())))
-        live = {key for key, step in newest.items() if step > horizon}
-        idle = idle_keys(self.keys, live, self.max_groups)
-        return self.forget(idle) if idle else self
+        live = set(grown.keys_after(self.blank.layout.horizon(dict(sorted(rows.items())))))
+        idle = _idle_keys(grown.keys, live, self.max_groups)
+        return grown.forget(idle) if idle else grown
+
+
+Keyed = Groups | PanesOfGroups  # the state of any nesting that has groups
+
+
+def layout_and_limit(state: State) -> tuple[PaneLayout | None, int]:
+    """The layout of a nesting's window, or None, and its `max_groups`, or 0."""
+    layout, max_groups = None, 0
+    while isinstance(state, Groups | Panes):
+        if isinstance(state, Groups):
+            max_groups = state.max_groups
+        else:
+            layout = state.layout
+        state = state.blank
+    return layout, max_groups
+
+
+def headlines(stack: Stack[Any], blank: State) -> Stack[Any]:
+    """For each of some states like `blank`, the plain state that its `compute` covers."""
+    while isinstance(blank, Groups | Panes):
+        parts = [own.total() if isinstance(blank, Groups) else own.current() for own in stack]
+        stack, blank = blank.blank.stack(parts), blank.blank
+    return stack
+
+
+def _idle_keys(keys: Collection[Key], live: Collection[Key], max_groups: int) -> set[Key]:
+    """The keys that are not live, once they are too many to remember; until then, none."""
+    if len(keys) <= MAX_IDLE_KEYS and len(keys) + len(live) <= max_groups:
+        return set()
+    idle = set(filterfalse(live.__contains__, keys))
+    return idle if len(idle) > MAX_IDLE_KEYS or len(idle) + len(live) > max_groups else set()
 
 
 def _groups(pane: Pane) -> Groups:
-    assert isinstance(pane.state, Groups)
-    return pane.state
+    return cast(Groups, pane.state)

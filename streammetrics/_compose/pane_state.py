@@ -1,13 +1,13 @@
 """The state of a `Window`: its panes, and an archive of the rows that are too old for one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from .._core.state import Stack, State
+from .._core.state import Stack, State, has_rows
 from .._core.storage import Block
 from .._inputs import times
 from .._inputs.arrays import Array
@@ -73,13 +73,10 @@ class Panes(State):
 
     def between(self, first: int, last: int) -> State:
         """The merge of some panes."""
-        return self.blank.merge(
-            [p.state for step, p in self.panes.items() if first <= step <= last]
-        )
+        return self.blank.merge([p.state for at, p in self.panes.items() if first <= at <= last])
 
     def current(self, last: int | None = None) -> State:
-        last = self.newest if last is None else last
-        if last is None:
+        if (last := self.newest if last is None else last) is None:
             return self.blank
         return self.between(last - self.layout.steps_a_window + 1, last)
 
@@ -99,7 +96,7 @@ class Panes(State):
     def add(self, batch: Batch) -> Self:
         steps = self._next_steps(batch) if self.layout.by_rows else batch.columns["pane"]
         found, codes, counts = _distinct(steps, batch.size)
-        rows = _summed(self.rows, dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        rows = self._rows_with(zip(found.tolist(), counts.tolist(), strict=True))
         recent = () if self.layout.by_rows else self._recent_with(steps, batch.size)
         horizon, late = max(self.layout.horizon(rows, recent), self.horizon), self.late
         if too_old := int(found.searchsorted(horizon, "right")):
@@ -108,30 +105,27 @@ class Panes(State):
         panes, archive = self.panes.copy(), self.archive
         for code, part in batch.without("pane").split(codes, len(found)):
             if (step := int(found[code])) > horizon:
-                panes[step] = Pane((panes[step].state if step in panes else self.blank).add(part))
+                panes[step] = Pane(self._at(step).add(part))
             else:
                 archive = Pane(archive.state.add(part))
-        return self._tidied(panes, rows, archive, late=late, horizon=horizon, recent=recent)
+        draft = type(self)(self.layout, self.blank, archive, panes, rows, late, horizon, recent)
+        return self._tidied(draft)
 
     def merge(self, others: Sequence[Self]) -> Self:
         is_copy = len(others) == 1 and self.archive.state is self.blank and not self.panes
         if is_copy and others[0].blank is self.blank and others[0].layout == self.layout:
             return others[0]
         arrivals: dict[int, list[State]] = {}
-        rows = self.rows
+        counts: list[tuple[int, int]] = []
         for other in others:
             if self.layout.by_rows and other.layout.steps != self.layout.steps:
                 raise ValueError("a window by rows cannot change its step")
-            counts: dict[int, int] = {}
             for own, pane in other.panes.items():
                 step = self.layout.place(own, other.layout)
                 arrivals.setdefault(step, []).append(pane.state)
-                counts[step] = counts.get(step, 0) + other.rows[own]
-            rows = _summed(rows, counts)
-        panes = self.panes | {
-            step: Pane((self.panes[step].state if step in self.panes else self.blank).merge(states))
-            for step, states in arrivals.items()
-        }
+                counts.append((step, other.rows[own]))
+        rows = self._rows_with(counts)
+        panes = self.panes | {at: Pane(self._at(at).merge(own)) for at, own in arrivals.items()}
         archive = Pane(self.archive.state.merge([other.archive.state for other in others]))
         late = self.late + sum(other.late for other in others)
         # Streams that are merged have no order of arrival, unless only one of them has rows.
@@ -142,7 +136,17 @@ class Panes(State):
             for own in stream.recent
         )
         horizon = max(self.layout.horizon(rows, recent), self.horizon)
-        return self._tidied(panes, rows, archive, late=late, horizon=horizon, recent=recent)
+        draft = type(self)(self.layout, self.blank, archive, panes, rows, late, horizon, recent)
+        return self._tidied(draft)
+
+    def converted(self, other: "Panes", convert: Callable[[Any], State]) -> Self:
+        """A state like this with another's panes, each converted. Those left empty are dropped."""
+        parts = {step: convert(pane.state) for step, pane in other.panes.items()}
+        rows = {step: part.size + part.omitted for step, part in parts.items() if has_rows(part)}
+        panes = {step: Pane(parts[step]) for step in rows}
+        archive = Pane(convert(old) if has_rows(old := other.archive.state) else self.blank)
+        clock = other.late, other.horizon, other.recent
+        return type(self)(self.layout, self.blank, archive, panes, rows, *clock)
 
     def compact(self) -> Self:
         return replace(self, panes={step: pane.compact() for step, pane in self.panes.items()})
@@ -170,10 +174,21 @@ class Panes(State):
         # Nothing is archived yet, so that what was saved comes back as it was.
         horizon = min(self.layout.horizon(rows, recent), steps[0] - 1) if steps else NO_PANE
         late = stored_count(saved["late"])
-        return self._tidied(panes, rows, archive, late=late, horizon=horizon, recent=recent)
+        draft = type(self)(self.layout, self.blank, archive, panes, rows, late, horizon, recent)
+        return self._tidied(draft)
 
     def leaves(self) -> Iterator[State | Stack[Any]]:
         return (leaf for state in self.states() for leaf in state.leaves())
+
+    def _at(self, step: int) -> State:
+        return self.panes[step].state if step in self.panes else self.blank
+
+    def _rows_with(self, more: Iterable[tuple[int, int]]) -> dict[int, int]:
+        """The rows of each pane with some more, oldest first."""
+        rows = self.rows.copy()
+        for step, count in more:
+            rows[step] = rows.get(step, 0) + count
+        return rows if len(rows) == len(self.rows) else dict(sorted(rows.items()))
 
     def _next_steps(self, batch: Batch) -> Array | int:
         start, omitted, step = self.size, batch.columns.get("omitted"), self.layout.steps.length
@@ -195,25 +210,18 @@ class Panes(State):
         is_late, omitted = steps <= np.maximum(so_far, self.horizon), batch.columns.get("omitted")
         return int(np.count_nonzero(is_late if omitted is None else is_late & ~omitted))
 
-    def _tidied(
-        self, panes: dict[int, Pane], rows: dict[int, int], archive: Pane, horizon: int, **rest: Any
-    ) -> Self:
-        """Archive the panes that are too old and, when a pane opens, pack the closed ones."""
-        if old := [pane.state for step, pane in panes.items() if step <= horizon]:
+    def _tidied(self, draft: Self) -> Self:
+        """The next state: old panes are archived and, when a pane opens, closed ones are packed."""
+        archive = draft.archive
+        if old := [pane.state for step, pane in draft.panes.items() if step <= draft.horizon]:
             archive = Pane(archive.state.merge(old))
-        rows = {step: count for step, count in rows.items() if step > horizon}
-        panes = {step: panes[step] for step in rows}
+        rows = {step: count for step, count in draft.rows.items() if step > draft.horizon}
+        panes = {step: draft.panes[step] for step in rows}
         if panes.keys() != self.panes.keys():
-            newest = self.layout.newest(rows, rest["recent"])
+            newest = self.layout.newest(rows, draft.recent)
             panes = {step: p if step == newest else p.compact() for step, p in panes.items()}
             archive = archive.compact()
-        return replace(self, panes=panes, rows=rows, archive=archive, horizon=horizon, **rest)
-
-
-def _summed(rows: dict[int, int], more: dict[int, int]) -> dict[int, int]:
-    """The rows of each pane in both, oldest first."""
-    both = rows | {step: rows.get(step, 0) + count for step, count in more.items()}
-    return both if len(both) == len(rows) else dict(sorted(both.items()))
+        return replace(draft, archive=archive, panes=panes, rows=rows)
 
 
 def _distinct(steps: Array | int, size: int) -> tuple[Array, Array | int, Array]:

@@ -1,12 +1,10 @@
 """The scores of any accumulator, in the same nesting and without their labels."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
 from .._core.accumulator import Accumulator, leaf_of
-from .._core.state import Learned, State
-from .._core.stateful import options_of
+from .._core.state import State
 from .._inputs.arrays import brief
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_options import DEFAULT_MAX_BINS
@@ -14,18 +12,17 @@ from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.paired import PairedMetrics
 from .._metrics.score_distribution import ScoreDistribution, has_labels
 from .._metrics.score_state import without_classes, without_labels
-from .group_state import Groups, KeyNames
 from .grouped import Grouped
-from .pane_state import Pane, Panes
+from .nesting import with_leaves
 from .window import Window
 
 if TYPE_CHECKING:
     from .label_join import Source
 
 OneScore = BinaryMetrics | PairedMetrics | MulticlassMetrics | ScoreDistribution
-_Conversion = Callable[[Any, Any], State]  # takes a labelled state and an empty unlabelled one
 
-_CONVERSIONS: dict[str, _Conversion] = {
+# For each labelled kind: what its state converts to, given an empty unlabelled one.
+_CONVERSIONS: dict[str, Callable[[Any, Any], State]] = {
     "binary": lambda state, _: without_labels(state),
     "paired": lambda state, _: without_labels(state.a),
     "multiclass": without_classes,
@@ -63,45 +60,20 @@ def score_distribution(model: "Source") -> Accumulator[Any]:
             f"expected an accumulator or a join, not {brief(model)}; "
             "count arrays in a ScoreDistribution or with sm.evaluate"
         )
-    model, leaf = model.copy(), leaf_of(model)
-    if not has_labels(leaf):
-        return model
+    if not has_labels(leaf := leaf_of(model)):
+        return model.copy()
     if not has_scores(model):
         raise ValueError(
             f"a {type(leaf).__name__} has no one score for each row; "
             "for several labels, pass one of them as m[label]"
         )
-    empty, learned = _template(model), model.learned
-    state = _converted(model.state, empty.state, _CONVERSIONS[leaf.kind])
-    names = replace(learned, inner=Learned()) if isinstance(learned, KeyNames) else None
-    return empty.with_state(state, names)
+    shared = {name: vars(leaf.options).get(name) for name in vars(ScoreDistribution().options)}
+    if shared["max_bins"] == 0:
+        shared["max_bins"] = DEFAULT_MAX_BINS
+    empty, convert = ScoreDistribution(**shared), _CONVERSIONS[leaf.kind]  # type: ignore[arg-type]
+    blank = empty.state
+    return with_leaves(model, empty, lambda state: convert(state, blank))
 
 
 def has_scores(model: Accumulator[Any]) -> bool:
     return leaf_of(model).kind in _CONVERSIONS
-
-
-def _template(model: Accumulator[Any]) -> Accumulator[Any]:
-    chosen = vars(model.options)
-    if model.kind in (Grouped.kind, Window.kind):
-        wrapper = Grouped if model.kind == Grouped.kind else Window
-        return wrapper(**options_of(model, template=_template(chosen["template"])))
-    shared: dict[str, Any] = {name: chosen.get(name) for name in vars(ScoreDistribution().options)}
-    if shared["max_bins"] == 0:
-        shared["max_bins"] = DEFAULT_MAX_BINS
-    return ScoreDistribution(**shared)
-
-
-def _converted(state: State, empty: Any, convert: _Conversion) -> State:
-    def part(inner: State) -> State:
-        has_rows = inner.size or inner.omitted
-        return _converted(inner, empty.blank, convert) if has_rows else empty.blank
-
-    if isinstance(state, Groups):
-        slots = empty.blank.stack([*map(part, state.slots)])
-        return replace(state, blank=empty.blank, slots=slots, forgotten=part(state.forgotten))
-    if isinstance(state, Panes):
-        panes = {step: Pane(part(pane.state)) for step, pane in state.panes.items()}
-        archive = Pane(part(state.archive.state))
-        return replace(state, blank=empty.blank, panes=panes, archive=archive)
-    return convert(state, empty)

@@ -1,27 +1,25 @@
 """An accumulator for each span of time or run of rows."""
 
 import datetime as dt
-from dataclasses import replace
-from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Results
-from .._core.state import Stack, State
-from .._inputs import options, times
+from .._core.accumulator import Results
+from .._core.state import State
+from .._inputs import times
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._inputs.times import Moment as Moment
 from .._measures.catalog import ResultNames
 from .._tables import Table
-from .grouped import Grouped
-from .nested_state import PanesOfGroups
+from .clock import PaneLayout
+from .clock import Start as Start
+from .group_state import Groups
+from .nested_state import PanesOfGroups, headlines
 from .pane_state import Panes
 from .results import results
 from .window_options import Length, WindowOptions, configure, read_length
 from .wrapper import Part, Wrapper
-
-Start: TypeAlias = dt.datetime | int  # of a pane: a time, or the number of a row
 
 
 class Window(Wrapper[Part, Panes], kind="window"):
@@ -53,6 +51,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
     """
 
     options: WindowOptions[Part]
+    _layout: PaneLayout
 
     def __init__(
         self,
@@ -65,19 +64,14 @@ class Window(Wrapper[Part, Panes], kind="window"):
     ) -> None:
         template = self._checked(template)
         chosen, layout = configure(template, size, step, keep, time_zone)
-        state = Panes.of(layout, template.state)
-        if isinstance(template, Grouped):
-            state = PanesOfGroups.of(layout, template.state)
-            state = replace(state, max_groups=template.options.max_groups)
-        self._layout, steps = layout, None if layout.by_rows else layout.steps
-        super().__init__(chosen, template, state, template.learned, steps=steps)
+        kind = PanesOfGroups if isinstance(template.state, Groups) else Panes
+        super().__init__(chosen, template, kind.of(layout, template.state), template.learned)
 
     def check(
         self, *columns: ArrayLike, timestamp: ArrayLike | None = None, **keywords: ArrayLike
     ) -> Batch:
         batch = self._template.check(*columns, **keywords)
-        if not self.by_rows:
-            steps = self._layout.steps
+        if steps := self._steps:
             moments = times.Times(timestamp, batch, steps.zone)
             pane = steps.number(moments.first)
             is_one = moments.last < steps.start(pane + 1)
@@ -138,8 +132,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> m.between("2026-03-04", "2026-03-05").count
             1
         """
-        steps = self._layout.steps
-        before, last = (steps.number(self._position(at, "between") - 1) for at in (start, end))
+        ends = (self._layout.position(at, "between") for at in (start, end))
+        before, last = (self._layout.steps.number(at - 1) for at in ends)
         return self._part(self.state.between(before + 1, last))
 
     def current(self, now: Moment | None = None) -> Part:
@@ -214,9 +208,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> sm.Window(sm.BinaryMetrics(), size="1d").pane_at("1970-01-03T12:00")
             2
         """
-        steps = self._layout.steps
-        at = self._position(now, "now") if self.by_rows else times.checked(now, "now", steps.zone)
-        return steps.number(at)
+        return self._layout.pane_at(now)
 
     def pane_start(self, number: int) -> Start:
         """Where a pane starts, which is where the one before it ends.
@@ -231,9 +223,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
             >>> print(sm.Window(sm.BinaryMetrics(), size="1q").pane_start(2))
             1970-07-01 00:00:00+00:00
         """
-        steps = self._layout.steps
-        start = steps.start(number)
-        return start if self.by_rows else times.as_datetime(start, steps.zone)
+        return self._layout.start(number)
 
     def total(self) -> Part:
         """Every row, however old.
@@ -300,7 +290,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
             keys, stack = self._cells()
         else:
             keys = self._period_columns(list((state := self.state).panes))
-            stack = self._plain(state.blank.stack([pane.state for pane in state.panes.values()]))
+            parts = [pane.state for pane in state.panes.values()]
+            stack = headlines(state.blank.stack(parts), state.blank)
         found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
         return self._table(keys, found, as_arrays)
 
@@ -312,18 +303,8 @@ class Window(Wrapper[Part, Panes], kind="window"):
             )
         super().require_mergeable()
 
-    def _headlines(self, stack: Stack[Panes]) -> Stack[Any]:
-        blank: State = self._template.state
-        return blank.stack([window.current() for window in stack])
-
     def _part(self, state: State) -> Part:
         return self._template.with_state(state, self.learned)
-
-    def _position(self, value: Moment, name: str) -> int:
-        if self.by_rows:
-            return options.whole_number(value, f"{name}, in a window by rows,", 0, 2**63)
-        micros = times.instant(value, name, self._layout.steps.zone, is_local=True)
-        return min(max(micros, times.EARLIEST - times.LONGEST // 2), times.LATEST)
 
     def _caption(self) -> str:
         return f"{super()._caption()}: the current {self.options.size}{' rows' * self.by_rows}"
@@ -331,8 +312,3 @@ class Window(Wrapper[Part, Panes], kind="window"):
     def _headline(self) -> str:
         size = f"{self.options.size}{' rows' * self.by_rows}"
         return f"current {size}: {super()._headline()}; all time: count={self.count}"
-
-
-def total_window(model: Accumulator[Any]) -> Window[Accumulator[Any]]:
-    """The window of a model that has one. Groups of windows are merged into one."""
-    return cast(Window[Any], model.total() if isinstance(model, Grouped) else model)

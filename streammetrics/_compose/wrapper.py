@@ -1,7 +1,7 @@
 """What `Grouped` and `Window` share: a template, the arguments of `update`, and `max_groups`."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import filterfalse
@@ -13,19 +13,20 @@ import numpy as np
 from .._core.accumulator import Accumulator, Columns, Metrics, leaf_of
 from .._core.buffer import Buffer, Contents
 from .._core.state import AnyState, Learned, Options, Stack
-from .._core.stateful import options_of
+from .._core.stateful import all_options, reconfigured
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
 from .._inputs.keys import Key
-from .._inputs.periods import Steps
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table, beside
 from ..exceptions import InputError
 from .cells import cells
+from .clock import PaneLayout
 from .group_state import Groups, KeyNames
 from .limits import too_many_groups
+from .nested_state import Keyed, headlines, layout_and_limit
 from .pane_state import Panes
 
 Part = TypeVar("Part", bound=Accumulator[Any])
@@ -36,27 +37,13 @@ _ROOM_FOR_SHORTCUTS = 2 * (shortcuts.MAX_EVENTS + shortcuts.INBOX_ROWS)
 class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
     """An accumulator whose parts are states of a template. What readers get is a copy."""
 
-    _steps: Steps | None  # of a window by time, at either level
-    _max_groups: int | None
-
-    def __init__(
-        self,
-        options: Options,
-        template: Part,
-        state: AnyState,
-        learned: Learned,
-        *,
-        steps: Steps | None = None,
-        max_groups: int | None = None,
-    ) -> None:
+    def __init__(self, options: Options, template: Part, state: AnyState, learned: Learned) -> None:
         self._template, self._leaf = template, leaf_of(template)
-        if isinstance(template, Wrapper):  # each of the two has one of these
-            steps, max_groups = steps or template._steps, max_groups or template._max_groups
-        self._steps, self._max_groups = steps, max_groups
-        limit = partial(_group_limit, max_groups) if max_groups else None
-        nested = partial(shortcuts.NestedBuffer, steps=steps, group_limit=limit)
-        is_quick = has_shortcuts(self._leaf)
-        super().__init__(options, state, learned, nested if is_quick else Buffer)
+        self._layout, self._max_groups = layout_and_limit(state)  # at either level
+        self._steps = self._layout.steps if self._layout and not self._layout.by_rows else None
+        limit = partial(_group_limit, self._max_groups) if self._max_groups else None
+        nested = partial(shortcuts.NestedBuffer, steps=self._steps, group_limit=limit)
+        super().__init__(options, state, learned, nested if has_shortcuts(self._leaf) else Buffer)
 
     def update(
         self,
@@ -84,10 +71,9 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             >>> m.current()["DE"].roc_auc()
             1.0
         """
-        if len(columns) == 2 and not keywords:
-            buffer: Any = self._buffer
-            if buffer.take_nested(*columns, sample_weight, groups, timestamp):
-                return
+        is_plain = len(columns) == 2 and not keywords
+        if is_plain and self._buffer.take_nested(*columns, sample_weight, groups, timestamp):
+            return
         if self._steps and timestamp is None:  # now, even if the rows wait on a device
             timestamp = np.datetime64(times.now(), "us")
         given = {"timestamp": timestamp, "sample_weight": sample_weight}
@@ -109,8 +95,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         if not self._max_groups:
             return ()
         self._flush()
-        plain = self._layer("grouped").options.key_name or "group"
-        return cast(KeyNames, self.learned).names or (plain,)
+        return cast(KeyNames, self.learned).names or (all_options(self)["key_name"] or "group",)
 
     def by(self, *key_names: str) -> Self:
         """Roll groups up to fewer key columns, within or around a window too.
@@ -135,7 +120,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         if not key_names or not all(isinstance(name, str) for name in key_names):
             raise InputError('name each column to keep, as in by("shop", "app"); or use total()')
         is_plain = len(key_names) == 1
-        empty = self._with_key_name(key_names[0] if is_plain else None)
+        empty = reconfigured(self, key_name=key_names[0] if is_plain else None)
         if not learned.is_known:  # There are no rows yet.
             return empty
         for name in key_names:
@@ -144,13 +129,14 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         if learned.names is None or (key_names == columns and not is_plain):
             return source
         self._template.require_mergeable()
-        state = cast(Any, state).rolled_up(itemgetter(*map(columns.index, key_names)))
-        return empty.with_state(state, replace(learned, names=None if is_plain else key_names))
+        rolled_up = cast(Keyed, state).rolled_up(itemgetter(*map(columns.index, key_names)))
+        learned = replace(learned, names=None if is_plain else key_names)
+        return empty.with_state(cast(AnyState, rolled_up), learned)
 
     def tabulate(
         self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
-        return self._leaf.tabulate(self._plain(self._headlines(stack)), metrics, **arguments)
+        return self._leaf.tabulate(headlines(stack, self._nothing.state), metrics, **arguments)
 
     def require_mergeable(self) -> None:
         self._template.require_mergeable()
@@ -171,23 +157,6 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
             )
         return template.empty()
 
-    @abstractmethod
-    def _headlines(self, stack: Stack[AnyState]) -> Stack[Any]:
-        """For each state of this kind, the state of the template that `compute` covers."""
-
-    def _plain(self, parts: Stack[Any]) -> Stack[Any]:
-        """The same for states of the template, unless they are plain already."""
-        return self._template._headlines(parts) if isinstance(self._template, Wrapper) else parts
-
-    def _layer(self, kind: str) -> Any:
-        return next((layer for layer in self.layers() if layer.kind == kind), None)
-
-    def _with_key_name(self, key_name: str | None) -> Self:
-        template: Any = self._template
-        if self.kind == "grouped":
-            return self._built(options_of(self, key_name=key_name))
-        return self._built(options_of(self, template=template._with_key_name(key_name)))
-
     def _key_columns(self, keys: Sequence[Key]) -> Columns:
         names = self.key_columns
         if cast(KeyNames, self.learned).names is None:
@@ -195,7 +164,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         return {name: [key[place] for key in keys] for place, name in enumerate(names)}
 
     def _period_columns(self, panes: Sequence[int]) -> Columns:
-        start = cache(self._layer("window").pane_start)
+        start = cache(cast(PaneLayout, self._layout).start)
         return {"start": [*map(start, panes)], "end": [start(pane + 1) for pane in panes]}
 
     def _cells(self) -> tuple[Columns, Stack[Any]]:
@@ -212,10 +181,10 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         return Table(beside(keys, lists))
 
     def _added(self, contents: Contents, batch: Batch) -> Contents:
-        if self._max_groups and batch.grouping:
-            limit, keys = _group_limit(self._max_groups, contents), batch.grouping.keys
-            room = self._max_groups - len(limit.keys) - contents.waiting_rows
-            if len(keys) > room and not all(map(limit.keys.__contains__, keys)):
+        if batch.grouping:
+            keys, known = batch.grouping.keys, _counted_keys(contents)
+            room = self._max_groups - len(known) - contents.waiting_rows
+            if len(keys) > room and not all(map(known.__contains__, keys)):
                 return self._within_limit(contents, contents.add(batch).flush())
         return contents.add(batch)
 
@@ -224,17 +193,18 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         return self._within_limit(ours, merged) if self._max_groups else merged
 
     def _within_limit(self, before: Contents, after: Contents) -> Contents:
-        assert self._max_groups
-        keys = _group_limit(self._max_groups, after).keys
-        if len(keys) > self._max_groups:
-            known = _group_limit(self._max_groups, before.flush()).keys
+        if len(keys := _counted_keys(after)) > self._max_groups:
+            known = _counted_keys(before.flush())
             if new := list(filterfalse(known.__contains__, keys)):
                 raise too_many_groups(len(keys), self._max_groups, new)
         return after
 
 
+def _counted_keys(contents: Contents) -> Collection[Key]:
+    return cast(Keyed, contents.state).counted_keys
+
+
 def _group_limit(max_groups: int, contents: Contents) -> shortcuts.GroupLimit:
-    state: Any = contents.state
-    learned: Any = contents.learned
-    room = max_groups - len(state.counted_keys) - contents.waiting_rows
-    return shortcuts.GroupLimit(learned.names, state.counted_keys, room >= _ROOM_FOR_SHORTCUTS)
+    keys, names = _counted_keys(contents), cast(KeyNames, contents.learned).names
+    room = max_groups - len(keys) - contents.waiting_rows
+    return shortcuts.GroupLimit(names, keys, room >= _ROOM_FOR_SHORTCUTS)

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any, Generic, Literal, Self, cast
 
 from .._inputs import devices
@@ -16,7 +16,7 @@ from .._tables import as_html, as_text, cells
 from ..exceptions import InputError
 from .buffer import Buffer, Contents
 from .state import AnyState, Learned, Options, Stack, changed_options
-from .stateful import Stateful
+from .stateful import Stateful, require_same_options, twin_of
 from .untraced import keep_untraced
 
 Results = dict[str, float | int]
@@ -186,8 +186,7 @@ class Accumulator(Stateful, Generic[AnyState]):
             >>> sm.evaluate([0, 1], [0.2, 0.9]).state.size
             2
         """
-        state: Any = self._flush().state
-        return state  # type: ignore[no-any-return]
+        return cast(AnyState, self._flush().state)
 
     @property
     def learned(self) -> Learned:
@@ -270,7 +269,7 @@ class Accumulator(Stateful, Generic[AnyState]):
             >>> sm.evaluate([0], [0.2]).merge(sm.evaluate([1], [0.9])).roc_auc()
             1.0
         """
-        self._require_same_options(other, "merge")
+        require_same_options(self, other, "merge")
         self.require_mergeable()
         return self._take_in(other)
 
@@ -291,7 +290,7 @@ class Accumulator(Stateful, Generic[AnyState]):
             >>> sm.BinaryMetrics(thresholds=[0.8]).carry_over(old).recall()
             0.5
         """
-        self._require_same_options(old, "carry over", adjusting=True)
+        require_same_options(self, old, "carry over", adjusts=True)
         if self.count:
             self.require_mergeable()
         return self._take_in(old)
@@ -325,21 +324,18 @@ class Accumulator(Stateful, Generic[AnyState]):
             >>> len(m.tabulate(m.empty().state.stack([m.state] * 3), ["f1"])["f1"])
             3
         """
-        parts = (self._holding(Contents(state, self._nothing.learned)) for state in stack)
         rows, refusals = [], []
-        for part in parts:
+        for state in stack:
+            part = self._holding(Contents(state, self._nothing.learned))
             try:
-                rows.append(part._results(metrics, arguments))
+                rows.append(_results(part, metrics, arguments))
             except InputError as refusal:  # One part's stray scores must not cost the whole table.
                 rows.append({})
                 refusals.append(refusal)
         if refusals and len(refusals) == len(rows):
             raise refusals[0]
-        names = dict.fromkeys(name for row in rows for name in row)
-        return {
-            name: [row.get(name, math.nan) for row in rows]
-            for name in names or self.empty()._results(metrics, arguments)
-        }
+        names = dict.fromkeys(chain(*rows)) or _results(self.empty(), metrics, arguments)
+        return {name: [row.get(name, math.nan) for row in rows] for name in names}
 
     def dump(self) -> Saved:
         state, learned, *_ = self._flush()
@@ -375,21 +371,6 @@ class Accumulator(Stateful, Generic[AnyState]):
         names = [name for name in results if name in _HEADLINE]
         shown = names if len(names) > 1 else list(results)[:4]
         return ", ".join(f"{name}={as_text(results[name], 4)}" for name in shown)
-
-    def _results(self, metrics: Metrics, arguments: dict[str, object]) -> Results:
-        if metrics is None or metrics == "all":
-            return all_results(self) if metrics else self.compute()
-        known = {} if arguments else self.compute()
-        if not (arguments or known.keys() >= set(metrics)):
-            known = self.compute_all() | known
-        for name in filterfalse(known.__contains__, metrics):
-            if not arguments and name in self.empty().compute_all():  # it does not suit these rows
-                known[name] = math.nan
-            elif name.startswith("_") or not callable(method := getattr(self, name, None)):
-                raise ValueError(f"{type(self).__name__} has no metric {brief(name)}")
-            else:
-                known[name] = method(**arguments)
-        return {name: known[name] for name in metrics}
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
         """The arguments of `update` made smaller, where possible, before they are staged."""
@@ -446,7 +427,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         self._buffer, self._recorded = self._new_buffer(contents), None
 
     def _holding(self, contents: Contents) -> Self:
-        twin = self._shallow_copy()
+        twin: Self = twin_of(self)
         twin._hold(contents)
         return twin
 
@@ -462,6 +443,23 @@ def all_results(model: Accumulator[Any]) -> Results:
         if "compute" in vars(kind):
             return model.compute_all() | model.compute()
     return model.compute_all()
+
+
+def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, object]) -> Results:
+    """One row of a table. A name is that of a result, or else of a method."""
+    if metrics is None or metrics == "all":
+        return all_results(model) if metrics else model.compute()
+    known = {} if arguments else model.compute()
+    if not (arguments or known.keys() >= set(metrics)):
+        known = model.compute_all() | known
+    for name in filterfalse(known.__contains__, metrics):
+        if not arguments and name in model.empty().compute_all():  # it does not suit these rows
+            known[name] = math.nan
+        elif name.startswith("_") or not callable(method := getattr(model, name, None)):
+            raise ValueError(f"{type(model).__name__} has no metric {brief(name)}")
+        else:
+            known[name] = method(**arguments)
+    return {name: known[name] for name in metrics}
 
 
 def leaf_of(model: Stateful) -> Accumulator[Any]:

@@ -1,7 +1,5 @@
 """Rewrite a state of format 1 as format 2. The loader then checks it as it does any other."""
 
-from typing import Any
-
 import numpy as np
 
 from .._inputs import options
@@ -14,6 +12,16 @@ from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from .._sketch.table import Table
 from .storage import Block
+
+
+def with_new_options(description: Saved) -> Saved:
+    """Format 1 had no multilabel `threshold`, so its `thresholds` were never one for each label."""
+    chosen = dict(description["options"])
+    for name in chosen.keys() & {"template", "target"}:
+        chosen[name] = with_new_options(chosen[name])
+    if description["kind"] == "multilabel":
+        chosen["threshold"] = (chosen["thresholds"] or [None])[0]
+    return description | {"options": chosen}
 
 
 def from_format_1(description: Saved, state: Saved) -> Saved:
@@ -99,7 +107,7 @@ def _empty_sketch(chosen: Saved) -> Sketch:
     return Sketch(chosen["max_bins"] or None, edges)
 
 
-def _sketch(empty: Sketch, old: Saved, is_float32: Any) -> Sketch:
+def _sketch(empty: Sketch, old: Saved, is_float32: object) -> Sketch:
     """Format 1 did not count the rows out of range, so this is the most that there can be."""
     ranges = stored_array(old["ranges"], np.float64, (None, 2))
     weights = stored_array(old["weights"], np.float64, ranges.shape)

@@ -27,7 +27,7 @@ class Options:
 
     ADJUSTABLE: ClassVar[tuple[str, ...]] = ()
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, object]:
         """The default of each option. Override this if one depends on the others.
 
         Examples:
@@ -108,6 +108,11 @@ class State(ABC):
     def leaves(self) -> "Iterator[State | Stack[Any]]":
         """The states and stacks within this one that count rows themselves."""
         yield self
+
+
+def has_rows(state: State) -> bool:
+    """Whether any row was counted or omitted."""
+    return bool(state.size or state.omitted)
 
 
 AnyState = TypeVar("AnyState", bound=State)

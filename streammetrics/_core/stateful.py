@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 from .._inputs.arrays import brief
 from .._inputs.stored import Saved, require
@@ -20,8 +20,23 @@ from .ranks import STATE_KEY, state_key
 from .state import Options
 from .untraced import keep_untraced
 
+if TYPE_CHECKING:
+    from .accumulator import Accumulator
+
+    class Loaded(Accumulator[Any], Any):  # type: ignore[misc]
+        """What a saved state holds. Its class depends on the bytes.
+
+        Editors show the members of every accumulator. Type checkers also let through those of
+        any one kind or of a join, and an annotation such as `m: BinaryMetrics = load(path)`.
+        """
+else:
+    Loaded = Any
+
+Model = TypeVar("Model", bound="Stateful")
+Bytes = bytes | bytearray | memoryview
+
 # A layer's class and the attributes that it added, or None for a built-in class.
-Subclass = tuple[type["Stateful"], dict[str, Any]] | None
+Subclass = tuple[type["Stateful"], dict[str, object]] | None
 
 _KINDS: dict[str, type["Stateful"]] = {}
 _FAULTS_OF_DAMAGE = (
@@ -43,14 +58,14 @@ class Stateful(ABC):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__()
-        if kind or not (cls.kind or cls._is_built_in() or inspect.isabstract(cls)):
+        if kind or not (cls.kind or _is_built_in(cls) or inspect.isabstract(cls)):
             cls.kind = kind or cls.__name__
-            if cls.kind in _KINDS and _KINDS[cls.kind]._is_built_in():
+            if cls.kind in _KINDS and _is_built_in(_KINDS[cls.kind]):
                 raise ValueError(f"the kind {cls.kind!r} is built in; choose another name")
             _KINDS[cls.kind] = cls
 
     def __init__(self, options: Options) -> None:
-        self._options: Any = options
+        self._options = options
         keep_untraced(type(self))
 
     @property
@@ -61,8 +76,7 @@ class Stateful(ABC):
             >>> sm.BinaryMetrics(max_bins=64).options.max_bins
             64
         """
-        options: Options = self._options
-        return options
+        return self._options
 
     @abstractmethod
     def empty(self) -> Self:
@@ -209,7 +223,7 @@ class Stateful(ABC):
         """
         return {state_key(): self.to_bytes()}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, bytes]) -> None:
         """Replace the rows with saved ones.
 
         Args:
@@ -227,7 +241,7 @@ class Stateful(ABC):
         if not parts:
             raise ValueError(f"expected the result of state_dict(), not {brief(state_dict)}")
         for part in parts:
-            self._require_same_options(part, "load")
+            require_same_options(self, part, "load")
         total, *others = (self.restored(part.dump()) for part in parts)
         for other in others:
             if not hasattr(total, "merge"):
@@ -242,10 +256,10 @@ class Stateful(ABC):
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Unless this module is loaded, cloudpickle tries to copy the functions that it holds.
         import_module(from_bytes.__module__)
-        subclasses = [layer._as_subclass() for layer in self.layers()]
+        subclasses = [_as_subclass(layer) for layer in self.layers()]
         if any(subclasses):
             return from_pickle, (self.to_bytes(), subclasses)
         return from_bytes, (self.to_bytes(),)
@@ -253,71 +267,66 @@ class Stateful(ABC):
     def __copy__(self) -> Self:
         return self.copy()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = memo[id(self)] = self.copy()
-        if subclass := self._as_subclass():
+        if subclass := _as_subclass(self):
             vars(twin).update(copy.deepcopy(subclass[1], memo))
         return twin
 
-    @classmethod
-    def _is_built_in(cls) -> bool:
-        return cls.__module__.startswith("streammetrics._")
 
-    @classmethod
-    def _built(cls, options: dict[str, Any]) -> Self:
-        """An empty instance. Only the kind's own constructor runs, as a subclass's may differ."""
-        made, kind = object.__new__(cls), next(b for b in cls.__mro__ if "kind" in vars(b))
-        _KINDS.setdefault(cls.kind, kind)  # A class that cloudpickle rebuilt has not registered.
-        kind.__init__(made, **options)  # type: ignore[misc]
-        return made
-
-    @staticmethod
-    def _configured(description: Saved, subclasses: Sequence[Subclass]) -> "Stateful":
-        own, *inner = subclasses or [None]
-        kind, attributes = own or (_class_of(description["kind"]), {})
-        options = {
-            name: Stateful._configured(value, inner) if _is_description(value) else value
-            for name, value in description["options"].items()
-        }
-        made = kind._built(options)
-        vars(made).update(attributes)
-        return made
-
-    def _as_subclass(self) -> Subclass:
-        if self._is_built_in():
-            return None
-        inherited = vars(self._built(vars(self._options)))
-        return type(self), {name: v for name, v in vars(self).items() if name not in inherited}
-
-    def _shallow_copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
-
-    def _require_same_options(self, other: object, verb: str, adjusting: bool = False) -> None:
-        if not isinstance(other, Stateful) or other.kind != self.kind:
-            raise ValueError(f"cannot {verb} {type(other).__name__} into {type(self).__name__}")
-        free = getattr(self._options, "ADJUSTABLE", ()) if adjusting else ()
-        for field in dataclasses.fields(self._options):
-            ours, theirs = getattr(self._options, field.name), getattr(other._options, field.name)
-            is_compared = field.compare or ("compare_if_set" in field.metadata and ours and theirs)
-            if isinstance(ours, Stateful):
-                ours._require_same_options(theirs, verb, adjusting)
-            elif is_compared and field.name not in free and ours != theirs:
-                raise ValueError(
-                    f"cannot {verb} a state with {field.name}={brief(theirs)} into one with "
-                    f"{field.name}={brief(ours)}; create both with the same {field.name}"
-                )
+def twin_of(model: Model) -> Model:
+    """An object of the same class that shares every attribute."""
+    twin = object.__new__(type(model))
+    twin.__dict__.update(model.__dict__)
+    return twin
 
 
-def from_bytes(data: bytes | bytearray | memoryview) -> Any:
+def all_options(model: Stateful) -> dict[str, Any]:
+    """The options of every layer, without the templates themselves."""
+    found = (pair for layer in model.layers() for pair in vars(layer.options).items())
+    return {name: value for name, value in found if not isinstance(value, Stateful)}
+
+
+def options_of(model: Stateful, **changes: object) -> dict[str, Any]:
+    """The arguments that would make a model like this one, but for some changes."""
+    return vars(model.options) | changes
+
+
+def reconfigured(model: Model, **changes: object) -> Model:
+    """An empty model like this one, with each change made in the layer that has that option."""
+    options = {
+        name: reconfigured(old, **changes) if isinstance(old, Stateful) else changes.get(name, old)
+        for name, old in vars(model.options).items()
+    }
+    return _initialised(twin_of(model), options)
+
+
+def require_same_options(model: Stateful, other: object, verb: str, adjusts: bool = False) -> None:
+    """Refuse to put the other's rows into a model. One that adjusts has its `ADJUSTABLE` free."""
+    if not isinstance(other, Stateful) or other.kind != model.kind:
+        raise ValueError(f"cannot {verb} {type(other).__name__} into {type(model).__name__}")
+    free = getattr(model.options, "ADJUSTABLE", ()) if adjusts else ()
+    for field in dataclasses.fields(model.options):
+        ours, theirs = getattr(model.options, field.name), getattr(other.options, field.name)
+        is_compared = field.compare or ("compare_if_set" in field.metadata and ours and theirs)
+        if isinstance(ours, Stateful):
+            require_same_options(ours, theirs, verb, adjusts)
+        elif is_compared and field.name not in free and ours != theirs:
+            raise ValueError(
+                f"cannot {verb} a state with {field.name}={brief(theirs)} into one with "
+                f"{field.name}={brief(ours)}; create both with the same {field.name}"
+            )
+
+
+def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
     """Rebuild what `to_bytes` encoded, in this release or an earlier one. No code in it runs.
 
     Args:
         data: The bytes. If they are damaged, this raises `DamagedStateError`.
 
     Returns:
-        The accumulator or join. Its class depends on the bytes, so annotate the result.
+        The accumulator or join. Its class depends on the bytes, so annotate the result if your
+        editor should show the members of one kind.
 
     Examples:
         >>> sm.from_bytes(sm.evaluate([0, 1], [0.2, 0.9]).to_bytes()).count
@@ -326,43 +335,71 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
     return from_pickle(data, ())
 
 
-def from_pickle(data: bytes | bytearray | memoryview, subclasses: Sequence[Subclass]) -> Any:
+def from_pickle(data: Bytes, subclasses: Sequence[Subclass]) -> Loaded:
     """As `from_bytes`, with users' classes in place of the built-in ones."""
-    if not isinstance(data, bytes | bytearray | memoryview):
+    if not isinstance(data, Bytes):
         raise ValueError(f"expected the bytes of a saved state, not {type(data).__name__}")
     return _decoded(data, subclasses)[0]
-
-
-def load_with_note(path: str | os.PathLike[str]) -> tuple[Any, Saved]:
-    """What a file holds, and the note that a `Checkpoint` saved with it."""
-    model, tree = _decoded(storage.read_file(path), ())
-    require(isinstance(note := tree.get("note", {}), dict), "its note is invalid")
-    return model, note
-
-
-def _decoded(
-    data: bytes | bytearray | memoryview, subclasses: Sequence[Subclass]
-) -> tuple[Any, Saved]:
-    try:
-        version, tree = storage.unpack(data)
-        empty = Stateful._configured(tree, subclasses)
-        if version == 1:
-            with FIRST_USE:
-                from .migration import from_format_1
-            return empty.restored(from_format_1(empty.describe(), tree["state"])), tree
-        return empty.restored(tree["saved"]), tree
-    except DamagedStateError:
-        raise
-    except _FAULTS_OF_DAMAGE as error:
-        raise DamagedStateError(f"cannot load this state: {error!r}") from error
 
 
 # Pickles store these names, so they must outlive any change of layout.
 from_bytes.__module__ = from_pickle.__module__ = "streammetrics.stateful"
 
 
-def _is_description(value: object) -> bool:
-    return isinstance(value, dict) and value.keys() == {"kind", "options"}
+def load_with_note(path: str | os.PathLike[str]) -> tuple[Loaded, Saved]:
+    """What a file holds, and the note that a `Checkpoint` saved with it."""
+    model, tree = _decoded(storage.read_file(path), ())
+    require(isinstance(note := tree.get("note", {}), dict), "its note is invalid")
+    return model, note
+
+
+def _decoded(data: Bytes, subclasses: Sequence[Subclass]) -> tuple[Loaded, Saved]:
+    try:
+        version, tree = storage.unpack(data)
+        if version == 1:
+            with FIRST_USE:
+                from . import migration
+            tree = migration.with_new_options(tree)
+        empty = _configured(tree, subclasses)
+        if version == 1:
+            tree["saved"] = migration.from_format_1(empty.describe(), tree["state"])
+        return cast(Loaded, empty.restored(tree["saved"])), tree
+    except DamagedStateError:
+        raise
+    except _FAULTS_OF_DAMAGE as error:
+        raise DamagedStateError(f"cannot load this state: {error!r}") from error
+
+
+def _configured(description: Saved, subclasses: Sequence[Subclass]) -> Stateful:
+    """The empty model that `describe` described."""
+    own, *inner = subclasses or [None]
+    kind, attributes = own or (_class_of(description["kind"]), {})
+    options = dict(description["options"])
+    for name, value in options.items():
+        if isinstance(value, dict) and value.keys() == {"kind", "options"}:
+            options[name] = _configured(value, inner)
+    made = _initialised(object.__new__(kind), options)
+    vars(made).update(attributes)
+    return made
+
+
+def _initialised(model: Model, options: Mapping[str, object]) -> Model:
+    """Run only the constructor of the model's kind, as a subclass's may take other arguments."""
+    kind = next(base for base in type(model).__mro__ if "kind" in vars(base))
+    _KINDS.setdefault(model.kind, kind)  # A class that cloudpickle rebuilt has not registered.
+    kind.__init__(model, **options)  # type: ignore[misc]
+    return model
+
+
+def _as_subclass(model: Stateful) -> Subclass:
+    if _is_built_in(type(model)):
+        return None
+    inherited = vars(_initialised(object.__new__(type(model)), vars(model.options)))
+    return type(model), {name: v for name, v in vars(model).items() if name not in inherited}
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("streammetrics._")
 
 
 def _class_of(kind: str) -> type[Stateful]:
@@ -377,8 +414,3 @@ def _class_of(kind: str) -> type[Stateful]:
         "or upgrade streammetrics",
     )
     return _KINDS[kind]
-
-
-def options_of(model: Stateful, **changes: object) -> dict[str, Any]:
-    """The arguments that would make a model like this one, but for some changes."""
-    return vars(model.options) | changes

@@ -34,14 +34,13 @@ def keep_untraced(kind: type) -> None:
 
 def _mark(kind: type, frames: ModuleType) -> None:
     skip = frames._FrameAction.SKIP
+    strategy = frames._FrameExecStrategy(skip, skip)
     for member in [member for base in kind.__mro__ for member in vars(base).values()]:
         function = member.fget if isinstance(member, property) else member
         # A subclass may use a library's decorator, whose code other functions share.
-        if isinstance(function, FunctionType) and function.__code__.co_filename.startswith(
-            _PACKAGE
-        ):
+        if type(function) is FunctionType and function.__code__.co_filename.startswith(_PACKAGE):
             vars(function)["_torchdynamo_disable"] = True  # A caller's graph ends at the call.
-            frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+            frames.set_code_exec_strategy(function.__code__, strategy)
 
 
 vars(keep_untraced)["_torchdynamo_disable"] = vars(is_marking_due)["_torchdynamo_disable"] = True

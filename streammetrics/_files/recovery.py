@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.stateful import load_with_note
+from .._core.stateful import Loaded, load_with_note
 from .._kernels.threads import FIRST_USE
 from .journal import Entry, journal_path, read_backlog
 
@@ -58,7 +58,7 @@ def find(path: Path) -> Found:
     return Found(model, note, backlog.after(note.position) if backlog else None)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Loaded:
     """Read a file that `save` or the command line wrote.
 
     The state of a running or a killed monitor comes with every row that it acknowledged. If the
@@ -81,7 +81,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     return model
 
 
-def load_whole(path: Path) -> tuple[Any, str | None]:
+def load_whole(path: Path) -> tuple[Loaded, str | None]:
     """The model with every acknowledged row, and a warning if that is in doubt."""
     found = find(path)
     for entry in found.unsaved or ():

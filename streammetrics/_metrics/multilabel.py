@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -230,11 +230,6 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
 
     def _evaluator(self, every_class: bool = False) -> MultilabelEvaluator:
         return MultilabelEvaluator(self.state, self._scoring, every_class)
-
-    @classmethod
-    def _built(cls, options: dict[str, Any]) -> Self:
-        """Format 1 had no `threshold`, so its `thresholds` were never one for each label."""
-        return super()._built({"threshold": (options["thresholds"] or [None])[0], **options})
 
 
 def _checked_thresholds(

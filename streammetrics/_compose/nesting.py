@@ -1,0 +1,96 @@
+"""Take any nesting of groups and windows apart, so that nothing else asks which one it has."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal, cast
+
+from .._core.accumulator import Accumulator, leaf_of
+from .._core.state import State
+from .._core.stateful import options_of
+from .group_state import Groups, KeyNames
+from .grouped import Grouped
+from .pane_state import Pane, Panes
+from .window import Moment, Window
+from .wrapper import Wrapper
+
+
+def window_of(model: Accumulator[Any]) -> Window[Accumulator[Any]] | None:
+    """The layer that is a window. Within groups, that is their empty template."""
+    return next((layer for layer in model.layers() if isinstance(layer, Window)), None)
+
+
+def groups_of(model: Accumulator[Any]) -> Grouped[Any] | None:
+    """The layer that has groups. Within a window, that is its empty template."""
+    return next((layer for layer in model.layers() if isinstance(layer, Grouped)), None)
+
+
+def key_columns(model: Accumulator[Any]) -> tuple[str, ...]:
+    """What the key columns are called, if there are groups."""
+    return model.key_columns if isinstance(model, Wrapper) else ()
+
+
+def late_rows(model: Accumulator[Any]) -> int:
+    """The rows that came too late for any pane of a model that has a window."""
+    state = model.state
+    windows = [*state.slots, state.forgotten] if isinstance(state, Groups) else [state]
+    return sum(cast(Panes, window).late for window in windows)
+
+
+def whole(model: Accumulator[Any]) -> Accumulator[Any]:
+    """All the rows, without groups or panes."""
+    return whole(model.total()) if isinstance(model, Wrapper) else model
+
+
+def without_panes(
+    model: Accumulator[Any], span: Literal["total", "current"] = "total", now: Moment | None = None
+) -> Accumulator[Any]:
+    """A copy of all the rows or of the current window's, which keeps any groups."""
+    if (window := window_of(model)) is None:
+        return model.copy()
+    if isinstance(model, Grouped):
+        return model.without_window(span, now)
+    return window.total() if span == "total" else window.current(now)
+
+
+def total_window(model: Accumulator[Any]) -> Window[Accumulator[Any]]:
+    """The window of a model that has one. Groups of windows are merged into one."""
+    return cast(Window[Any], model.total() if isinstance(model, Grouped) else model)
+
+
+def pooled_window(model: Accumulator[Any]) -> Window[Accumulator[Any]]:
+    """The same, with the groups within each pane merged too."""
+    window = total_window(model)
+    if not isinstance(learned := window.learned, KeyNames):
+        return window
+    flat = Window(**options_of(window, template=leaf_of(window)))
+    return flat.with_state(flat.state.converted(window.state, Groups.total), learned.inner)
+
+
+def with_window(empty: Window[Any], rows: Accumulator[Any]) -> Window[Any]:
+    """A window that starts with rows without times, which belong only to its total."""
+    rows = empty.options.template.empty().carry_over(rows)
+    state = empty.state.merge([replace(empty.state, archive=Pane(rows.state))])
+    return empty.with_state(state, rows.learned)
+
+
+def with_leaves(
+    model: Accumulator[Any], leaf: Accumulator[Any], convert: Callable[[Any], State]
+) -> Accumulator[Any]:
+    """The same groups and panes around another kind, given what each state converts to."""
+
+    def around_leaf(layer: Accumulator[Any]) -> Accumulator[Any]:
+        if not isinstance(layer, Grouped | Window):
+            return leaf
+        wrapper = Grouped if isinstance(layer, Grouped) else Window
+        return wrapper(**options_of(layer, template=around_leaf(layer.options.template)))
+
+    def converted(state: Any, blank: State) -> State:
+        if not isinstance(blank, Groups | Panes):
+            return convert(state)
+        return blank.converted(state, lambda part: converted(part, blank.blank))
+
+    model, empty = model.copy(), around_leaf(model)
+    learned = leaf.learned
+    if isinstance(model.learned, KeyNames):
+        learned = replace(model.learned, inner=learned)
+    return empty.with_state(converted(model.state, empty.state), learned)
