@@ -57,16 +57,19 @@ def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
     raise InputError("by_class needs binary or multiclass metrics with labels and scores")
 
 
-def binary_rows(single: Breakdown) -> BinaryMetrics | None:
-    return single.total if isinstance(single.total, BinaryMetrics) else None
+def ranked_rows(single: Breakdown) -> BinaryMetrics | None:
+    """The rows of a binary model, if it has scores for both classes."""
+    if isinstance(rows := single.total, BinaryMetrics) and not math.isnan(
+        rows.compute()["roc_auc"]
+    ):
+        return rows
+    return None
 
 
-def binary_scores(model: Breakdown) -> ScoreDistribution | None:
-    """Every score of a binary model, labelled or not. None unless all its rows have one."""
-    if not model.singles[0].has_threshold:
-        return None
+def all_scores(model: Breakdown) -> ScoreDistribution | None:
+    """Every score of a model, labelled or not. None unless it has rows, all with a score."""
     scores = scores_of((model.scores or model).total)
-    return scores if scores.count > scores.scores.predicted_rows == 0 else None
+    return scores if scores.count and not scores.scores.predicted_rows else None
 
 
 def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:
@@ -86,11 +89,12 @@ def row_counts(section: Section) -> Array:
     return next(counts, np.ones(len(section), int))
 
 
-def has_matrix(single: Breakdown, max_classes: int) -> bool:
-    """Whether a single model has a confusion matrix that needs no argument."""
-    if isinstance(single.total, MulticlassMetrics):
-        return single.total.state.width <= max_classes
-    return single.pos_label is not None and not math.isnan(single.overall.results()["threshold"])
+def usual_matrix(single: Breakdown, max_classes: int) -> Matrix | None:
+    """The confusion matrix of a single model, if it has one that needs no argument."""
+    try:
+        return matrix_of(single, None, max_classes)
+    except InputError:
+        return None
 
 
 def matrix_of(single: Breakdown, threshold: float | None, max_classes: int) -> Matrix:

@@ -19,8 +19,8 @@ class Epoch:
     def __init__(self, trainer: Trainer, accumulator: Accumulator[Any]) -> None:
         self._trainer, self._accumulator = trainer, accumulator
         # Nothing public says which loaders run: `val_dataloaders` may be those of an earlier `fit`.
-        self._loop: Any = trainer._active_loop  # noqa: SLF001
-        loaders = self._loop._combined_loader.flattened  # noqa: SLF001
+        self._loop: Any = trainer._active_loop
+        loaders = self._loop._combined_loader.flattened
         self._paddings = [find_padding(loader) for loader in loaders]
         self._loader: int | None = None
         self._ended: dict[int, Accumulator[Any]] = {}
@@ -59,7 +59,7 @@ class Epoch:
                 logger.log_metrics(values, step=max(trainer.global_step - 1, 0))
             return
         # After the last step, the module's `log` would put each value in every loader's column.
-        outputs = self._loop._logged_outputs  # noqa: SLF001
+        outputs = self._loop._logged_outputs
         outputs += [{} for _ in results[len(outputs) :]]  # A loader without batches has none.
         for output, found in zip(outputs, results, strict=False):
             output.update({name: torch.tensor(value) for name, value in found.items()})

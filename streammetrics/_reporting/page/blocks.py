@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._inputs.arrays import Array
-from ..breakdown import joined
+from ..._inputs.arrays import ArrayLike
 from ..charts import Chart, short
 from ..text import Table
 from ..views import Matrix
@@ -52,10 +51,9 @@ class Listing(NamedTuple):
         columns = zip(*self.table.rows, strict=True)
         return [all(cell[:1].isalpha() for cell in column if cell) for column in columns]
 
-    def with_ranges(
-        self, lower: Array, values: Array, upper: Array, mark: Array | float, meaning: str
-    ) -> "Listing":
-        points = np.column_stack(np.broadcast_arrays(lower, values, upper, mark)).astype(float)
+    def with_ranges(self, columns: Sequence[ArrayLike], meaning: str) -> "Listing":
+        """The `columns` are the lower ends, the values, the upper ends, and a mark for each row."""
+        points = np.column_stack(np.broadcast_arrays(*columns)).astype(float)
         points[~np.isfinite(points)] = math.nan
         if np.isnan(points[:, 1]).all():
             return self
@@ -85,31 +83,19 @@ class Summary(NamedTuple):
     facts: Mapping[str, str]
 
 
-class Panel(NamedTuple):
-    """A section of the page. One without content is left out."""
+Block: TypeAlias = str | Tile | Figure | MatrixFigure | Listing
 
-    id: str
-    title: str
-    sentences: Sequence[str] = ()
-    tiles: Sequence[Tile] = ()
-    figures: Sequence[Figure] = ()
-    matrices: Sequence[MatrixFigure] = ()
-    tables: Sequence[Listing] = ()
 
-    def __bool__(self) -> bool:
-        return any(self[2:])
+class Panel:
+    """A section of the page, with its blocks sorted into the order in which it shows them."""
 
-    def named(self, name: str) -> "Panel":
-        """With a model's name before its sentences and the titles of its tiles and figures."""
-        return self._replace(
-            sentences=[joined(name, sentence) for sentence in self.sentences],
-            tiles=[tile._replace(title=joined(name, tile.title)) for tile in self.tiles],
-            figures=[one._replace(title=joined(name, one.title)) for one in self.figures],
-        )
-
-    def followed_by(self, other: "Panel") -> "Panel":
-        both: list[Any] = [[*a, *b] for a, b in zip(self[2:], other[2:], strict=True)]
-        return Panel(self.id, self.title, *both)
+    def __init__(self, title: str, blocks: Sequence[Block]) -> None:
+        self.id, self.title = title.lower(), title
+        self.sentences = [block for block in blocks if isinstance(block, str)]
+        self.tiles = [block for block in blocks if isinstance(block, Tile)]
+        self.figures = [block for block in blocks if isinstance(block, Figure)]
+        self.matrices = [block for block in blocks if isinstance(block, MatrixFigure)]
+        self.tables = [block for block in blocks if isinstance(block, Listing)]
 
 
 def range_text(lower: float, upper: float) -> str:

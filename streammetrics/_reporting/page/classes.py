@@ -1,47 +1,37 @@
 """The sections on each class, and the curves and confusion matrices."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from .. import plots, text
 from ..breakdown import Breakdown, joined
 from ..charts import cut_short
-from ..snapshot import Snapshot
 from ..tables import class_table
-from ..views import Matrix, curves_of, has_matrix, matrix_of
-from .blocks import Figure, Listing, MatrixFigure, Panel, percent
+from ..views import Matrix, curves_of, usual_matrix
+from .blocks import Figure, Listing, MatrixFigure, percent
 
 MAX_LISTED, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
-_CURVES = (
-    ("ROC curve", "Nearer the top left is better.", plots.roc_chart, "roc_auc"),
-    (
-        "Precision and recall",
-        "Finding more costs precision. The dot is where the two are equal.",
-        plots.precision_recall_chart,
-        "average_precision",
-    ),
-    (
-        "Calibration",
-        "On the diagonal, a score of 0.8 comes true 80% of the time.",
-        plots.calibration_chart,
-        "calibration_error",
-    ),
-)
+_ROC = "Nearer the top left is better."
+_PRECISION = "Finding more costs precision. The dot is where the two are equal."
+_CALIBRATION = "On the diagonal, a score of 0.8 comes true 80% of the time."
+_CURVES = {  # by the metric that a model must have
+    "roc_auc": ("ROC curve", _ROC, plots.roc_chart),
+    "average_precision": ("Precision and recall", _PRECISION, plots.precision_recall_chart),
+    "calibration_error": ("Calibration", _CALIBRATION, plots.calibration_chart),
+}
 
 
-def classes_panel(model: Breakdown) -> Panel:
-    if not model.classes or not model.total.count:
-        return Panel("classes", "Classes")
-    tables = [Listing(class_table(model, model.classes, MAX_LISTED))]
-    if has_matrix(model, _MAX_CLASSES) and not has_matrix(model, MAX_LISTED):
-        matrix = matrix_of(model, None, _MAX_CLASSES)
-        if body := _mistakes(matrix):
-            header = ["Actual class", "Predicted as", "Rows", "Share of the class"]
-            heading = joined(model.name, "Most common mistakes")
-            tables.append(Listing(text.Table(heading, header, body)))
-    return Panel("classes", "Classes", tables=tables)
+def class_tables(model: Breakdown) -> Iterator[Listing]:
+    """Where a confusion matrix would be too large, its most common mistakes stand in for it."""
+    if not (model.classes and model.total.count):
+        return
+    yield Listing(class_table(model, model.classes, MAX_LISTED))
+    matrix = usual_matrix(model, _MAX_CLASSES) if len(model.classes) > MAX_LISTED else None
+    if matrix and (body := _mistakes(matrix)):
+        header = ["Actual class", "Predicted as", "Rows", "Share of the class"]
+        yield Listing(text.Table(joined(model.name, "Most common mistakes"), header, body))
 
 
 def _mistakes(matrix: Matrix) -> list[list[str]]:
@@ -54,26 +44,25 @@ def _mistakes(matrix: Matrix) -> list[list[str]]:
     ]
 
 
-def curves_panel(results: Snapshot) -> Panel:
-    singles = [single for single in results.singles if single.total.count]
-    found = [pair for single in singles if _has_curves(single) for pair in curves_of(single)]
-    candidates = [(pair, _defined(pair[1].compute_all())) for pair in found[: plots.MAX_CURVES]]
-    figures = []
-    for heading, caption, chart, needed in _CURVES:
-        if curves := [pair for pair, known in candidates if needed in known]:
-            figures.append(Figure(heading, caption, chart(curves), is_square=True))
-    matrices = []
+def curve_figures(singles: Sequence[Breakdown]) -> Iterator[Figure]:
+    found = [curve for single in singles if _has_curves(single) for curve in curves_of(single)]
+    measured = [(name, rows, rows.compute_all()) for name, rows in found[: plots.MAX_CURVES]]
+    for metric, (heading, caption, chart) in _CURVES.items():
+        curves = [
+            (name, rows)
+            for name, rows, results in measured
+            if not math.isnan(results.get(metric, math.nan))
+        ]
+        if curves:
+            yield Figure(heading, caption, chart(curves), is_square=True)
+
+
+def confusion_matrices(singles: Sequence[Breakdown]) -> Iterator[MatrixFigure]:
     for single in singles:
-        if has_matrix(single, MAX_LISTED):
-            matrix = matrix_of(single, None, MAX_LISTED)
+        if matrix := usual_matrix(single, MAX_LISTED):
             at = "" if matrix.threshold is None else f"At the threshold {matrix.threshold:g}. "
             caption = f"{at}A cell's shade is its share of the row."
-            matrices.append(MatrixFigure(joined(single.name, "Confusion matrix"), caption, matrix))
-    return Panel("curves", "Curves" if figures else "Mistakes", figures=figures, matrices=matrices)
-
-
-def _defined(results: Mapping[str, float]) -> set[str]:
-    return {key for key, value in results.items() if not math.isnan(value)}
+            yield MatrixFigure(joined(single.name, "Confusion matrix"), caption, matrix)
 
 
 def _has_curves(single: Breakdown) -> bool:

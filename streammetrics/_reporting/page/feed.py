@@ -1,19 +1,19 @@
 """The health of the feed: how rows arrived, and how many of the predictions have a label."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ..._analysis.wording import start_text
 from ..._inputs.arrays import Array
 from ..._measures.catalog import title
-from ..breakdown import Breakdown
+from ..breakdown import Breakdown, joined
 from ..charts import Line, Style
 from ..records import Section
 from ..timeline import Timeline, places
 from ..views import row_counts
-from .blocks import Figure, Panel, Tile, percent
+from .blocks import Block, Figure, Tile, percent
 
 _COUNTERS = {
     "taken": ("Lines taken", "Since the monitor started"),
@@ -31,11 +31,11 @@ _LOSSES = ("refused", "late", "omitted")
 _SHOWN_IF_ANY = ("duplicates", "corrected", "omitted", "unmatched_labels")
 
 
-def feed_panel(model: Breakdown, counters: Mapping[str, int]) -> Panel:
+def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block]:
     """`counters` are those of a monitor."""
-    counts, sentences, figures = {**counters, **model.feed.results()}, [], []
+    counts = {**counters, **model.feed.results()}
     if not counts:  # A plain accumulator has no feed to speak of.
-        return Panel("feed", "Feed")
+        return
     counts["omitted"] = model.source.omitted
     if "taken" not in counts:
         counts["count"] = model.source.count
@@ -47,29 +47,19 @@ def feed_panel(model: Breakdown, counters: Mapping[str, int]) -> Panel:
         share = np.minimum(labelled, rows).sum() / max(rows.sum(), 1)
         if waiting := len(rows) - len(np.trim_zeros(labelled, "b")):
             count, since = rows[-waiting:].sum(), start_text(periods.keys[-waiting])
-            sentences.append(
-                f"No label counts yet for the {count:,} predictions since {since}. "
-                "Results from labels say nothing of that time."
-            )
-        figures = _volume(periods, {"predictions": rows, "with a label": labelled})
+            gap = f"No label counts yet for the {count:,} predictions since {since}."
+            yield joined(model.name, f"{gap} Results from labels say nothing of that time.")
+        yield from _volume(model.name, periods, {"predictions": rows, "with a label": labelled})
     elif model.periods and model.periods.columns.keys() & {"count", "a_count"}:
-        figures = _volume(model.periods, {"": row_counts(model.periods)})
-    tiles = [
-        _tile(key, count) for key, count in _in_order(counts) if count or key not in _SHOWN_IF_ANY
-    ]
+        yield from _volume(model.name, model.periods, {"": row_counts(model.periods)})
     if not math.isnan(share):
-        tiles.insert(0, Tile("With a label", percent(share), (), f"Of the predictions {scope}"))
-    return Panel("feed", "Feed", sentences, tiles, figures).named(model.name)
-
-
-def _in_order(counts: Mapping[str, float]) -> list[tuple[str, float]]:
-    return [(key, counts[key]) for key in {**_COUNTERS, **counts} if key in counts]
-
-
-def _tile(key: str, count: float) -> Tile:
-    name, meaning = _COUNTERS.get(key, (title(key), ""))
-    flag = "Check" if key in _LOSSES and count else ""
-    return Tile(name, f"{count:,}", (), meaning, flag, "drifted")
+        meaning = f"Of the predictions {scope}"
+        yield Tile(joined(model.name, "With a label"), percent(share), meaning=meaning)
+    for key in _COUNTERS | counts:  # in the order of the former
+        if key in counts and (counts[key] or key not in _SHOWN_IF_ANY):
+            name, meaning = _COUNTERS.get(key, (title(key), ""))
+            flag = "Check" if key in _LOSSES and counts[key] else ""
+            yield Tile(joined(model.name, name), f"{counts[key]:,}", (), meaning, flag, "drifted")
 
 
 def _labelled_rows(model: Breakdown, predicted: Section) -> Array:
@@ -79,11 +69,11 @@ def _labelled_rows(model: Breakdown, predicted: Section) -> Array:
     return np.array([known.get(start, 0) for start in places(predicted.keys)])
 
 
-def _volume(periods: Section, series: Mapping[str, Array]) -> list[Figure]:
+def _volume(name: str, periods: Section, series: Mapping[str, Array]) -> list[Figure]:
     timeline = Timeline([periods])
     starts, columns = timeline.points(periods, *series.values())
     styles = Style(0, "blue"), Style(1, "green", "--")
     for label, rows, style in zip(series, np.nan_to_num(columns), styles, strict=False):
         timeline.lines.append(Line(starts, rows, style, label, steps="mid", shade=0.1))
     chart = timeline.chart("Rows in each period", from_zero=True)
-    return [Figure(chart.y.label, "", chart)] if len(periods) > 1 else []
+    return [Figure(joined(name, chart.y.label), "", chart)] if len(periods) > 1 else []

@@ -8,7 +8,7 @@ from ..._analysis.verdict import Finding
 from ..._analysis.wording import slice_text
 from ..._measures.catalog import title
 from ..breakdown import Breakdown, joined
-from ..history_plots import drift_chart, estimate_chart, history_chart
+from ..history_plots import Named, drift_chart, estimate_chart, history_chart
 from ..views import history_of
 from .blocks import Figure
 from .choices import Focus
@@ -35,7 +35,7 @@ def leading_figure(model: Breakdown) -> Figure | None:
     """The history behind the chief finding, with its slice beside all rows, or the usual one."""
     verdict = model.verdict
     if not verdict.findings:
-        return next(figures(model, Focus()), None)
+        return next(history_figures("", model, Focus()), None)
     # Drift in one slice matters less than a metric that was worse, even if that is over.
     first = min(verdict.findings, key=lambda f: f.basis == "scores" and bool(f.slice))
     series = [("", model)]
@@ -44,9 +44,7 @@ def leading_figure(model: Breakdown) -> Figure | None:
     elif hit := _hardest_hit(first, verdict.findings):
         series = [("all rows", model), (slice_text(hit.slice), model.narrowed(hit.slice))]
     findings = [f for f in verdict.findings if f.slice == first.slice]
-    figure = _figure(series, first.metric, first.basis == "estimate", findings)
-    name = series[0][0] if first.slice else ""
-    return figure and figure._replace(title=joined(name, figure.title))
+    return _figure(slice_text(first.slice), series, result_key(first), findings)
 
 
 def _hardest_hit(overall: Finding, findings: Sequence[Finding]) -> Finding | None:
@@ -60,38 +58,36 @@ def _hardest_hit(overall: Finding, findings: Sequence[Finding]) -> Finding | Non
     return min(hit, key=lambda f: (len(f.slice), -change(f)), default=None)
 
 
-def figures(model: Breakdown, focus: Focus) -> Iterator[Figure]:
+def history_figures(name: str, model: Breakdown, focus: Focus) -> Iterator[Figure]:
     """The chosen metric, those with findings, the usual ones, and then drift and the estimate."""
     findings = focus.findings(model)
     defined = [m for m in (*focus.verdict(model).metrics, *_USUAL) if _has_history(model, m)]
     if not defined and model.periods:  # a user's own kind
         defined = [c.metric for c in model.periods.columns.values() if c.is_metric]
-    wanted = [(focus.metric, False), *((f.metric, f.basis == "estimate") for f in findings)]
-    wanted += [(metric, False) for metric in list(dict.fromkeys(defined))[:_MAX_METRICS]]
+    keys = [focus.metric, *map(result_key, findings), *list(dict.fromkeys(defined))[:_MAX_METRICS]]
     if model.scores and (baseline := model.scores.baseline):
-        wanted += [("drift_ks", False), (baseline.headline, True)]
-    for metric, is_estimate in dict.fromkeys(wanted):
-        if figure := _figure([("", model)], metric, is_estimate, findings):
+        keys += "drift_ks", f"estimated_{baseline.headline}"
+    for key in dict.fromkeys(keys):
+        if figure := _figure(name, [("", model)], key, findings):
             yield figure
 
 
-def _figure(
-    series: Sequence[tuple[str, Breakdown]],
-    metric: str,
-    is_estimate: bool,
-    findings: Sequence[Finding],
-) -> Figure | None:
-    key = f"estimated_{metric}" if is_estimate else metric
+def result_key(finding: Finding) -> str:
+    """The result that a finding is about, such as "recall" or "estimated_recall"."""
+    return f"estimated_{finding.metric}" if finding.basis == "estimate" else finding.metric
+
+
+def _figure(name: str, series: Named, key: str, findings: Sequence[Finding]) -> Figure | None:
     if not _has_history(series[0][1], key):
         return None
     alone = [("", series[0][1])]  # The title has its name.
-    own = [f for f in findings if (f.metric, f.basis == "estimate") == (metric, is_estimate)]
-    if is_estimate:
-        return Figure(title(key), _ESTIMATE, estimate_chart(alone, metric, own))
-    if metric == "drift_ks":
-        return Figure("Drift of the scores", MEANINGS[metric], drift_chart(alone, own))
-    chart = history_chart(series if series[1:] else alone, metric, own)
-    return Figure(title(metric), MEANINGS.get(metric, ""), chart)
+    own = [finding for finding in findings if result_key(finding) == key]
+    if key == "drift_ks":
+        return Figure(joined(name, "Drift of the scores"), MEANINGS[key], drift_chart(alone, own))
+    heading, metric = joined(name, title(key)), key.removeprefix("estimated_")
+    if metric != key and series[0][1].scores:
+        return Figure(heading, _ESTIMATE, estimate_chart(alone, metric, own))
+    return Figure(heading, MEANINGS.get(key, ""), history_chart(series, key, own))
 
 
 def _has_history(model: Breakdown, metric: str) -> bool:

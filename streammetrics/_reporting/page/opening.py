@@ -13,7 +13,7 @@ from ..records import Section
 from ..snapshot import Snapshot
 from .blocks import Banner, Summary, Tile, range_text
 from .choices import Focus
-from .history import MEANINGS, leading_figure
+from .history import MEANINGS, leading_figure, result_key
 
 _BASES = {
     "labels": "Judged on labels",
@@ -36,7 +36,7 @@ _ESTIMATES = tuple(f"estimated_{name}" for name in ("roc_auc", "precision", "rec
 _SCORE_TILES = ("flag_rate", "mean", "drift_ks", "drift_class_shift", *_ESTIMATES, "median")
 
 
-def banners(results: Snapshot) -> Iterator[Banner]:
+def banners(results: Snapshot) -> list[Banner]:
     """Trouble comes first, and then the answer on two models."""
     found = [_banner(model) for model in results.models]
     if contest := results.contest:
@@ -44,26 +44,24 @@ def banners(results: Snapshot) -> Iterator[Banner]:
         found = [banner for banner in found if banner.status != "undecided"]
         found.insert(0, Banner("contest", "Comparison", answer, evidence))
     order = "worse", "drifted", "recovered", "contest", "undecided", "healthy"
-    yield from sorted(found, key=lambda banner: order.index(banner.status))
+    return sorted(found, key=lambda banner: order.index(banner.status))
 
 
 def _banner(model: Breakdown) -> Banner:
     verdict = model.verdict
-    findings = verdict.summary
     basis = "" if verdict.status == "undecided" else _BASES[verdict.basis]
-    head = verdict.status, verdict.label, verdict.headline
-    notes = verdict.notes or [_HINT] * (not model.baseline and not model.has_window)
-    return Banner(*head, findings, notes, basis, model.singles[0].name, leading_figure(model))
+    head = verdict.status, verdict.label, verdict.headline, verdict.summary
+    notes = verdict.notes or ([] if model.can_compare else [_HINT])
+    return Banner(*head, notes, basis, model.singles[0].name, leading_figure(model))
 
 
 def summaries(model: Breakdown, focus: Focus) -> Iterator[Summary]:
     """Before there are labels, the headline numbers are those of the scores."""
     for single in model.singles:
-        sections = [single.overall] * bool(single.total.count)
-        if is_judged := single is model.singles[0]:
-            sections += [model.scores.overall] if model.scores and model.scores.total.count else []
-        keys = _keys(single, focus.metric)
-        tiles = _tiles(sections, keys, model if is_judged else None, focus.findings(model))
+        judged = model if single is model.singles[0] else None
+        sources = [single, model.scores] if judged else [single]
+        sections = [source.overall for source in sources if source and source.total.count]
+        tiles = _tiles(sections, _keys(single, focus.metric), judged, focus.findings(model))
         facts = {"Covers": focus.covers or model.covers} | text.facts(single)
         yield Summary(single.name, list(tiles)[:_MAX_TILES], facts)
 
@@ -101,8 +99,7 @@ def _tiles(
         details = [range_text(*section.intervals(section.columns[key])[0])]
         if judged and not math.isnan(before := judged.baseline_value(name)):
             details.append(f"Baseline {short(before)}")
-        own = [f for f in findings if (f.metric, f.basis == "estimate") == (name, name != key)]
-        if judged and own:
+        if judged and (own := [finding for finding in findings if result_key(finding) == key]):
             is_on = any(finding.lasts for finding in own)
             flag, tone = ("Alarm", "worse") if is_on else ("Past alarm", "recovered")
         meaning = MEANINGS.get(name, "") if name == key else "From the scores, without labels"

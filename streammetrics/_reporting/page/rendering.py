@@ -51,9 +51,9 @@ def render(
         script=script,
         policy=_POLICY + scripting * bool(live),
         notices=live.notices if live else (),
-        banners=list(banners(results)),
+        banners=banners(results),
         summaries=[one for model in shown.models for one in summaries(model, focus)],
-        panels=panels(results, shown, focus, live.counters if live else {}),
+        panels=list(panels(results, shown, focus, live.counters if live else {})),
     )
     return page.encode(errors="replace").decode()  # A key may hold half of a surrogate pair.
 

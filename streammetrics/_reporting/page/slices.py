@@ -1,10 +1,10 @@
 """The sections on slices: which are really weak, and whether they are treated alike."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._analysis.verdict import Finding
 from ..._analysis.wording import counted, listed, metric_text, slice_text, start_text
 from ..._compose.narrowing import key_columns
 from ..._measures.catalog import title
@@ -13,20 +13,22 @@ from ..breakdown import Breakdown, joined
 from ..charts import short
 from ..tables import fairness_table, weak_slice_table
 from ..views import row_counts
-from .blocks import Listing, Panel, range_text
+from .blocks import Block, Listing, range_text
 from .choices import Focus
+from .history import result_key
 
 _MAX_LISTED, _MAX_LARGEST = 12, 12
 _USUAL = ("roc_auc", "accuracy", "f1", "flag_rate", "mean")
 
 
-def slices_panel(model: Breakdown, focus: Focus) -> Panel:
+def slice_blocks(model: Breakdown, focus: Focus) -> Iterator[Block]:
     if (model.scores or model).group_count < 2:
-        return Panel("slices", "Slices")
-    sentences, tables = [], [*_with_findings(model, focus)]
-    if tables:
-        count = len({slice_text(f.slice) for f in focus.verdict(model).findings if f.slice})
+        return
+    sentences = []
+    if not focus.where and (found := [f for f in focus.verdict(model).findings if f.slice]):
+        count = len({slice_text(finding.slice) for finding in found})
         sentences.append(f"The verdict has findings in {counted(count, 'slice')}.")
+        yield _findings(model, found, focus)
     if (weak := model.weak_slices) is not None:
         count = len({slice_text(keys) for keys in weak["slice"]})
         subject = f"{count:,} slices are" if count > 1 else "1 slice is" if count else "no slice is"
@@ -35,33 +37,28 @@ def slices_panel(model: Breakdown, focus: Focus) -> Panel:
             "chance explains. That allows for the number of slices tried."
         )
         if count:
-            table = weak_slice_table(model, _MAX_LISTED)
-            listing = Listing(table, links=focus.links(weak["slice"][:_MAX_LISTED]))
-            keys = "lower", "value", "upper", "reference"
-            lower, value, upper, rest = (np.asarray(weak[key])[:_MAX_LISTED] for key in keys)
-            tables.append(listing.with_ranges(lower, value, upper, rest, "Dashed: the others"))
-    tables += _largest(model, focus)
-    paragraph = [" ".join(sentences)] if sentences else []
-    return Panel("slices", "Slices", paragraph, tables=tables).named(model.name)
+            links = focus.links(weak["slice"][:_MAX_LISTED])
+            points = [weak[key][:_MAX_LISTED] for key in ("lower", "value", "upper", "reference")]
+            listing = Listing(weak_slice_table(model, _MAX_LISTED), links=links)
+            yield listing.with_ranges(points, "Dashed: the others")
+    if sentences:
+        yield joined(model.name, " ".join(sentences))
+    yield from _largest(model, focus)
 
 
-def _with_findings(model: Breakdown, focus: Focus) -> Iterator[Listing]:
+def _findings(model: Breakdown, found: Sequence[Finding], focus: Focus) -> Listing:
     """The verdict has room for only a few of these."""
-    found = [finding for finding in focus.verdict(model).findings if finding.slice]
-    if focus.where or not found:
-        return
     rows = []
     for f in found[:_MAX_LISTED]:
-        name = title(f"estimated_{f.metric}" if f.basis == "estimate" else f.metric)
         before = "" if f.basis == "scores" else short(f.baseline)
-        rows.append([slice_text(f.slice), name, before, short(f.value)])
+        rows.append([slice_text(f.slice), title(result_key(f)), before, short(f.value)])
         if found[0].start is not None:
             start, end = ("" if at is None else start_text(at) for at in (f.start, f.end))
             rows[-1] += [start, end or "now"]
     header = ["Slice", "Metric", "Before", "After", "From", "Until"][: len(rows[0])]
-    note = f"Showing the first {len(rows)} of {len(found):,}." * (len(found) > len(rows))
+    note = f"Showing the first {len(rows)} of {len(found):,}." if len(found) > len(rows) else ""
     table = text.Table(joined(model.name, "Slices that got worse or drifted"), header, rows, note)
-    yield Listing(table, links=focus.links([f.slice for f in found[:_MAX_LISTED]]))
+    return Listing(table, links=focus.links([f.slice for f in found[:_MAX_LISTED]]))
 
 
 def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
@@ -88,21 +85,20 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     table = text.Table(heading, ["Slice", "Rows", name, "Interval"], body)
     overall = rows.overall.columns[column.key].values.item()
     listing = Listing(table, links=focus.links(slices))
-    yield listing.with_ranges(lower, values, upper, overall, "Dashed: all rows")
+    yield listing.with_ranges([lower, values, upper, overall], "Dashed: all rows")
 
 
-def fairness_panel(model: Breakdown) -> Panel:
+def fairness_blocks(model: Breakdown) -> Iterator[Block]:
     gaps = model.fairness if model.group_count > 1 else None
     if gaps is None or np.isnan(gaps["gap"]).all():
-        return Panel("fairness", "Fairness")
-    lower, gap, upper = (np.asarray(gaps[name]) for name in ("lower", "gap", "upper"))
-    names = list(dict.fromkeys(map(metric_text, itertools.compress(gaps["metric"], lower > 0))))
+        return
+    real = [name for name, lower in zip(gaps["metric"], gaps["lower"], strict=True) if lower > 0]
     sentence = "No rate differs between slices by more than chance explains."
-    if names:
+    if names := list(dict.fromkeys(map(metric_text, real))):
         sentence = (
             f"The slices differ in {listed(names)} by more than chance explains. "
             "Whether a gap is unfair depends on what the model decides, and for whom."
         )
-    listing = Listing(fairness_table(model))
-    listing = listing.with_ranges(lower, gap, upper, 0, "Dashed: no gap")
-    return Panel("fairness", "Fairness", [sentence], tables=[listing]).named(model.name)
+    yield joined(model.name, sentence)
+    points = [gaps["lower"], gaps["gap"], gaps["upper"], 0]
+    yield Listing(fairness_table(model)).with_ranges(points, "Dashed: no gap")

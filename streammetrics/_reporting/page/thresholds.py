@@ -1,9 +1,9 @@
 """Where a binary model could cut, what each choice gives, and whether to move."""
 
-import decimal
 import itertools
 import math
 from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import partial
 
 from ..._analysis.criteria import Costs
@@ -12,8 +12,8 @@ from ..._metrics.score_distribution import ScoreDistribution
 from ..breakdown import Breakdown, joined
 from ..charts import short
 from ..text import Table
-from ..views import binary_rows, binary_scores
-from .blocks import Listing, Panel, percent
+from ..views import all_scores, ranked_rows
+from .blocks import Block, Listing, percent
 from .choices import Focus
 
 _REMARK = "These thresholds were chosen on the rows shown, so expect a little less from new rows."
@@ -21,32 +21,31 @@ _NO_COSTS = "F1 does not know what each kind of error costs; give the costs for 
 _NO_LABELS = "Without labels of both classes, a threshold can be chosen only by what it flags."
 _ALARM = "The model has got worse. Look for the cause before you move its threshold."
 _MIN_ROWS = 30  # of each class, for advice
-_TOO_FEW = f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
 _WORTH_MOVING = 0.02  # as a share of the F1 or the cost in use
 
 
-def thresholds_panel(model: Breakdown, focus: Focus) -> Panel:
+def threshold_blocks(model: Breakdown, focus: Focus) -> list[Block]:
     """Advice and a table for each binary model. Scores alone give thresholds by flag rate."""
-    sentences, tables, costs = [], [], model.rules.costs("cost")
+    blocks: list[Block] = []
+    costs = model.rules.costs("cost")
     for single in model.singles:
-        rows, is_first = binary_rows(single), single is model.singles[0]
-        if rows is not None and not math.isnan((results := rows.compute())["roc_auc"]):
+        is_first = single is model.singles[0]
+        if rows := ranked_rows(single):
             cuts = _cuts(rows, costs, model.baseline_value("recall") if is_first else math.nan)
-            advice = _advice(rows, results["threshold"], next(iter(cuts.values())), costs)
-            if min(results["positives"], rows.count - results["positives"]) < _MIN_ROWS:
-                advice = _TOO_FEW
-            if not math.isnan(results["threshold"]):
-                cuts = {"In use now": results["threshold"]} | cuts
+            in_use = rows.compute()["threshold"]
+            advice = _advice(rows, in_use, next(iter(cuts.values())), costs)
+            if not math.isnan(in_use):
+                cuts = {"In use now": in_use} | cuts
             table = _table(rows, cuts, costs)
-        elif is_first and (scores := binary_scores(model)) is not None:
+        elif is_first and single.has_threshold and (scores := all_scores(model)):
             advice, table = _NO_LABELS, _flag_table(scores)
         else:
             continue
-        sentences.append(joined(single.name, advice))
-        tables.append(Listing(table._replace(title=joined(single.name, table.title))))
-    if tables and focus.verdict(model).status == "worse":
-        sentences.insert(0, joined(model.name, _ALARM))
-    return Panel("thresholds", "Thresholds", sentences, tables=tables)
+        blocks.append(joined(single.name, advice))
+        blocks.append(Listing(table._replace(title=joined(single.name, table.title))))
+    if blocks and focus.verdict(model).status == "worse":
+        blocks.insert(0, joined(model.name, _ALARM))
+    return blocks
 
 
 def _cuts(rows: BinaryMetrics, costs: Costs, recall: float) -> dict[str, float]:
@@ -83,6 +82,9 @@ def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> Table:
 
 
 def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: Costs) -> str:
+    positives = rows.compute()["positives"]
+    if min(positives, rows.count - positives) < _MIN_ROWS:
+        return f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
     merit = partial(rows.cost, **costs) if costs else rows.f1
     name, then = "the cost a row" if costs else "F1", merit(threshold=best)
     if math.isnan(in_use):
@@ -117,10 +119,8 @@ def _rounded(
     if not math.isfinite(cut):
         return cut
     exact = flag_rate(cut)
-    for digits, way in itertools.product(
-        range(2, 17), (decimal.ROUND_FLOOR, decimal.ROUND_CEILING)
-    ):
-        rounded = float(decimal.Context(digits, way).create_decimal(repr(cut)))
+    for digits, way in itertools.product(range(2, 17), (ROUND_FLOOR, ROUND_CEILING)):
+        rounded = float(Context(digits, way).create_decimal(repr(cut)))
         is_close = abs(flag_rate(rounded) - exact) <= 0.005 * min(exact, 1 - exact)
         if is_close and is_met(rounded):
             return rounded
