@@ -1,6 +1,6 @@
 """Join predictions with labels from other files, on disk if they do not fit in memory."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -19,6 +19,9 @@ from .reader import Progress, Reader
 class FileJoin:
     """Each prediction gets its id's label, or a missing one. A label may repeat, but not differ.
 
+    Each side is stored in a table with the columns id, is_kept, c0, c1 and so on. A row that
+    `--where` leaves out is stored too, without its cells, since its partner is not a lone one.
+
     Attributes:
         rows_read: How many predictions there were, before `--where`.
         unmatched_labels: How many labels met no prediction.
@@ -35,60 +38,61 @@ class FileJoin:
     ) -> Generator[Rows, None, None]:
         """Batches of the joined rows, in no particular order."""
         schema, origin = self._schema, f"{files[0].name} joined with {label_files[0].name}"
-        own = [self._identity, *schema.scores]
-        batches = self._reader.read(files, own, lambda done: progress(done / 3), schema.unplaced)
-        first, self.rows_read = self._load("predictions", batches, files)
-        own = [self._identity, *(column for column in schema.read if column not in first)]
-        batches = self._reader.read(label_files, own, lambda done: progress((1 + done) / 3))
-        second, _ = self._load("labels", batches, label_files)
+        first = self._load(
+            "predictions", files, schema.scores, lambda done: progress(done / 3), schema.unplaced
+        )
+        self.rows_read = self._reader.rows_read
+        second = [column for column in schema.read if column not in first]
+        self._load("labels", label_files, second, lambda done: progress((1 + done) / 3))
         # A prediction without a label has an empty cell in each column of the labels' files.
-        tested = [condition for condition in schema.where if condition.column not in first]
-        keeps_lone = all(condition.passes_missing for condition in tested)
+        keeps_lone = all(test.passes_missing for test in schema.where if test.column in second)
         first, second = self._stored(first), self._stored(second)
         with naming(origin):
             self._engine.execute("SET preserve_insertion_order=false")
             self._settle_labels(second)
-            joined = (
-                "SELECT predictions.*, settled.* EXCLUDE (id, differs) "
-                "FROM predictions LEFT JOIN settled USING (id)"
+            joined = self._engine.sql(
+                "SELECT id, p.id ISNULL AND l.c0 NOTNULL AS is_unmatched, "
+                f"p.is_kept AND coalesce(l.is_kept, {keeps_lone}) AS is_counted, "
+                "p.* EXCLUDE (id, is_kept), l.* EXCLUDE (id, is_kept, differs) "
+                "FROM predictions p FULL JOIN settled l USING (id)"
             )
-            if tested:
-                is_lone = f"{keeps_lone} AND id NOT IN (FROM labels_left_out)"
-                joined += f" WHERE settled.id IS NOT NULL OR ({is_lone})"
-            for batch in self._engine.sql(joined).to_arrow_reader(self._reader.batch_rows):
-                ids, *arrays = batch.columns
-                values = {
-                    column: self._decoded(column, array)
-                    for column, array in zip([*first, *second], arrays, strict=True)
-                }
-                yield Rows(values, len(batch), partial(_source, origin, ids))
+            for batch in joined.to_arrow_reader(self._reader.batch_rows):
+                self.unmatched_labels += batch["is_unmatched"].true_count
+                ids, _, _, *arrays = batch.filter(batch["is_counted"]).columns
+                if len(ids):
+                    pairs = zip(first + second, arrays, strict=True)
+                    values = {column: self._decoded(column, array) for column, array in pairs}
+                    yield Rows(values, len(ids), partial(_source, origin, ids))
 
-    def _stored(self, columns: Sequence[Column]) -> list[Column]:
+    def _stored(self, columns: Collection[Column]) -> list[Column]:
         return [column for column in self._schema.columns.needed() if column in columns]
 
     def _load(
-        self, table: str, batches: Generator[Batch, None, None], files: Sequence[File]
-    ) -> tuple[list[Column], int]:
-        """Store the rows that count and the ids of the others. Returns the columns and the rows."""
-        self._engine.execute(f"CREATE TABLE {table}_left_out (id VARCHAR)")
-        columns, count = list[Column](), 0
+        self,
+        table: str,
+        files: Sequence[File],
+        columns: Sequence[Column],
+        progress: Progress,
+        optional: Sequence[Column] = (),
+    ) -> list[Column]:
+        """Store one side, and return the columns that its files have."""
+        found: list[Column] = []
+        batches = self._reader.read(files, [self._identity, *columns], progress, optional)
         with closing(batches):
             for whole in batches:
-                (batch,) = kept([whole], self._schema.where)
-                columns = list(batch.cells)
-                self._insert(table, batch, is_new=not count)
-                count += len(whole.numbers)
+                (batch,), found = kept([whole], self._schema.where), list(whole.cells)
+                self._insert(table, batch)
                 if len(batch.numbers) < len(whole.numbers):
                     others = whole.part(~np.isin(whole.numbers, batch.numbers))
                     self._engine.register("batch", pa.table({"id": others.values(self._identity)}))
                     self._engine.execute(
-                        f"INSERT INTO {table}_left_out FROM batch WHERE id NOTNULL"
+                        f"INSERT INTO {table} (id, is_kept) SELECT id, false FROM batch"
                     )
-        if not count:
+        if not found:
             raise ValueError(f"{files[0].name}: there are no rows")
-        return columns, count
+        return found
 
-    def _insert(self, table: str, batch: Batch, is_new: bool) -> None:
+    def _insert(self, table: str, batch: Batch) -> None:
         ids = batch.values(self._identity)
         if ids.null_count:
             row = batch.row_name(int(np.argmax(ids.is_null())))
@@ -98,28 +102,26 @@ class FileJoin:
             )
         arrays = {
             f"c{at}": self._encoded(column, batch.values(column))
-            for at, column in enumerate(self._stored(list(batch.cells)))
+            for at, column in enumerate(self._stored(batch.cells))
         }
         with naming(batch.origin):
             self._engine.register("batch", pa.table({"id": ids, **arrays}))
-            if is_new:
-                self._engine.execute(f"CREATE TABLE {table} AS FROM batch LIMIT 0")
-            given, stored = self._engine.sql("FROM batch"), self._engine.sql(f"FROM {table}")
+            rows = "SELECT *, true AS is_kept FROM batch"
+            self._engine.execute(f"CREATE TABLE IF NOT EXISTS {table} AS {rows} LIMIT 0")
+            given, stored = self._engine.sql(rows), self._engine.sql(f"FROM {table}")
             for name, new, old in zip(given.columns, given.types, stored.types, strict=True):
                 if new != old and str(old).startswith("FLOAT"):  # It must not round the others.
                     self._engine.execute(f"ALTER TABLE {table} ALTER {name} TYPE {new}")
-            self._engine.execute(f"INSERT INTO {table} FROM batch")
+            self._engine.execute(f"INSERT INTO {table} {rows}")
 
     def _settle_labels(self, columns: Sequence[Column]) -> None:
         """Make a table of one row for each id. A missing cell gives way to a known one."""
-        known = []
-        for at, column in enumerate(columns):
-            missing = self._words[column].get(None, "NULL") if column in self._words else "NULL"
-            known.append(f"nullif(c{at}, {missing})")
+        missing = (self._words.get(column, {}).get(None, "NULL") for column in columns)
+        known = [f"nullif(c{at}, {code})" for at, code in enumerate(missing)]
         firsts = ", ".join(f"min({cell}) AS c{at}" for at, cell in enumerate(known))
         differs = " ".join(f"WHEN min({c}) <> max({c}) THEN {at}" for at, c in enumerate(known))
         self._engine.execute(
-            f"CREATE TABLE settled AS SELECT id, {firsts}, "
+            f"CREATE TABLE settled AS SELECT id, bool_or(is_kept) AS is_kept, {firsts}, "
             f"(CASE {differs} END)::SMALLINT AS differs FROM labels GROUP BY id"
         )
         query = "SELECT id, differs FROM settled WHERE differs NOTNULL LIMIT 1"
@@ -131,10 +133,6 @@ class FileJoin:
             raise ValueError(
                 f"the id {brief(key)} has both {both} as {columns[at].name!r}; keep one"
             )
-        ((self.unmatched_labels,),) = self._engine.sql(
-            "SELECT count(c0) FROM settled ANTI JOIN predictions USING (id) "
-            "ANTI JOIN predictions_left_out USING (id)"
-        ).fetchall()
 
     def _encoded(self, column: Column, values: ArrayLike) -> ArrayLike:
         if isinstance(values, Categories):
