@@ -19,8 +19,8 @@ def monitored(text, max_wait=None, **options):
     """What the monitor counts, and what it says of the other lines."""
     settings = Settings(**{"label": "y", "score": ["p"]} | options)
     model = LiveOptions(max_wait=max_wait).model(settings)
-    batch = EventReader(model, settings.schema).read(text.encode().splitlines())
-    faults = batch.count(model, settings.schema.explain)
+    batch = EventReader(settings.schema).read(text.encode().splitlines())
+    faults = batch.add_to(model, settings.schema.explain)
     return (model.current() if max_wait else model).total(), list(faults.values())
 
 
@@ -161,9 +161,19 @@ def test_a_bad_condition(run, test, cause):
     assert cause in run(words, {"a": csv(TABLE)}, fails=True)
 
 
-def test_a_monitor_reports_a_tested_field_that_no_line_has_had():
-    faults = monitored(json_lines(TABLE), where=["age >= 18"])[1]
-    assert faults == ["it lacks 'age'; did you mean 'the age'?"] * 5
+@pytest.mark.parametrize(
+    "test", ["age >= 18", "the_age != 17", "teh age not in (1, 2)", "theage is null"]
+)
+def test_a_monitor_refuses_the_lines_of_a_misspelt_condition(test):
+    found, faults = monitored(json_lines(TABLE), where=[test])
+    assert (found.count, len(faults)) == (0, 5)
+    assert all(fault.endswith("; did you mean 'the age'?") for fault in faults)
+
+
+@pytest.mark.parametrize("more", [{}, {"is_best": [1] * 4, "is_test": [None] * 4}])
+def test_a_tested_field_that_is_only_rare_costs_no_line(more):
+    found, faults = monitored(json_lines({"y": Y, "p": P} | more), where=["is_test != true"])
+    assert (found, faults) == (binary(Y, P), [])
 
 
 def test_a_row_that_is_left_out_has_no_faults_and_the_others_keep_their_numbers(run):

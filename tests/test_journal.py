@@ -259,13 +259,13 @@ def test_check_does_not_pass_a_monitor_whose_rows_have_stopped(run, clock):
 def test_a_full_journal_takes_nothing_and_keeps_no_key(state, monkeypatch):
     monkeypatch.setattr(journal, "_SETUP", f"{journal._SETUP} PRAGMA max_page_count = 20;")
     with opened(state) as ledger:
-        outcomes = [send(ledger, ROWS * 100, key=str(at)) for at in range(8)]
-        taken = sum(not isinstance(outcome, OSError) for outcome in outcomes)
-        assert 0 < taken < 8
-        assert "full" in str(outcomes[-1])
+        with pytest.raises(OSError, match="full"):  # noqa: PT012
+            for taken in range(8):
+                send(ledger, ROWS * 100, key=str(taken))
+        assert taken > 0
         assert ledger.model.count == load_whole(state)[0].count == 1000 * taken
         ledger.save()
-        assert send(ledger, ROWS * 100, key="7").receipt.taken == 1000
+        assert send(ledger, ROWS * 100, key=str(taken)).receipt.taken == 1000
         assert ledger.model.count == load_whole(state)[0].count == 1000 * (taken + 1)
 
 

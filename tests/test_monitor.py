@@ -48,9 +48,9 @@ def counted(batches, max_wait=None, **options):
     """Count batches of events in this process, and return the model and the lines skipped."""
     settings = shared_settings(**options)
     model = LiveOptions(max_wait=max_wait).model(settings)
-    reader = EventReader(model, settings.schema)
+    reader = EventReader(settings.schema)
     faults = [
-        reader.read(lines(*batch).encode().splitlines()).count(model, settings.schema.explain)
+        reader.read(lines(*batch).encode().splitlines()).add_to(model, settings.schema.explain)
         for batch in batches
     ]
     return model, [fault for found in faults for fault in found.values()]
@@ -137,10 +137,11 @@ def test_predictions_and_labels_on_separate_lines_are_joined(tmp_path):
     )
 
 
-def test_a_resumed_state_takes_its_labels_in_another_case(tmp_path):
+def test_a_resumed_state_takes_its_labels_in_another_case_and_an_absent_field_is_named(tmp_path):
     for label in "ham", "HAM":
-        feed(tmp_path / "state", "--pos-label spam", {"y": label, "p": 0.1})
+        done = feed(tmp_path / "state", "--pos-label spam --by shop", {"y": label, "p": 0.1})
     assert sm.load(tmp_path / "state").count == 2
+    assert done.stderr.count("no line so far has a value for 'shop'") == 1
 
 
 @pytest.mark.parametrize("size", [1, 7, 2001])
@@ -322,9 +323,9 @@ def test_a_full_join_takes_the_labels_of_its_rows_and_goes_on_after_a_gap():
 
     def refused(events):
         return list(
-            EventReader(join, settings.schema)
+            EventReader(settings.schema)
             .read(lines(*events).encode().split(b"\n"))
-            .count(join)
+            .add_to(join)
         )
 
     assert refused({"id": at, "p": 0.5, "t": 2e8} for at in range(300)) == list(range(100, 300))

@@ -35,8 +35,8 @@ def monitored(records, max_wait=None, **options):
     model = LiveOptions(window="1h", step="1s", max_wait=max_wait).model(settings)
     if settings.time:
         model = settings.by_period("1ms")
-    batch = EventReader(model, settings.schema).read(json_lines(records).encode().splitlines())
-    faults = batch.count(model, settings.schema.explain)
+    batch = EventReader(settings.schema).read(json_lines(records).encode().splitlines())
+    faults = batch.add_to(model, settings.schema.explain)
     return (model.current() if max_wait else model), list(faults.values())
 
 

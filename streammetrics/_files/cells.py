@@ -6,13 +6,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from .._inputs.arrays import brief
 from .._inputs.categories import Label, plain
 from .names import normalized
 
 Cell = str | float | None
+Json: TypeAlias = Any  # whatever a line of JSON may hold
 
 # An id such as 7.0 is 7, but 7.000 may be seven thousand. DuckDB is given this pattern too.
 WHOLE_NUMBER = r"^(-?\d+)[.,](?:00?|0{4,})$"

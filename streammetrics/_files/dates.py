@@ -4,13 +4,13 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from .._inputs import times
 from .._inputs.arrays import Array, brief
-from .cells import is_missing
+from .cells import Json, is_missing
 from .date_spellings import Day, moment_of, not_ahead, readings_of, spelling
 from .time_zones import by_pattern
 
@@ -127,7 +127,7 @@ class TimeReader:
             )
         return micros
 
-    def at_once(self, cells: list[Any]) -> Array | None:
+    def at_once(self, cells: list[Json]) -> Array | None:
         """A short cut for epoch numbers, or ISO times to the second. None for other cells."""
         kinds = set(map(type, cells))
         if kinds == {str} and not self._format and all(map(_FULL_ISO.fullmatch, cells)):

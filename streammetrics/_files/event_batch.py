@@ -1,23 +1,22 @@
 """Lines that have been read, in a form that can be stored and counts the same at any later time."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, NamedTuple, Self
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
 from .._analysis.reading import Source
-from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
 from .._core import storage
+from .._core.accumulator import Accumulator
 from .._inputs import times
-from .._inputs.arrays import Array
-from .._inputs.categories import Label
-from .._metrics.negative_label import NegativeLabel
+from .._inputs.arrays import Array, ArrayLike
 from ..exceptions import InputError
 
 Faults = dict[int, str]  # What is wrong with each bad line, by its position.
+Join: TypeAlias = LabelJoin[Accumulator[Any]]
 Explain = Callable[[ValueError, Callable[[int], str]], str]
 
 _METHODS = ("update", "add_predictions", "add_labels")
@@ -28,7 +27,7 @@ class Call(NamedTuple):
 
     method: str
     positions: Array
-    arguments: dict[str, Any]
+    arguments: dict[str, ArrayLike]
 
 
 class EventBatch(NamedTuple):
@@ -39,18 +38,17 @@ class EventBatch(NamedTuple):
     calls: list[Call]
     faults: Faults
 
-    def count(  # type: ignore[override]
-        self, model: Source, explain: Explain = lambda error, _: str(error)
-    ) -> Faults:
+    def add_to(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
-        join = model if isinstance(model, LabelJoin) else None
-        with times.frozen(self.arrived):
-            if join and any("timestamp" not in call.arguments for call in self.calls):
-                join.advance(arrival)  # So it makes no difference when an idle monitor did this.
-            with join.together() if join else nullcontext():
-                for call in self.calls:
-                    _count(model, call, arrival, explain, faults)
+        with times.frozen(self.arrived), ExitStack() as stack:
+            if self.calls and self.calls[0].method != "update":
+                join = cast(Join, model)
+                if "timestamp" not in self.calls[0].arguments:
+                    join.advance(arrival)  # So it makes no difference when an idle monitor did.
+                stack.enter_context(join.together())
+            for call in self.calls:
+                _count(model, call, arrival, explain, faults)
         return dict(sorted(faults.items()))
 
     def to_bytes(self) -> bytes:
@@ -63,20 +61,13 @@ class EventBatch(NamedTuple):
         return cls(saved["arrived"], saved["size"], calls, dict(saved["faults"]))
 
 
-def taken(columns: Any, rows: Array) -> Any:
+def taken(columns: ArrayLike, rows: Array) -> ArrayLike:
     """Some rows, in order, of an array, a list, or a dict of those."""
     if isinstance(columns, dict):
         return {name: taken(column, rows) for name, column in columns.items()}
     if len(rows) == len(columns):
         return columns
     return [columns[row] for row in rows.tolist()] if isinstance(columns, list) else columns[rows]
-
-
-def negative_label(model: Source) -> Label | None:
-    """The label that a binary model takes for the negative one so far."""
-    learned = model.learned
-    learned = learned.inner if isinstance(learned, KeyNames) else learned
-    return learned.label if isinstance(learned, NegativeLabel) else None
 
 
 def _count(
@@ -109,7 +100,7 @@ def _count(
             parts += after[len(after) // 2 :], after[: len(after) // 2], before
 
 
-def _excess(error: ValueError, groups: Any) -> list[int]:
+def _excess(error: ValueError, groups: ArrayLike) -> list[int]:
     """The rows of a batch that are over a limit."""
     if not isinstance(error, LimitError):
         return []

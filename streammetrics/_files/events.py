@@ -3,17 +3,15 @@
 import json
 import secrets
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from .._analysis.reading import Source
-from .._compose.group_state import KeyNames
-from .._compose.label_join import LabelJoin
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
-from .event_batch import Call, EventBatch, Faults, negative_label, taken
-from .records import Record, RecordReader, Values
+from . import names
+from .cells import Column
+from .event_batch import Call, EventBatch, Faults, taken
+from .records import Field, Record, RecordReader, lack_of
 from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
@@ -23,85 +21,99 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class EventReader:
-    """Turns lines into the calls that count them. It reads the model, and never changes it."""
+    """Turns lines into the calls that count them."""
 
-    def __init__(self, model: Source, schema: Schema) -> None:
-        self._schema, self._is_join = schema, isinstance(model, LabelJoin)
-        self._omits = vars(model.layers()[-1].options)["nan_policy"] == "omit"
-        self._records = RecordReader(schema)
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._records = schema, RecordReader(schema)
         self._labels = schema.columns.columns_of("y_true")  # There is one, or none.
-        self._scores = schema.scores
         self._weights = schema.columns.columns_of("sample_weight")
-        _follow_on(model, schema)
+        self._counted = tuple(column.name for column in schema.columns.needed())
+
+    @property
+    def unseen(self) -> list[str]:
+        """The names for which no line has had a value yet. A join's labels may well come later."""
+        awaited = {column.name for column in self._labels if self._schema.id}
+        return sorted(self._records.unseen - awaited)
 
     def read(self, lines: Sequence[bytes]) -> EventBatch:
         """The lines that arrive now."""
-        positions, records, unparsed = _parsed(lines)
-        values, faults, left_out = self._records.read(records)
-        wanted = self._wanted(values, records, faults, left_out)
-        arguments, calls = self._schema.arguments(values), []
+        positions, records, faults = _parsed(lines)
+        size, fields = len(records) + len(faults), self._records.read(records)
+        is_good = self._passing(fields, records)
+        methods, needs = self._methods(fields, len(records))
+        for column, is_needed in needs.items():
+            for row in np.flatnonzero(fields[column].is_missing() & is_needed & is_good).tolist():
+                fields[column].faults[row] = lack_of(column, records[row], self._counted)
+        for field in fields.values():
+            faults |= {
+                int(positions[row]): why for row, why in field.faults.items() if is_good[row]
+            }
+            is_good[list(field.faults)] = False
+        arguments = self._schema.arguments({column: fields[column].values for column in fields})
         if self._schema.id:
-            arguments["ids"] = values[self._schema.id]
-        for method, is_wanted in wanted.items():
-            is_wanted[[*faults, *left_out]] = False
-            if len(rows := np.flatnonzero(is_wanted)):
-                given = taken(_arguments_of(method, arguments), rows)
-                calls.append(Call(method, positions[rows], given))
-        size = len(records) + len(unparsed)
-        unparsed |= {int(positions[row]): fault for row, fault in faults.items()}
-        return EventBatch(times.now(), size, calls, unparsed)
+            arguments["ids"] = fields[self._schema.id].values
+        calls = [
+            Call(method, positions[rows], taken(_arguments_of(method, arguments), rows))
+            for method, is_for in methods.items()
+            if len(rows := np.flatnonzero(is_for & is_good))
+        ]
+        return EventBatch(times.now(), size, calls, faults)
 
-    def _wanted(
-        self, values: Values, records: list[Record], faults: Faults, left_out: set[int]
-    ) -> dict[str, Array]:
-        """The rows for each method of the model. Those that lack a cell become faults."""
-        needed = [*self._scores, *self._weights, *self._labels, *filter(None, [self._schema.id])]
-        lacks = {column: _is_missing(values[column]) for column in needed}
-        wanted = {"update": np.ones(len(records), bool)}
-        if self._is_join:  # A line may lack its label or all its scores, but not both.
-            has_label = ~lacks.pop(self._labels[0])
-            predicts = ~np.all([has_label, *(lacks[score] for score in self._scores)], axis=0)
-            lacks |= {column: lacks[column] & predicts for column in self._scores + self._weights}
-            wanted = {"add_predictions": predicts, "add_labels": has_label}
-        elif self._omits:
-            lacks = {column: lacks[column] for column in self._weights}
-        for column, is_missing in lacks.items():
-            for row in np.flatnonzero(is_missing).tolist():
-                if row not in faults and row not in left_out:
-                    faults[row] = self._records.lacks(column, records[row])
-        return wanted
+    def _methods(
+        self, fields: dict[Column, Field], size: int
+    ) -> tuple[dict[str, Array], dict[Column, Array]]:
+        """The rows for each method of the model, and those that need a cell in each column."""
+        schema, every = self._schema, np.ones(size, bool)
+        if not schema.id:
+            needed = self._weights if schema.omits else schema.scores + self._weights + self._labels
+            return {"update": every}, dict.fromkeys(needed, every)
+        # A line may lack its label or all its scores, but not both.
+        has_label = _has_any(fields, self._labels)
+        predicts = _has_any(fields, schema.scores) | ~has_label
+        needs = dict.fromkeys(schema.scores + self._weights, predicts) | {schema.id: every}
+        return {"add_predictions": predicts, "add_labels": has_label}, needs
+
+    def _passing(self, fields: dict[Column, Field], records: list[Record]) -> Array:
+        """The rows that `--where` does not leave out. A cell that it cannot test is a fault."""
+        schema, passing = self._schema, np.ones(len(records), bool)
+        for condition in schema.where:
+            column, is_tested = condition.column, np.ones(len(records), bool)
+            if schema.id and column.name != schema.id.name:
+                # A condition on the label is for lines with a label, and any other for predictions.
+                is_on_label = column.name == self._labels[0].name
+                is_tested = _has_any(fields, self._labels if is_on_label else schema.scores)
+            values, faults = fields[column]
+            fails = is_tested & ~condition.passes(values)
+            if column.name in self._records.unseen:  # A misspelt name would pass or drop all rows.
+                is_doubted = fails | (is_tested & _have_near(column.name, records))
+                for row in np.flatnonzero(is_doubted).tolist():
+                    faults[row] = lack_of(Column(column.name, "key"), records[row])
+            fails[list(faults)] = False
+            passing &= ~fails
+        return passing
 
 
-def _is_missing(values: ArrayLike) -> Array:
-    if isinstance(values, np.ndarray):
-        return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
-    if None in values:
-        return np.array([value is None for value in values])
-    return np.zeros(len(values), bool)
+def _has_any(fields: dict[Column, Field], columns: Sequence[Column]) -> Array:
+    return np.asarray(~np.all([fields[column].is_missing() for column in columns], axis=0))
 
 
-def _arguments_of(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _have_near(name: str, records: list[Record]) -> Array:
+    """Which records have no field of this name, not even a null one, but one spelt nearly so."""
+    layouts, answers = list(map(tuple, records)), {}
+    for layout, record in dict(zip(layouts, records, strict=True)).items():
+        found = list(names.fields(record))
+        answers[layout] = not names.alike(name, found) and bool(names.near(name, found))
+    return np.array([answers[layout] for layout in layouts], bool)
+
+
+def _arguments_of(method: str, arguments: dict[str, ArrayLike]) -> dict[str, ArrayLike]:
     """The arguments of `update`, under the names that one half of a join has for them."""
     if method == "add_labels":
         return {name: v for name, v in arguments.items() if name in ("ids", "y_true", "timestamp")}
     if method == "add_predictions":
-        names = {"y_score_a": "y_score", "y_pred": "y_score"}
-        return {names.get(name, name): v for name, v in arguments.items() if name != "y_true"}
+        renamed = {"y_score_a": "y_score", "y_pred": "y_score"}
+        return {renamed.get(name, name): v for name, v in arguments.items() if name != "y_true"}
     return arguments
-
-
-def _follow_on(model: Source, schema: Schema) -> None:
-    """Read new rows as the saved ones were read, or refuse if none of them could be counted."""
-    if isinstance(learned := model.learned, KeyNames):
-        names = tuple(column.name for column in schema.columns.columns_of("groups"))
-        if learned.is_known and learned.names != (names if len(names) > 1 else None):
-            saved = " and ".join(learned.names or ["one column"])
-            raise ValueError(
-                f"cannot resume: the saved rows are grouped by {saved}; "
-                "restore --by, or name another --state file"
-            )
-    if isinstance(negative := negative_label(model), str):
-        schema.label.declare(negative)
 
 
 def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:

@@ -85,10 +85,14 @@ def fields(record: Mapping[str, object], depth: int = _MAX_DEPTH) -> Iterator[st
             yield key
 
 
+def near(name: str, found: Iterable[str]) -> list[str]:
+    """Up to three names that are spelt nearly as `name`, the nearest first."""
+    spelt = {normalized(other): other for other in found if other.strip()}
+    return [spelt[text] for text in difflib.get_close_matches(normalized(name), spelt, cutoff=0.7)]
+
+
 def likely(name: str, role: str, found: Sequence[str]) -> list[str]:
     """Up to three columns that are spelt nearly as `name`, or as is usual in this role."""
-    spelt = {normalized(other): other for other in found if other.strip()}
-    near = difflib.get_close_matches(normalized(name), spelt, cutoff=0.7)
     words = {other: re.findall(r"[a-z]+|[A-Z][a-z]+|[A-Z]+", other) for other in found}
     usual = [
         other
@@ -96,7 +100,7 @@ def likely(name: str, role: str, found: Sequence[str]) -> list[str]:
         for other in found
         if word in map(str.lower, words[other])
     ]
-    return list(dict.fromkeys([*map(spelt.__getitem__, near), *usual]))[:3]
+    return list(dict.fromkeys([*near(name, found), *usual]))[:3]
 
 
 def hint(name: str, role: str, found: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._core.stateful import Loaded, load_with_note
 from .._kernels.threads import FIRST_USE
@@ -27,7 +27,7 @@ class Note(NamedTuple):
 class Found(NamedTuple):
     """A saved model, its note, and the batches that it lacks; None if it has no journal."""
 
-    model: Any
+    model: Loaded
     note: Note
     unsaved: list[Entry] | None
 
@@ -87,5 +87,5 @@ def load_whole(path: Path) -> tuple[Loaded, str | None]:
     for entry in found.unsaved or ():
         with FIRST_USE:  # Other states need none of the modules that this imports.
             from .event_batch import EventBatch
-        EventBatch.from_bytes(entry.data).count(found.model)
+        EventBatch.from_bytes(entry.data).add_to(found.model)
     return found.model, found.warning(path)

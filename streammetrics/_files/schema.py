@@ -1,7 +1,7 @@
 """Everything that `eval` and `monitor` need to know about their input."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._inputs.arrays import ArrayLike
 from .._inputs.categories import Categories
@@ -22,6 +22,7 @@ class Schema(NamedTuple):
         label: Reads labels.
         times: Reads the times of each column that has any.
         decimal: The decimal mark, if the user named it.
+        omits: Whether a row that lacks a label or a score is counted as omitted.
         explain: Words a refusal of the library, given a function that names a row of the batch.
     """
 
@@ -32,6 +33,7 @@ class Schema(NamedTuple):
     label: LabelReader
     times: Mapping[str, TimeReader]
     decimal: str | None
+    omits: bool
     explain: Callable[[ValueError, Callable[[int], str]], str]
 
     @property
@@ -51,7 +53,7 @@ class Schema(NamedTuple):
         labels = [column.name for column in self.columns.columns_of("y_true")]
         return [column for column in self.read if column.name not in labels]
 
-    def arguments(self, table: Mapping[Column, ArrayLike]) -> dict[str, Any]:
+    def arguments(self, table: Mapping[Column, ArrayLike]) -> dict[str, ArrayLike]:
         """The keywords of `update`. A column of predictions holds labels, or rows of scores."""
         arguments = self.columns.arguments(table)
         predicted = arguments.get("y_pred", ())

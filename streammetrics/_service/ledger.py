@@ -5,16 +5,18 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from .._analysis.reading import Source
-from .._compose.label_join import LabelJoin
+from .._compose.group_state import KeyNames
 from .._core.checkpoint import Checkpoint
-from .._files.event_batch import EventBatch, negative_label
+from .._files.event_batch import EventBatch, Join
 from .._files.events import EventReader
 from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
 from .._files.recovery import Found, Note
 from .._files.schema import Schema
+from .._inputs.categories import Label
+from .._metrics.negative_label import NegativeLabel
 
 MAX_UNSAVED_BYTES = 64 << 20  # A journal of this size brings the save forward.
 
@@ -39,12 +41,13 @@ class Ledger:
 
     Attributes:
         messages: What the user should know about the start.
+        reader: It turns lines into rows.
     """
 
     def __init__(self, path: Path, found: Found, schema: Schema, is_listening: bool) -> None:
         self.model: Source = found.model
         self.path, self.messages = path, list(filter(None, [found.warning(path)]))
-        self._schema, self._period = schema, found.note.period
+        self.reader, self._schema, self._period = EventReader(schema), schema, found.note.period
         self._checkpoint, self._is_listening = Checkpoint(path), is_listening
         self._journal: Journal | None = None
         self._receipts: dict[bytes, Receipt] = {}  # Until the next save, a replay gives them again.
@@ -61,44 +64,34 @@ class Ledger:
         if lines:
             self.messages.append(f"recovered {lines:,} lines from the journal")
 
-    def start(self, model: Source) -> None:
-        """Go on with the same rows under today's options."""
-        self.model, self._reader = model, EventReader(model, self._schema)
-        self.save()
-
     @property
     def is_save_due(self) -> bool:
         return self._unsaved_bytes >= MAX_UNSAVED_BYTES
 
-    def take(self, posts: Sequence[Post]) -> list[Outcome | OSError]:
-        """Count the posts that are new, with one write to the disk. If that fails, none counts."""
+    def take(self, posts: Sequence[Post]) -> list[Outcome]:
+        """Count the posts that are new, with one write to the disk. If that raises, none counts."""
         assert self._journal
-        hashes = [
-            (_hash(key.encode()), _hash(body)) if key else (None, None) for body, key in posts
+        hashes = [(_hash(p.key.encode()), _hash(p.body)) if p.key else (None, None) for p in posts]
+        # For each post, the place of the first with its key. One without a key stands for itself.
+        places: dict[bytes, int] = {}
+        firsts = [places.setdefault(key, at) if key else at for at, (key, _) in enumerate(hashes)]
+        earlier = {
+            at: self._receipts.get(k) or self._journal.receipt(k) for k, at in places.items()
+        }
+        new = [at for at in dict.fromkeys(firsts) if not earlier.get(at)]
+        batches = [self.reader.read(posts[at].body.split(b"\n")) for at in new]
+        entries = [Entry(*hashes[at], b.to_bytes()) for at, b in zip(new, batches, strict=True)]
+        self._journal.append(entries)
+        counted = dict(zip(new, self._count_journaled(batches, entries), strict=True))
+        receipts = (earlier.get(first) or counted[first] for first in firsts)
+        return [
+            Outcome(receipt, at not in counted, receipt.digest != hashes[at][1])
+            for at, receipt in enumerate(receipts)
         ]
-        new: dict[int, EventBatch] = {}
-        known: dict[bytes | None, Receipt | None] = {}
-        try:
-            for at, (key, _) in enumerate(hashes):
-                if key is None or key not in known:
-                    known[key] = self._earlier(key)
-                    if not known[key]:
-                        new[at] = self._reader.read(posts[at].body.split(b"\n"))
-            entries = [Entry._make((*hashes[at], batch.to_bytes())) for at, batch in new.items()]
-            self._journal.append(entries)
-        except OSError as error:
-            return [error] * len(posts)
-        receipts = dict(zip(new, self._count_journaled(list(new.values()), entries), strict=True))
-        outcomes: list[Outcome | OSError] = []
-        for at, (key, digest) in enumerate(hashes):
-            receipt = known[key] = receipts.get(at) or known[key]
-            assert receipt
-            outcomes.append(Outcome(receipt, at not in new, receipt.digest != digest))
-        return outcomes
 
     def take_piped(self, lines: Sequence[bytes]) -> Receipt:
         """Count lines that nobody can send again, so they do not wait for room on the disk."""
-        batch = self._reader.read(lines)
+        batch = self.reader.read(lines)
         if self._journal and self._is_listening:  # A replay must see them among the posts.
             try:
                 self._journal.append([entry := Entry(None, None, batch.to_bytes())])
@@ -109,8 +102,8 @@ class Ledger:
 
     def advance(self) -> None:
         """Let the time pass for a join that goes by the times of arrival."""
-        if isinstance(self.model, LabelJoin) and "timestamp" not in self._schema.columns:
-            self.model.advance()
+        if self._schema.id and "timestamp" not in self._schema.columns:
+            cast(Join, self.model).advance()
 
     def save(self, is_last: bool = False) -> None:
         """A kill between any two of these steps loses nothing, and counts nothing twice."""
@@ -128,11 +121,6 @@ class Ledger:
         if self._journal:
             self._journal.close()
 
-    def _earlier(self, key: bytes | None) -> Receipt | None:
-        if key is None or self._journal is None:
-            return None
-        return self._receipts.get(key) or self._journal.receipt(key)
-
     def _count_journaled(self, batches: list[EventBatch], entries: list[Entry]) -> list[Receipt]:
         negative = negative_label(self.model)
         receipts = list(map(self._count, batches, entries))
@@ -144,7 +132,7 @@ class Ledger:
         return receipts
 
     def _count(self, batch: EventBatch, entry: Entry | None = None) -> Receipt:
-        faults = list(batch.count(self.model, self._schema.explain).items())
+        faults = list(batch.add_to(self.model, self._schema.explain).items())
         digest = entry.digest if entry else None
         receipt = Receipt(digest, batch.size - len(faults), len(faults), faults)
         if entry and entry.key:
@@ -163,6 +151,13 @@ class Ledger:
             self.messages.append(f"the journal belonged to another state, and is now {kept}")
         for suffix in "-wal", "-shm", "":
             Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def negative_label(model: Source) -> Label | None:
+    """The label that a binary model takes for the negative one so far."""
+    learned = model.learned
+    learned = learned.inner if isinstance(learned, KeyNames) else learned
+    return learned.label if isinstance(learned, NegativeLabel) else None
 
 
 def _hash(data: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The `monitor` command's loop: count what is piped or posted, and save the state."""
 
 import gc
+import itertools
 import os
 import queue
 import signal
@@ -21,7 +22,7 @@ _MAX_REPORTS = 100  # So many bad lines are reported between saves.
 _MAX_PIECES = 16  # So many reads of standard input may wait.
 
 Answer = Future[Outcome | OSError]
-_Item = bytes | tuple[Post, Answer] | Future[None]  # Bytes are a piece of standard input.
+_Item = list[bytes] | tuple[Post, Answer] | Future[None]  # A list has lines of standard input.
 
 
 class Monitor:
@@ -44,10 +45,9 @@ class Monitor:
         self._failed_saves = counter("failed_saves", "Saves of the state that failed")
         self.refused_requests = counter("refused_requests", "Posts that were refused whole", "code")
         self._piped_lines = self._unsaved_lines = self._reports = 0
-        self._is_stopping = self._is_closed = False
+        self._is_stopping = self._is_closed = self._has_checked_names = False
         self._inbox: queue.SimpleQueue[_Item] = queue.SimpleQueue()
         self._door, self._room = threading.Lock(), threading.Semaphore(_MAX_PIECES)
-        self._partial = b""
         self._read_error: OSError | None = None
 
     def submit(self, post: Post) -> Answer:
@@ -99,7 +99,7 @@ class Monitor:
             with self._door:
                 self._is_closed = self._is_stopping
             arrived = self._arrived()
-            self._take_piped([item for item in arrived if isinstance(item, bytes)])
+            self._take_piped([item for item in arrived if isinstance(item, list)])
             self._take_posted([item for item in arrived if isinstance(item, tuple)])
             for mark in arrived:
                 if isinstance(mark, Future):
@@ -125,26 +125,23 @@ class Monitor:
             return []
         return [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
 
-    def _take_piped(self, pieces: list[bytes]) -> None:
-        if not pieces:
-            return
-        self._room.release(len(pieces))
-        *lines, partial = b"".join([self._partial, *pieces]).split(b"\n")
-        self._partial = partial[: MAX_LINE_BYTES + 1]  # That is enough to know that it is too long.
-        if b"" in pieces:
-            lines += [partial] if partial else []
-            if not self.is_listening:
-                self._stop()
-        if lines:
+    def _take_piped(self, pieces: list[list[bytes]]) -> None:
+        if pieces:
+            self._room.release(len(pieces))
+        if lines := list(itertools.chain(*pieces)):
             self._tally(self._ledger.take_piped(lines), "line", self._piped_lines)
             self._piped_lines += len(lines)
 
     def _take_posted(self, requests: list[tuple[Post, Answer]]) -> None:
-        outcomes = self._ledger.take([post for post, _ in requests]) if requests else []
+        try:
+            outcomes = self._ledger.take([post for post, _ in requests]) if requests else []
+        except OSError as error:
+            for _, answer in requests:
+                self._report(f"could not write the journal, and refused a post: {error}")
+                answer.set_result(error)
+            return
         for (_, answer), outcome in zip(requests, outcomes, strict=True):
-            if isinstance(outcome, OSError):
-                self._report(f"could not write the journal, and refused a post: {outcome}")
-            elif not outcome.is_repeat:
+            if not outcome.is_repeat:
                 self._tally(outcome.receipt, "posted line")
             answer.set_result(outcome)
 
@@ -167,6 +164,10 @@ class Monitor:
         if self._reports > _MAX_REPORTS:
             say(f"{self._reports - _MAX_REPORTS:,} more lines were skipped")
         self._reports = 0
+        if self.feed["taken"] and not self._has_checked_names:
+            self._has_checked_names = True
+            for name in self._ledger.reader.unseen:
+                say(f"warning: no line so far has a value for {name!r}; is that spelt right?")
         try:
             self._ledger.save(is_last)
         except (OSError, ValueError) as error:
@@ -176,14 +177,20 @@ class Monitor:
         return None
 
     def _read(self) -> None:
+        """Queue the lines of standard input. Unless this listens, their end is the monitor's."""
+        partial = b""
         try:
             while sys.stdin and (piece := os.read(sys.stdin.fileno(), 1 << 18)):
-                self._inbox.put(piece)
+                # So much of a line is enough to know that it is too long.
+                *lines, partial = (partial[: MAX_LINE_BYTES + 1] + piece).split(b"\n")
+                self._inbox.put(lines)
                 self._room.acquire()
         except OSError as error:
             self._read_error = None if self.is_listening else error
         finally:
-            self._inbox.put(b"")
+            self._inbox.put([partial] if partial else [])
+            if not self.is_listening:
+                self._stop()
 
     def _stop(self, *_: object) -> None:
         self._is_stopping = True

@@ -4,18 +4,17 @@ import glob
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .._analysis.reading import Source
+from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
-from .._compose.pane_state import Pane
-from .._core.stateful import Stateful
+from .._compose.nesting import with_window
+from .._core.stateful import Loaded, all_options, options_of
 from .._files.recovery import Found, Note, find
 from .._files.schema import Schema
 from .._inputs import times
-from .ledger import Ledger
+from .ledger import Ledger, negative_label
 from .state_files import claimed
 
 Spell = Callable[[str, object, object], str]
@@ -54,11 +53,12 @@ def resumed(
         changes = _changes(found.model, empty, spell)
         with closing(Ledger(path, found, schema, listens)) as ledger:
             with _explained(path, changes):
-                model = _carried_over(found.model, empty)
+                ledger.model = _carried_over(found.model, empty)
+                _follow_on(ledger.model, schema)
             if changes:
                 ledger.messages.append(f"carried the saved rows over, with {changes}")
-            ledger.start(model)
-            del found, model  # The batches of the journal are no longer needed.
+            ledger.save()
+            del found  # The batches of the journal are no longer needed.
             yield ledger
 
 
@@ -75,12 +75,12 @@ def _explained(path: Path, changes: str = "") -> Iterator[None]:
 
 def _period(found: Found) -> str | None:
     """The length of a backfill's periods. Only `eval` keeps them for ever."""
-    options = _options(found.model)
+    options = all_options(found.model)
     is_backfill = options.get("keep") == _FOR_EVER
     return found.note.period or (str(options["step"]) if is_backfill else None)
 
 
-def _carried_over(saved: Any, empty: Any) -> Any:
+def _carried_over(saved: Loaded, empty: Loaded) -> Loaded:
     """The saved rows in the layers of `empty`. A state of `eval` lacks a join, or a window too."""
     if saved.describe() == empty.describe():
         return saved
@@ -88,12 +88,10 @@ def _carried_over(saved: Any, empty: Any) -> Any:
     if kinds == wanted:
         return empty.carry_over(saved)
     if wanted[0] == "label_join" and kinds[0] != "label_join":
-        options = vars(empty.options).copy()
-        return LabelJoin(_carried_over(saved, options.pop("target").empty()), **options)
-    if wanted == ["window", *kinds]:  # Rows without times belong to no pane, only to the total.
-        rows = empty.options.template.empty().carry_over(saved)
-        state = empty.state.merge([replace(empty.state, archive=Pane(rows.state))])
-        return empty.with_state(state, rows.learned)
+        target = _carried_over(saved, empty.options.target.empty())
+        return LabelJoin(**options_of(empty, target=target))
+    if wanted == ["window", *kinds]:
+        return with_window(empty, saved)
     kind = next((k for k in _FLAG_OF_KIND if (k in kinds) != (k in wanted)), None)
     if kind is None:
         raise ValueError(f"it holds a {' of '.join(kinds)}, which no monitor makes")
@@ -101,9 +99,9 @@ def _carried_over(saved: Any, empty: Any) -> Any:
     raise ValueError(f"it was saved {had} {_FLAG_OF_KIND[kind]}, and that may not change")
 
 
-def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:
+def _changes(saved: Source, empty: Source, spell: Spell) -> str:
     """The options that differ, in words."""
-    old, new = _options(saved), _options(empty)
+    old, new = all_options(saved), all_options(empty)
     if None in (old.get("key_name"), new.get("key_name")):
         new.pop("key_name", None)  # A name that was not known has not changed.
     changed = [name for name in new if old.get(name, new[name]) != new[name]]
@@ -112,6 +110,12 @@ def _changes(saved: Stateful, empty: Stateful, spell: Spell) -> str:
     return ", ".join(spell(name, old[name], new[name]) for name in changed)
 
 
-def _options(model: Stateful) -> dict[str, object]:
-    found = (pair for layer in model.layers() for pair in vars(layer.options).items())
-    return {name: value for name, value in found if not isinstance(value, Stateful)}
+def _follow_on(model: Source, schema: Schema) -> None:
+    """Read new rows as the saved ones were read, or refuse if none of them could be counted."""
+    if isinstance(learned := model.learned, KeyNames):
+        names = tuple(column.name for column in schema.columns.columns_of("groups"))
+        if learned.is_known and learned.names != (names if len(names) > 1 else None):
+            saved = " and ".join(learned.names or ["one column"])
+            raise ValueError(f"its rows are grouped by {saved}, so --by may not change")
+    if isinstance(negative := negative_label(model), str):
+        schema.label.declare(negative)

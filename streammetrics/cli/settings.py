@@ -78,6 +78,7 @@ class Settings(CountingOptions):
                 for name in filter(None, timed)
             },
             self.decimal,
+            self.missing == "omit",
             self._explain,
         )
 
