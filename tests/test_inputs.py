@@ -52,6 +52,20 @@ def test_nulls_follow_the_policy(kind, labels):
         binary(y, scores, pos_label=labels[0])
 
 
+@pytest.mark.parametrize("kind", WITH_NULLS)
+@pytest.mark.parametrize("repeats", [1, 5000])
+def test_later_batches_are_checked_as_the_first_is(kind, repeats):
+    """These may take a short cut, as the labels are known by then."""
+    m, scores = binary(Y, SCORES, nan_policy="omit"), [0.75, 0.125, 0.5, 0.25] * repeats
+    for labels in [1, 0, 0, 1], [1, 0, None, 1]:
+        m.update(CONTAINERS[kind](labels * repeats), CONTAINERS[kind](scores))
+    with pytest.raises(ValueError, match="row 2"):
+        m.update(CONTAINERS[kind]([1, 0, 2, 1] * repeats), CONTAINERS[kind](scores))
+    labels = Y + [1, 0, 0, 1] * repeats + [1, 0, math.nan, 1] * repeats
+    assert m == binary(labels, SCORES + scores * 2, nan_policy="omit")
+    assert m.omitted == repeats
+
+
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i4", "u8", ">i4", "f2", "f4", "f8"])
 def test_label_dtypes(dtype):
     m = binary(Y, SCORES)

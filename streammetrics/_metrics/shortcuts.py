@@ -25,6 +25,7 @@ from .._inputs.arrays import (
     as_floats,
     is_arrow_numbers,
     is_tensor,
+    library_of,
     packed_floats,
     row_shape,
 )
@@ -227,14 +228,12 @@ class BinaryBuffer(Buffer):
         kind, pair = type(scores), self._pair
         if kind is _ARRAY:
             scores = scores.astype(FLOAT32) if scores.dtype is _FLOAT16 else scores
-        elif is_arrow_numbers(scores) and is_arrow_numbers(labels):
-            labels, scores = labels.to_numpy(), scores.to_numpy()
-        elif kind is not list:
-            labels, scores = devices.host_views(labels, scores) or (labels, scores)
+        elif kind is not list and (views := _views(labels, scores, is_numeric=bool(pair))):
+            labels, scores = views
         if _are_plain(labels, scores, weights):
             return labels, scores, weights, pair
         positive, negative = self._labels
-        if positive is None or not (hasattr(scores, "__len__") and getattr(scores, "ndim", True)):
+        if positive is None or not hasattr(scores, "__len__") or getattr(scores, "shape", 1) == ():
             return None
         if len(scores) > MAX_SMALL_ROWS or (positive == 0 and may_be_labels(scores)):
             return None
@@ -475,6 +474,17 @@ def _are_plain(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None) 
             or (type(weights) is _ARRAY and weights.dtype in _KERNEL_FLOATS and weights.ndim == 1)
         )
     )
+
+
+def _views(labels: ArrayLike, scores: ArrayLike, is_numeric: bool) -> tuple[Array, Array] | None:
+    """Two columns of one library as arrays, in the fewest calls. Text is slow to convert so."""
+    if type(labels) is type(scores) and type(scores).__name__ == "Series":
+        is_local = library_of(scores) in ("pandas", "polars")
+        views = (labels.to_numpy(), scores.to_numpy()) if is_numeric and is_local else None
+        return views if views and _are_plain(*views, None) else None
+    if is_arrow_numbers(scores) and is_arrow_numbers(labels):
+        return labels.to_numpy(), scores.to_numpy()
+    return devices.host_views(labels, scores)
 
 
 def _as_scores(scores: list[Any]) -> Array:
