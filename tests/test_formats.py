@@ -10,6 +10,7 @@ from decimal import Decimal
 import deltalake
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
 from command_line import CLEAN, COLUMNS, EXPECTED, P, Y, csv, json_lines, parquet, printed
@@ -17,7 +18,7 @@ from streams import class_stream
 from support import binary, close, filled
 
 import streammetrics as sm
-from streammetrics._files import numpy_files, reader, workbooks
+from streammetrics._files import columnar, numpy_files, reader, workbooks
 
 LINE = f"eval a {COLUMNS} --json"
 ROWS = [["label", "score"], *zip(Y, P, strict=True)]
@@ -28,10 +29,10 @@ def written(save, *arguments, **options):
     return buffer.getvalue()
 
 
-def arrow(columns, new=pa.ipc.new_file):
+def arrow(columns, new=pa.ipc.new_file, batch_rows=3):
     table, options = pa.table(columns), pa.ipc.IpcWriteOptions(compression="zstd")
     with new(sink := pa.BufferOutputStream(), table.schema, options=options) as writer:
-        writer.write_table(table, max_chunksize=3)
+        writer.write_table(table, max_chunksize=batch_rows)
     return sink.getvalue().to_pybytes()
 
 
@@ -156,6 +157,26 @@ def test_bad_arrays(run, tmp_path, content, cause):
 def test_a_zip_that_unpacks_past_the_limit_is_refused(run, monkeypatch, module, content):
     monkeypatch.setattr(module, "MAX_UNPACKED_BYTES", len(content))
     assert "the limit" in run(LINE, {"a": content}, fails=True)
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_a_record_batch_that_unpacks_past_the_limit_is_refused(run, monkeypatch, new):
+    monkeypatch.setattr(columnar, "MAX_BATCH_BYTES", 50_000)
+    columns = {"label": Y * 1000, "score": P * 1000, "unwanted": P * 1000}
+    assert len(whole := arrow(columns, new, 4000)) < 5000
+    assert "in smaller batches" in run(LINE, {"a": whole}, fails=True)
+    assert run(LINE, {"a": arrow(columns, new, 3000)})["count"] == 4000
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_a_frame_that_is_one_json_object_is_refused_with_the_way_out(run, orient):
+    frame = pd.DataFrame({"label": Y, "score": P}, index=[7, 3, 9, 1])
+    assert 'orient="records"' in run(LINE, {"a": frame.to_json(orient=orient)}, fails=True)
+
+
+def test_one_row_of_nested_fields_is_no_such_frame(run):
+    files = {"a": json_lines({"in": [{"y": 1, "x": 2}], "out": [[0.1, 0.9]]})}
+    assert run("eval a --label in.y --score out[1] --json", files)["count"] == 1
 
 
 def test_another_zip_is_refused(run):

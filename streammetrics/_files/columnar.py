@@ -1,10 +1,14 @@
 """Parquet, Arrow and Delta, whose libraries give Arrow batches."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
 from .tables import PART, Content, Table
+
+MAX_BATCH_BYTES = 2 << 30
 
 _BUFFER_BYTES = 1 << 20
 _NESTED_ROWS = 1 << 14  # A list may be of any length, so fewer are read at once.
@@ -17,17 +21,20 @@ def parquet(content: Content) -> Table:
     """Arrow reads a page at a time, however large a row group is, and verifies its checksum."""
     from pyarrow.parquet import ParquetFile
 
-    options = {
-        "buffer_size": _BUFFER_BYTES,
-        "pre_buffer": False,
-        "page_checksum_verification": True,
-    }
-    with ParquetFile(content.path, coerce_int96_timestamp_unit="us") as file:
+    opened = partial(
+        ParquetFile,
+        content.path,
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",
+    )
+    with opened() as file:
         schema, size = file.schema_arrow, file.metadata.num_rows
 
     def read(places: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         names = list(dict.fromkeys(schema.names[at] for at in places))
-        with ParquetFile(content.path, coerce_int96_timestamp_unit="us", **options) as file:
+        with opened() as file:
             for batch in file.iter_batches(rows, columns=names):
                 # A name brings every column that has it, in their own order.
                 given = {name: iter(batch.schema.get_all_field_indices(name)) for name in names}
@@ -54,7 +61,31 @@ def arrow(content: Content) -> Table:
                 yield batch
 
     with pa.OSFile(str(content.path)) as source:
-        return arrow_table(content, opened(source).schema, read)
+        table = arrow_table(content, opened(source).schema, read)
+    # Only a row's fixed part is known before it is unpacked, and text may be longer.
+    row_bytes = sum(pa.nulls(64, field.type).nbytes // 64 for field in table.schema or ())
+    for rows, stored_bytes in _batch_sizes(content.path, is_file):
+        if (size := max(rows * row_bytes, stored_bytes)) > MAX_BATCH_BYTES:
+            raise ValueError(
+                f"a record batch takes {size / 2**30:,.1f} GiB, and the limit is "
+                f"{MAX_BATCH_BYTES >> 30} GiB; save it as Parquet, or in smaller batches, "
+                "as pyarrow.feather.write_feather does"
+            )
+    return table
+
+
+def _batch_sizes(path: Path, is_file: bool) -> Iterator[tuple[int, int]]:
+    """The rows and stored bytes of each record batch, without reading it. A file tells the mean."""
+    with pa.memory_map(str(path)) as source:
+        if not is_file:
+            for message in pa.ipc.MessageReader.open_stream(source):
+                if message.type == "record batch":
+                    yield len(pa.ipc.read_record_batch(message, pa.schema([]))), message.body.size
+        elif count := pa.ipc.open_file(source).num_record_batches:
+            from pyarrow.dataset import IpcFileFormat
+
+            rows = IpcFileFormat().make_fragment(source).count_rows()
+            yield rows // count, source.size() // count
 
 
 def delta(content: Content) -> Table:

@@ -4,11 +4,11 @@ The command line, Dask and Spark all use this mapping, so it imports no file rea
 """
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._inputs.arrays import as_array, brief
+from .._inputs.arrays import ArrayLike, as_array, brief
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -32,7 +32,7 @@ class ColumnMap(Generic[Name]):
 
     def columns_of(self, argument: str) -> list[Name]:
         """The columns behind one argument, which are none if it is not mapped."""
-        given: Any = self._columns.get(argument, [])
+        given = self._columns.get(argument, [])
         if isinstance(given, Mapping):
             return list(given.values())
         return list(given) if isinstance(given, list | tuple) else [given]
@@ -51,9 +51,9 @@ class ColumnMap(Generic[Name]):
                         f"but there are only {list(found)}"
                     )
 
-    def arguments(self, table: Any) -> dict[str, Any]:
+    def arguments(self, table: ArrayLike) -> dict[str, ArrayLike]:
         """The keywords of `update`, from anything that gives a column as `table[name]`."""
-        arguments: dict[str, Any] = {}
+        arguments: dict[str, ArrayLike] = {}
         for argument, given in self._columns.items():
             if isinstance(given, Mapping):
                 arguments[argument] = {part: table[name] for part, name in given.items()}

@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from .cells import Column
+from .json_lines import ONE_OBJECT_A_ROW
 from .names import NoSuchColumnError
 
 _DAMAGE = (EOFError, OSError, pa.ArrowException, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
@@ -38,6 +39,8 @@ def _reason(error: Exception) -> str:
     if found := re.search(r"(?s)Malformed JSON.* in (?:line|record/value) (\d+): ([^.]*)", said):
         # DuckDB counts records, not lines, and from 2.
         return f"record {int(found[1]) - 1} is not JSON ({found[2]}); mend or remove it"
+    if "maximum_object_size" in said:
+        return f"a JSON object is over 16 MB; {ONE_OBJECT_A_ROW}"
     if "Maximum line size" in said:
         lines = [lines[0], "a row is over 2 MB; close an open quote, or save it as Parquet"]
     elif "CSV Error" in said and '"' in said:

@@ -1,15 +1,20 @@
 """JSON Lines, and JSON arrays of objects."""
 
 import json
+from contextlib import suppress
 
 from . import names
+from .cells import Json
 from .sql import address, literal, pointer
 from .tables import Content, Table
+
+ONE_OBJECT_A_ROW = 'save one object for each row, as with to_json(orient="records", lines=True)'
 
 
 def json_lines(content: Content) -> Table:
     """A table in which each top-level key is a column of text."""
     objects = f"read_json_objects({address(content.path)}, format='auto', hive_partitioning=false)"
+    record = _first_record(content, objects)
     for limit in "LIMIT 1000", "":  # A key may first appear late.
         query = f"SELECT DISTINCT json_keys(json) FROM (FROM {objects} {limit})"
         layouts = [keys for (keys,) in content.engine.sql(query).fetchall()]
@@ -21,8 +26,6 @@ def json_lines(content: Content) -> Table:
     # Other spellings are listed under the wanted name, so that they count as one column.
     renamed = {key: name for name, keys in others.items() for key in keys}
     found = list(dict.fromkeys(renamed.get(key, key) for key in found))
-    ((first,),) = content.engine.sql(f"FROM {objects} LIMIT 1").fetchall()
-    record = json.loads(first) if first.count("[") + first.count("{") < 500 else {}
     shown = [*names.fields(record), *(key for key in found if key not in record)]
     columns, places = content.columns(found, shown)
     picks, pointers, distinct = ["json"], [], ", ".join(map(literal, fields.distinct))
@@ -38,3 +41,16 @@ def json_lines(content: Content) -> Table:
         )
     exact = f"SELECT json, json ->> [{', '.join(pointers)}]::VARCHAR[] AS exact FROM {objects}"
     return Table(f"(SELECT {', '.join(picks)} FROM ({exact}))", columns, shown)
+
+
+def _first_record(content: Content, objects: str) -> dict[str, Json]:
+    """Refuse a file that is one object of whole columns or rows, as pandas writes by default."""
+    (first,), *others = content.engine.sql(f"FROM {objects} LIMIT 2").fetchall()
+    record: dict[str, Json] = {}
+    with suppress(ValueError, RecursionError):  # It serves only for messages.
+        record = json.loads(first)
+    are_several = [isinstance(cell, dict | list) and len(cell) > 1 for cell in record.values()]
+    is_entered = any(names.located(name, list(record))[1] for name in content.wanted)
+    if len(record) > 1 and all(are_several) and not (others or is_entered):
+        raise ValueError(f"the whole table is one JSON object; {ONE_OBJECT_A_ROW}")
+    return record

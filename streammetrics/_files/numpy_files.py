@@ -3,11 +3,11 @@
 import math
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from types import EllipsisType
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -21,26 +21,18 @@ from .tables import Content, Table
 WHOLE_ARRAY = "array"  # The name of the array in any .npy file.
 MAX_UNPACKED_BYTES = 2 << 30
 
-Columns = dict[str, tuple[Path, Callable[[Array], Array]]]  # Each one's file, and its part of that.
-
-
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[np.generic]
+Index = str | tuple[slice, int] | EllipsisType  # a field of an array, a column, or all of it
 
 
 def npy(content: Content) -> Table:
     """One array. Its columns are its fields if it has any, and else are numbered from 1."""
-    with content.path.open("rb") as stream:
-        shape, dtype = _header(stream)
-    parts: dict[str, Callable[[Array], Array]] = {
-        name: partial(_field, name) for name in dtype.names or ()
-    }
+    array = _mapped(content.path)
+    parts: dict[str, Index] = {name: name for name in array.dtype.names or ()}
     if not parts:
-        width = math.prod(shape[1:])
-        numbers = (name for name in content.wanted if name.isdecimal() and 0 < int(name) <= width)
-        parts = dict.fromkeys([WHOLE_ARRAY, content.path.name.partition(".")[0]], np.asarray)
-        parts |= {name: partial(_column, int(name) - 1) for name in [*"12"[:width], *numbers]}
+        parts = dict.fromkeys([WHOLE_ARRAY, content.path.name.partition(".")[0]], ...)
+        for name in "1", "2", *content.wanted:
+            if name.isdecimal() and 0 < int(name) <= array.shape[1]:
+                parts[name] = np.s_[:, int(name) - 1]
     return _table(content, {name: (content.path, part) for name, part in parts.items()})
 
 
@@ -57,35 +49,31 @@ def npz(content: Content) -> Table:
         for at, member in members.items():
             with archive.open(member) as packed, (content.scratch / str(at)).open("wb") as copy:
                 shutil.copyfileobj(packed, copy)
-    columns: Columns = {found[at]: (content.scratch / str(at), np.asarray) for at in members}
-    return _table(content, columns)._replace(found=found)
+    table = _table(content, {found[at]: (content.scratch / str(at), ...) for at in members})
+    return table._replace(found=found)
 
 
-def class_count(path: str, name: str) -> int | None:
-    """How many columns the array of this name has, or None if the file holds no such array."""
-    try:
-        with ExitStack() as stack:
-            if path.endswith(".npz"):
-                archive = stack.enter_context(zipfile.ZipFile(path))
+def class_count(path: str, name: str) -> int:
+    """How many columns the array of this name has, or 1 if the file holds no such array."""
+    with suppress(ValueError, OSError, zipfile.BadZipFile):  # Reading it will say what is wrong.
+        if path.endswith(".npy") and name in (WHOLE_ARRAY, Path(path).stem):
+            return int(_mapped(Path(path)).shape[1])
+        if path.endswith(".npz"):
+            with zipfile.ZipFile(path) as archive:
                 (member,) = names.alike(f"{name}.npy", archive.namelist())
-                stream = stack.enter_context(archive.open(member))
-            elif path.endswith(".npy") and name in (WHOLE_ARRAY, Path(path).stem):
-                stream = stack.enter_context(open(path, "rb"))
-            else:
-                return None
-            return math.prod(_header(stream).shape[1:])
-    except (ValueError, OSError, zipfile.BadZipFile):
-        return None  # Reading the file will say what is wrong with it.
+                shape, _ = _header(archive.open(member))
+            return math.prod(shape[1:])
+    return 1
 
 
-def _header(stream: IO[bytes]) -> _Header:
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
     is_short = npy_format.read_magic(stream) == (1, 0)
     read = npy_format.read_array_header_1_0 if is_short else npy_format.read_array_header_2_0
     shape, _, dtype = read(stream)
-    return _Header(shape, dtype)
+    return shape, dtype
 
 
-def _table(content: Content, columns: Columns) -> Table:
+def _table(content: Content, columns: dict[str, tuple[Path, Index]]) -> Table:
     lengths = {name: len(_mapped(path)) for name, (path, _) in columns.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())
@@ -94,7 +82,7 @@ def _table(content: Content, columns: Columns) -> Table:
 
     def column(at: int, start: int, stop: int) -> pa.Array:
         path, part = readers[at]  # Mapped anew, so that the pages already read are let go.
-        return _arrow(part(_mapped(path)[start:stop]))
+        return _arrow(_mapped(path)[start:stop][part])
 
     def read(places: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         for start in range(0, max(lengths.values()), rows):
@@ -105,6 +93,7 @@ def _table(content: Content, columns: Columns) -> Table:
 
 
 def _mapped(path: Path) -> Array:
+    """A file's array, with two axes."""
     with path.open("rb") as stream:
         shape, dtype = _header(stream)
         lacking = stream.tell() + math.prod(shape) * dtype.itemsize - path.stat().st_size
@@ -120,15 +109,7 @@ def _mapped(path: Path) -> Array:
     if not shape or sum(size > 1 for size in shape[1:]) > 1 or 0 in shape[1:]:
         raise ValueError(f"it holds an array of shape {shape}; save one row for each prediction")
     array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-    return array
-
-
-def _field(name: str, rows: Array) -> Array:
-    return rows[name]
-
-
-def _column(place: int, rows: Array) -> Array:
-    return rows.reshape(len(rows), math.prod(rows.shape[1:]))[:, place]
+    return array.reshape(shape[0], math.prod(shape[1:]))
 
 
 def _arrow(rows: Array) -> pa.Array:

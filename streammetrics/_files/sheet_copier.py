@@ -10,7 +10,6 @@ import datetime as dt
 import json
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import python_calamine as calamine
 
@@ -32,7 +31,7 @@ def copy_sheets(path: str, folder: str, chosen: list[str]) -> list[str]:
             merged = sheet.merged_cell_ranges
         except calamine.MergedCellsNotSupported:
             sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
-        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         for (top, left), (bottom, _) in merged:  # A cell that spans rows belongs to each of them.
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
@@ -42,7 +41,7 @@ def copy_sheets(path: str, folder: str, chosen: list[str]) -> list[str]:
     return names
 
 
-def _texts(column: tuple[Any, ...]) -> Iterator[str]:
+def _texts(column: tuple[object, ...]) -> Iterator[str]:
     # Calamine gives a time at midnight as a date.
     midnight = " 00:00:00" if dt.datetime in set(map(type, column)) else ""
     for cell in column:

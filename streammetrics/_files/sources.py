@@ -19,7 +19,8 @@ from .sql import Engine
 from .tables import Content, FileOptions, Table
 from .workbooks import workbook
 
-_HEAD_BYTES = 1 << 20
+Format = Callable[[Content], Table | None]
+
 _STRICT_BYTES = 32  # Text may have a stray NUL in a cell, but not this early.
 _JSON = re.compile(r'\s*(?:(?:#|//|```).*\s+)?(?:\[\s*)?\{\s*["}]')  # A comment is then its fault.
 
@@ -36,22 +37,25 @@ def opened(
     # Windows cannot delete a scratch file that a reader has not let go of.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path, scratch = Path(file.name), Path(folder)
-        content = Content(engine, path, b"", wanted, optional, file.partitions, options, scratch)
-        if not file.is_delta:
-            content = _at(content, unpacking.readable(file.name, scratch / "copy"))
-        table = columnar.delta(content) if file.is_delta else _table(content)
-        with unpacking.verifying(table.check if table else ()):
-            yield table
+        content = Content(engine, path, wanted, optional, file.partitions, options, scratch)
+        if file.is_delta:
+            yield columnar.delta(content)
+            return
+        read, content = _recognised(content.at(unpacking.readable(file.name, scratch / "copy")))
+        with unpacking.verifying(content.path):
+            yield read(content)
 
 
-def _table(content: Content) -> Table | None:
+def _recognised(content: Content) -> tuple[Format, Content]:
+    """A file's format, and the file in the form that this reads."""
     for start, read in _BINARY_FORMATS.items():
         if content.head.startswith(start):
-            plain = unpacking.seekable(content.path, content.scratch / "plain")
-            return read(content._replace(path=plain))
+            if content.path.suffix == ".gz":  # Only text is read from start to end.
+                content = content.at(unpacking.copied(str(content.path), content.scratch / "plain"))
+            return read, content
     if (encoding := content.options.encoding).lower().replace("-", "") != "utf8":
         unpacking.copy_text(content.path, encoding, content.scratch / "text")
-        content = _at(content, content.scratch / "text")
+        content = content.at(content.scratch / "text")
     if content.head.startswith(b"\x80"):
         raise ValueError("it is a pickle, which could run code; save it as Parquet, CSV or .npz")
     if b"\0" in content.head[:_STRICT_BYTES]:
@@ -59,13 +63,7 @@ def _table(content: Content) -> Table | None:
             "it is not UTF-8 text, Parquet, Arrow, NumPy or a workbook; "
             "for UTF-16 pass --encoding utf-16, and unpack an archive"
         )
-    table = (json_lines if _JSON.match(content.text) else delimited)(content)
-    return table and table._replace(check=unpacking.checked_blocks(content.path))
-
-
-def _at(content: Content, path: Path) -> Content:
-    with unpacking.unpacked(path) as stream:
-        return content._replace(path=path, head=stream.read(_HEAD_BYTES))
+    return json_lines if _JSON.match(content.text) else delimited, content
 
 
 def _archive(content: Content) -> Table | None:
@@ -78,7 +76,7 @@ def _archive(content: Content) -> Table | None:
     return workbook(content)
 
 
-_BINARY_FORMATS: dict[bytes, Callable[[Content], Table | None]] = {
+_BINARY_FORMATS: dict[bytes, Format] = {
     b"PAR1": columnar.parquet,
     b"ARROW1": columnar.arrow,
     b"\xff\xff\xff\xff": columnar.arrow,

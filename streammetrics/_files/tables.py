@@ -1,12 +1,12 @@
 """What a file format is given, and what it gives back."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from . import names
+from . import names, unpacking
 from .sql import Engine, literal
 
 
@@ -57,7 +57,6 @@ class Table(NamedTuple):
         has_text: If empty rows are kept, SQL that is true of the others.
         fallback: Given DuckDB's error, another way to read the file, if there is one.
         decimal: The mark that the separator suggests.
-        check: Running through it verifies the file's checksums.
         row_name: Says where a row is, given its number from 0.
     """
 
@@ -71,11 +70,11 @@ class Table(NamedTuple):
     has_text: str | None = None
     fallback: "Callable[[str], Table | None] | None" = None
     decimal: str | None = None
-    check: Iterable[object] = ()
     row_name: Callable[[int], str] = data_row
 
 
 PART = "part"
+_HEAD_BYTES = 1 << 20
 
 
 class Content(NamedTuple):
@@ -86,12 +85,17 @@ class Content(NamedTuple):
 
     engine: Engine
     path: Path
-    head: bytes
     wanted: Sequence[str]
     optional: Collection[str]
     partitions: dict[str, str | None]
     options: FileOptions
     scratch: Path
+    head: bytes = b""
+
+    def at(self, path: Path) -> Self:
+        """The same request of another file, such as a copy."""
+        with unpacking.unpacked(path) as stream:
+            return self._replace(path=path, head=stream.read(_HEAD_BYTES))
 
     @property
     def text(self) -> str:

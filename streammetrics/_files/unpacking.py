@@ -6,78 +6,55 @@ import lzma
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 
 _BLOCK = 1 << 20
-
-
-class _XzReader(io.RawIOBase):
-    """As `lzma.open`, which takes a damaged later stream for the end of the file."""
-
-    def __init__(self, name: str) -> None:
-        self._file, self._stream = open(name, "rb"), lzma.LZMADecompressor()  # noqa: SIM115
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        while True:
-            if self._stream.eof:
-                packed = (self._stream.unused_data + self._file.read(_BLOCK)).lstrip(b"\0")
-                if not packed:
-                    return 0
-                self._stream = lzma.LZMADecompressor()
-            elif not self._stream.needs_input:
-                packed = b""
-            elif not (packed := self._file.read(_BLOCK)):
-                raise EOFError("the compressed data was cut off")
-            if data := self._stream.decompress(packed, len(buffer)):
-                buffer[: len(data)] = data
-                return len(data)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
-# Arrow reads bzip2, because Python's module has the same fault as its lzma.
-_UNPACKERS: dict[str, Callable[[str], IO[bytes]]] = {
-    ".gz": gzip.open,  # type: ignore[dict-item]
-    ".bz2": partial(pa.input_stream, compression="bz2"),
-    ".xz": lambda name: io.BufferedReader(_XzReader(name)),
-    ".zst": partial(pa.input_stream, compression="zstd"),
-}
+_XZ_BLOCK = 1 << 13  # A block may unpack to several thousand times its size.
+# Python's own readers of bzip2 and xz take a damaged later stream for the end of the file.
+_ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd"}
 
 
 def unpacked(path: Path) -> IO[bytes]:
-    """Open a file, unpacking it as its suffix says. Reading to the end verifies its checksums."""
-    return _UNPACKERS[path.suffix](str(path)) if path.suffix in _UNPACKERS else path.open("rb")
+    """Open a file that `readable` gave. Reading it to the end verifies any checksums."""
+    return cast(IO[bytes], gzip.open(path) if path.suffix == ".gz" else path.open("rb"))
 
 
 def readable(name: str, copy: Path) -> Path:
     """The file itself, or an unpacked copy if DuckDB could not read it where it is."""
     path = Path(name)
-    if name != "-" and path.is_file() and (path.suffix == ".gz" or path.suffix not in _UNPACKERS):
+    if name != "-" and path.is_file() and path.suffix not in (*_ARROW_CODECS, ".xz"):
         return path
-    return _copied(sys.stdin.buffer if name == "-" else unpacked(path), copy)
+    return copied(name, copy)
 
 
-def seekable(path: Path, copy: Path) -> Path:
-    """The file itself, or an unpacked copy if it is compressed."""
-    return _copied(unpacked(path), copy) if path.suffix in _UNPACKERS else path
-
-
-def _copied(stream: IO[bytes], copy: Path) -> Path:
-    with stream, copy.open("wb") as out:
-        shutil.copyfileobj(stream, out)
+def copied(name: str, copy: Path) -> Path:
+    """Write a copy of a file, or of standard input, unpacked as its suffix says."""
+    path = Path(name)
+    with sys.stdin.buffer if name == "-" else unpacked(path) as file, copy.open("wb") as out:
+        if path.suffix == ".xz":
+            out.writelines(_xz_blocks(file))
+        else:
+            codec = _ARROW_CODECS.get(path.suffix)
+            shutil.copyfileobj(pa.input_stream(file, codec) if codec else file, out)
     return copy
+
+
+def _xz_blocks(file: IO[bytes]) -> Iterator[bytes]:
+    stream = lzma.LZMADecompressor()
+    while packed := stream.unused_data + file.read(_XZ_BLOCK):
+        if stream.eof:
+            if not (packed := packed.lstrip(b"\0")):  # Zeros may pad a stream.
+                return
+            stream = lzma.LZMADecompressor()
+        yield stream.decompress(packed)
+    if not stream.eof:
+        raise EOFError("the compressed data was cut off")
 
 
 def copy_text(path: Path, encoding: str, copy: Path, lines_skipped: int = 0) -> None:
@@ -91,21 +68,21 @@ def copy_text(path: Path, encoding: str, copy: Path, lines_skipped: int = 0) -> 
         shutil.copyfileobj(text, out)
 
 
-def checked_blocks(path: Path) -> Iterator[object]:
-    """Read a gzip file through its checksums, which DuckDB ignores."""
-    if path.suffix == ".gz":
-        with unpacked(path) as stream:
-            yield from iter(partial(stream.read, _BLOCK), b"")
-
-
 @contextmanager
-def verifying(steps: Iterable[object]) -> Iterator[None]:
-    """Run a check beside the reading. If the reading succeeds, wait for the check's verdict."""
+def verifying(path: Path) -> Iterator[None]:
+    """Read a gzip file through its checksums, which DuckDB ignores, beside the work within."""
     is_abandoned = threading.Event()
+
+    def check() -> None:
+        with unpacked(path) as stream:
+            while stream.read(_BLOCK) and not is_abandoned.is_set():
+                pass
+
     with ThreadPoolExecutor(1) as pool:
-        check = pool.submit(lambda: any(is_abandoned.is_set() for _ in steps))
+        verdict = pool.submit(check) if path.suffix == ".gz" else None
         try:
             yield
-            check.result()
+            if verdict:
+                verdict.result()
         finally:
             is_abandoned.set()

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from .._inputs.categories import as_categories
 from .cells import Column, label_value
 from .names import normalized
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+Compare = Callable[[ArrayLike, ArrayLike], ArrayLike]
+
+_COMPARISONS: dict[str, Compare] = {
     "=": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -44,8 +46,8 @@ class Condition(NamedTuple):
     """
 
     column: Column
-    compare: Callable[[Any, Any], Any]
-    value: Any
+    compare: Compare
+    value: ArrayLike
 
     def passes(self, values: ArrayLike) -> Array:
         """Which cells pass, once the rule of the column's role has read them."""

@@ -19,17 +19,13 @@ _WAY_OUT = "save the table as CSV or Parquet, which have no limit"
 def workbook(content: Content) -> Table | None:
     """The one sheet that has the wanted columns."""
     tables, refusals = dict[str, Table](), []
+    copies = content._replace(options=content.options._replace(quotes=True))
     for place, sheet in enumerate(_copied_sheets(content)):
-        path = content.scratch / f"{place}.csv"
-        with path.open("rb") as copy:
-            head = copy.read(1 << 20)
-        options = content.options._replace(quotes=True)
         try:
-            table = delimited(content._replace(path=path, head=head, options=options), sheet)
+            if table := delimited(copies.at(content.scratch / f"{place}.csv"), sheet):
+                tables[sheet] = table
         except names.NoSuchColumnError as refusal:
             refusals.append(refusal)
-        else:
-            tables |= {sheet: table} if table else {}
     if len(tables) > 1:
         raise ValueError(f"the sheets {list(tables)} all have these columns; pick one with --sheet")
     if refusals and not tables:  # The sheet that got furthest is the one that was meant.

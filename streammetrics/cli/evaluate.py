@@ -125,8 +125,7 @@ def _for_arrays(settings: "Settings", file: str, label_file: str) -> "Settings":
         settings = dataclasses.replace(settings, label=WHOLE_ARRAY)
     if file.endswith(".npy") and not settings.score:
         settings = dataclasses.replace(settings, score=[WHOLE_ARRAY])
-    if len(settings.scores) == 1 and not settings.classes:
-        count = class_count(file, settings.scores[0]) or 1
-        if count > 1:
-            settings = dataclasses.replace(settings, classes=",".join(map(str, range(count))))
+    is_open = len(settings.scores) == 1 and not settings.classes
+    if is_open and (count := class_count(file, settings.scores[0])) > 1:
+        settings = dataclasses.replace(settings, classes=",".join(map(str, range(count))))
     return settings
