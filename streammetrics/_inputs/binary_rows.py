@@ -11,12 +11,12 @@ from ..exceptions import Argument, InputError, Option, Part, Row
 from .arrays import Array, ArrayLike, as_array, as_floats, brief
 from .batch import ABSENT, UNSET, Batch, NanPolicy, are_alike, mark_missing, start_batch
 from .categories import Categories, Label, as_categories
+from .options import ROUNDING
 
 # Predicted labels are kept as these scores, which lie on either side of every threshold.
 EXTREME_SCORES = np.array([-np.inf, np.inf], np.float32)
 
 _SUM_TOLERANCE = 0.02  # two probabilities in bfloat16 can miss 1 by this much
-_LABEL_TOLERANCE = 0.001
 
 
 class BinaryRule(NamedTuple):
@@ -148,7 +148,7 @@ class BinaryRule(NamedTuple):
                 batch, Categories(as_floats(np.array(names, object)[codes], "y_true"), None)
             )
         # A label that was mixed from others may be past 0 or 1 by a rounding error.
-        is_soft = (codes > -_LABEL_TOLERANCE) & (codes < 1 + _LABEL_TOLERANCE)
+        is_soft = (codes > -ROUNDING) & (codes < 1 + ROUNDING)
         if (is_soft := is_soft & (codes != 0) & (codes != 1)).any():
             batch.columns["share"] = codes.astype(np.float64).clip(0, 1)
         return Categories(codes * ~is_soft, None)

@@ -13,6 +13,7 @@ from .arrays import Array, ArrayLike, as_array, as_floats, is_tensor
 from .batch import ABSENT, Batch, NanPolicy, are_alike, mark_missing, start_batch
 from .categories import Categories, Label, as_categories, encoded_by_owner
 from .classes import Classes, as_rows, axis_advice
+from .options import ROUNDING
 
 Shape = tuple[int, ...]
 
@@ -37,9 +38,8 @@ class ClassRule(NamedTuple):
     ignore_label: Label | None
     from_logits: bool
     nan_policy: NanPolicy
-    score_range: tuple[float, float]
-    needs_ranks: bool
-    keeps_scores: bool
+    needs_ranks: bool = False
+    keeps_scores: bool = True
 
     def batch(self, y_true: ArrayLike, name: str, given: ArrayLike, weight: ArrayLike) -> Batch:
         """Check rows into the columns "truth" and "predicted", which hold class numbers.
@@ -90,6 +90,10 @@ class ClassRule(NamedTuple):
         extremes = highest.repeat(1, 2)
         extremes[:, 0] = scores.amin(1)
         return ReducedScores(predicted.reshape(-1), own.reshape(-1), rank.reshape(-1), extremes)
+
+    @property
+    def _score_range(self) -> tuple[float, float]:
+        return (-math.inf, math.inf) if self.from_logits else (-ROUNDING, 1 + ROUNDING)
 
     @property
     def _own_column(self) -> str:
@@ -190,7 +194,7 @@ class ClassRule(NamedTuple):
             columns["rank"] = np.empty(rows, np.int32)
         if self.keeps_scores:
             columns["scores"] = np.empty((rows, width)) if self.from_logits else scores
-        lowest, highest = map(scores.dtype.type, self.score_range)
+        lowest, highest = map(scores.dtype.type, self._score_range)
         keys, step = scores.view(f"i{scores.itemsize}"), max(_CACHED_SCORES // width, 1)
 
         def read(part: slice) -> bool:
@@ -224,7 +228,7 @@ class ClassRule(NamedTuple):
             return
         missing_in[name] = np.asarray(np.isnan(scores).any(axis=1))
         missing = mark_missing(batch, missing_in, self.nan_policy)
-        lowest, highest = self.score_range
+        lowest, highest = self._score_range
         if (is_outside := ((scores < lowest) | (scores > highest)) & ~missing[:, None]).any():
             row, column = np.unravel_index(is_outside.argmax(), is_outside.shape)
             raise InputError(

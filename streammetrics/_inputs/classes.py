@@ -1,8 +1,9 @@
 """The names of an accumulator's classes, and the columns that they stand for."""
 
 import numbers
+from collections import Counter
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -19,21 +20,6 @@ MAX_CLASSES = 1 << 22
 MAX_SCORED_CLASSES = 1 << 16  # each of these has a sketch
 
 _MISSING, _UNKNOWN = -1, -2
-
-
-def checked_names(
-    given: ClassNames, name: str, lowest: int, highest: int
-) -> int | tuple[Label, ...]:
-    """An option that names classes, in its plainest form. A number is the labels from 0 up."""
-    if isinstance(given, numbers.Number) or as_array(given, name).ndim != 1:
-        return whole_number(given, f"{name}, if not a list,", lowest, highest)
-    labels = tuple(as_label(label, f"each of {name}") for label in as_array(given, name).tolist())
-    count = whole_number(len(labels), f"the number of {name}", lowest, highest)
-    columns = {label: column for column, label in enumerate(labels)}
-    for column, label in enumerate(labels):
-        if columns[label] != column:
-            raise InputError(Option(name), f" lists {brief(label)} twice")
-    return count if labels == tuple(range(count)) else labels
 
 
 def checked_axis(class_axis: int | None) -> int | None:
@@ -75,21 +61,39 @@ def in_order_of(wanted: list[str], values: ArrayLike) -> ArrayLike:
 
 
 class Classes:
-    """Labels in column order, from the result of `checked_names`."""
+    """Labels in column order. A number stands for the labels from 0 up."""
 
-    def __init__(self, names: int | tuple[Label, ...]) -> None:
-        self.labels: Sequence[Label] = range(names) if isinstance(names, int) else names
-        self.are_numbered = isinstance(names, int)
-        self._columns = {} if self.are_numbered else {k: at for at, k in enumerate(self.labels)}
+    def __init__(self, option: int | tuple[Label, ...]) -> None:
+        self.option, self.are_numbered = option, isinstance(option, int)
+        self.labels: Sequence[Label] = range(option) if isinstance(option, int) else option
+        named = () if self.are_numbered else self.labels
+        self._columns: dict[object, int] = {label: at for at, label in enumerate(named)}
+
+    @classmethod
+    def checked(
+        cls, given: ClassNames, name: str = "classes", least: int = 2, most: int = MAX_CLASSES
+    ) -> Self:
+        """From a constructor's argument, whose plainest form becomes `option`."""
+        if isinstance(given, numbers.Number) or (listed := as_array(given, name)).ndim != 1:
+            return cls(whole_number(given, f"{name}, if not a list,", least, most))
+        labels = tuple(as_label(label, f"each of {name}") for label in listed.tolist())
+        count = whole_number(len(labels), f"the number of {name}", least, most)
+        _refuse_repeats(labels, name)
+        return cls(count if labels == tuple(range(count)) else labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __contains__(self, label: object) -> bool:
-        return self._find(label) >= 0
+    def find(self, label: object) -> int:
+        """A label's column, which is negative if the label is missing or unknown."""
+        if label is None:
+            return _MISSING
+        if self.are_numbered:
+            return label if isinstance(label, int) and 0 <= label < len(self) else _UNKNOWN
+        return self._columns.get(label, _UNKNOWN)
 
     def column(self, label: object) -> int:
-        column = self._find(plain(label))
+        column = self.find(plain(label))
         if column < 0:
             raise KeyError(f"{brief(label)} is not among {self._listed()}")
         return column
@@ -99,13 +103,13 @@ class Classes:
         listed = as_array(labels, "labels")
         if listed.ndim != 1 or not listed.size:
             raise InputError(Option("labels"), f" must list some classes, not {brief(labels)}")
-        columns: dict[int, None] = {}
-        for label in listed.tolist():
-            if (column := self._find(plain(label))) < 0 or column in columns:
-                fault = " twice" if column >= 0 else f", which is not among {self._listed()}"
-                raise InputError(Option("labels"), f" lists {brief(label)}{fault}")
-            columns[column] = None
-        return np.array(list(columns))
+        names = list(map(plain, listed.tolist()))
+        columns = np.array(list(map(self.find, names)))
+        if columns.min() < 0:
+            found = f" lists {brief(names[columns.argmin()])}, which is not among {self._listed()}"
+            raise InputError(Option("labels"), found)
+        _refuse_repeats(names, "labels")
+        return columns
 
     def columns(self, values: Categories, batch: Batch, name: str) -> Array:
         """The column of each kept row's label, or -1 where it is missing. Others are refused."""
@@ -114,7 +118,7 @@ class Classes:
         if is_plain and _kernels.all_within(codes, 0, len(self) - 1):
             return codes.astype(np.int32)
         codes, names = Categories(codes, values.names).named(name)
-        columns: Array = np.array(list(map(self._find, names)), np.int32)[codes]
+        columns: Array = np.array(list(map(self.find, names)), np.int32)[codes]
         if len(columns) and columns.min() == _UNKNOWN:
             row = int(columns.argmin())
             label = names[codes[row]]
@@ -143,17 +147,16 @@ class Classes:
                 )
         return values
 
-    def _find(self, label: object) -> int:
-        if label is None:
-            return _MISSING
-        if self.are_numbered:
-            return label if isinstance(label, int) and 0 <= label < len(self) else _UNKNOWN
-        return self._columns.get(label, _UNKNOWN)  # type: ignore[call-overload, no-any-return]
-
     def _listed(self) -> str:
         if self.are_numbered:
             return f"the classes 0 to {len(self) - 1}"
         return f"the classes {brief(list(self.labels))}"
+
+
+def _refuse_repeats(labels: Sequence[Label], name: str) -> None:
+    [(label, times)] = Counter(labels).most_common(1)
+    if times > 1:
+        raise InputError(Option(name), f" lists {brief(label)} twice")
 
 
 def _advice_on(label: object, name: str) -> list[str | Part]:

@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import Array, as_floats, brief
 
 MIN_BINS, MAX_BINS = 16, 1 << 26
+ROUNDING = 1e-3  # a number this far past 0 or 1 is still a probability
 
 
 def whole_number(value: Any, name: str, least: int, most: int) -> int:

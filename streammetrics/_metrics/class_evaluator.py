@@ -2,9 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
-from typing import Any, ClassVar, Literal, Self, get_args
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from .._measures import averages, catalog, class_intervals, columns, intervals, 
 from .._measures.averages import CountAverage, Statistic
 from .._measures.bounds import Bounds, Estimate, max_error
 from .._measures.catalog import MAX_ERROR, METRICS, Average
-from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts
 from .._measures.intervals import UNDEFINED, Interval
@@ -24,54 +22,67 @@ from .._sketch.bins import Bins
 from .._sketch.stack import SketchStack
 
 Averaging = Literal["auto", Average]
-Given = Mapping[str, Any]  # A metric's keywords, as yet unchecked.
-
-UNKNOWN = math.nan, Bounds(math.nan, math.nan)
+Threshold = float | Sequence[float] | Array | None
 
 _HEADLINE_METRICS = ("precision", "recall", "f1", "roc_auc", "average_precision")
 _TABLE_METRICS = ("precision", "recall", "f1", "iou", "roc_auc", "average_precision")
+
+
+class Confidence(NamedTuple):
+    """What intervals should mean, as `confidence_interval` is told."""
+
+    level: float = 0.95
+    frequency_weights: bool = False
+    seed: int = 0
+
+
+class Answer(NamedTuple):
+    """One number about a model. Its interval costs more, so it is found only when called for."""
+
+    value: float
+    bounds: Bounds
+    interval: Callable[[], Interval]
+
+    @classmethod
+    def exact(cls, value: float, interval: Callable[[], Interval]) -> "Answer":
+        return cls(value, Bounds(value, value), interval)
+
+    def named(self, name: str, with_error: bool = False) -> Results:
+        """As a result, followed by the most that it can be off if it may be inexact."""
+        if with_error or self.bounds.lower < self.bounds.upper:
+            return {name: self.value, name + MAX_ERROR: max_error(self.value, self.bounds)}
+        return {name: self.value}
+
+
+USUAL = Confidence()
+UNKNOWN = Answer.exact(math.nan, lambda: UNDEFINED)
 
 
 class ClassEvaluator(ABC):
     """A snapshot, in which each class stands against the rest. Subclasses say what it holds.
 
     Arrays have an entry for each of `numbers`. That may leave out the classes which have no rows,
-    so that a huge vocabulary costs no more than the part of it in use.
+    so that a huge vocabulary costs no more than the part of it in use. It has every class if the
+    caller has `chosen` some.
     """
 
     OVERALL: ClassVar[tuple[str, ...]]  # The metrics that have a form of their own for whole rows.
 
-    frequency_weights = False
-
-    def __init__(self, scoring: Scoring, numbers: Array, ignored: int = -1) -> None:
-        self.scoring, self.numbers = scoring, numbers
-        self.is_averaged = numbers != ignored
-        self.chosen: Array | None = None  # the classes that the caller listed, in that order
-
-    def weighing(self, frequency_weights: bool) -> Self:
-        """The same, with intervals that take a weight of 3 for three rows or for a sampled one."""
-        twin = copy(self)
-        twin.frequency_weights = frequency_weights
-        return twin
-
-    def over(self, chosen: Array) -> Self:
-        """The same for some classes only. This snapshot must have every class."""
-        narrowed = copy(self)
-        narrowed.chosen = chosen
-        narrowed.is_averaged = self.is_averaged & np.isin(self.numbers, chosen)
-        return narrowed
-
-    @property
-    def shown(self) -> Array | slice:
-        """The entries that results for each class have."""
-        return slice(None) if self.chosen is None else self.chosen
+    def __init__(
+        self, scoring: Scoring, numbers: Array, chosen: Array | None, confidence: Confidence
+    ) -> None:
+        self.scoring, self.numbers, self.confidence = scoring, numbers, confidence
+        self.chosen = chosen
+        self.shown = slice(None) if chosen is None else chosen  # in results for each class
+        self.is_averaged = np.zeros(len(numbers), bool)
+        self.is_averaged[self.shown] = True
 
     @abstractmethod
     def offers(self, need: Need) -> bool:
         """Whether the state has what some metrics need."""
 
     @abstractmethod
-    def counts(self, threshold: Any) -> CountLimits:
+    def counts(self, threshold: Threshold) -> CountLimits:
         """The confusion counts of each class."""
 
     @abstractmethod
@@ -87,50 +98,53 @@ class ClassEvaluator(ABC):
         """Which classes the averages of count metrics cover."""
 
     @abstractmethod
-    def _noise(self, statistic: Statistic, counts: Counts) -> Noise: ...
+    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Noise: ...
 
     @abstractmethod
-    def _overall(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
-        """A metric that is no average over the classes, and its bounds."""
-
-    @abstractmethod
-    def _overall_interval(
-        self, name: str, average: Averaging, given: Given, level: float, seed: int
-    ) -> Interval: ...
+    def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
+        """A metric that is no average over the classes."""
 
     @abstractmethod
     def _overall_results(self, everything: bool) -> Results:
         """The row counts and the overall metrics."""
 
-    def value(self, name: str, average: Averaging | None, given: Given) -> float | Array:
-        if self._is_overall(name, average, given := _changed(given)):
-            return self._overall(name, average or "auto", given)[0]
+    def value(self, name: str, average: Averaging | None, given: Arguments) -> float | Array:
+        given = self._validated(name, average, given)
         if average is None:
             return self._each([name], given)[name].value[self.shown]
-        if _is_count(name):
-            mean, counts = self._count_average(name, average, given)
-            return mean.statistic(counts.likeliest)
+        if self._is_overall(name, average, given) or _is_count(name):
+            return self.answer(name, average, given).value
+        # The bounds of a metric of scores would take as long again.
         values = columns.values(self._chunks(name, average), self.scoring, name, **given)
         return averages.mean_of_defined(values, self._weights(name, average))
 
-    def bounds(self, name: str, average: Averaging | None, given: Given) -> Bounds | list[Bounds]:
-        if self._is_overall(name, average, given := _changed(given)):
-            return self._overall(name, average or "auto", given)[1]
-        if average is None:
-            _, lower, upper = self._each([name], given)[name]
-            return list(map(Bounds, lower[self.shown].tolist(), upper[self.shown].tolist()))
-        return self._averaged(name, average, given)[1]
+    def bounds(
+        self, name: str, average: Averaging | None, given: Arguments
+    ) -> Bounds | list[Bounds]:
+        given = self._validated(name, average, given)
+        if average is not None:
+            return self.answer(name, average, given).bounds
+        _, lower, upper = self._each([name], given)[name]
+        return list(map(Bounds, lower[self.shown].tolist(), upper[self.shown].tolist()))
 
     def interval(
-        self, name: str, average: Averaging | None, given: Given, level: float, seed: int
+        self, name: str, average: Averaging | None, given: Arguments
     ) -> Interval | list[Interval]:
-        intervals.normal_quantile(level)  # This refuses a bad level whatever the state.
-        if self._is_overall(name, average, given := _changed(given)):
-            return self._overall_interval(name, average or "auto", given, level, seed)
-        if average is None:
-            each = self._each_interval(name, given, level, seed)[1]
-            return [Interval(*ends) for ends in each[self.shown].tolist()]
-        return self._averaged_interval(name, average, given, level, seed)
+        intervals.normal_quantile(self.confidence.level)  # This refuses a bad one in any state.
+        given = self._validated(name, average, given)
+        if average is not None:
+            answer = self.answer(name, average, given)
+            return UNDEFINED if math.isnan(answer.value) else answer.interval()
+        ends = self._each_interval(name, given, self._each([name], given)[name].value)
+        return [Interval(*pair) for pair in ends[self.shown].tolist()]
+
+    def answer(self, name: str, average: Averaging, given: Arguments) -> Answer:
+        """A metric of whole rows, or else its average over the classes."""
+        if self._is_overall(name, average, given):
+            return self._overall(name, average, given)
+        if _is_count(name):
+            return self._count_average(name, average, given)
+        return self._score_average(name, average, given)
 
     def results(self, everything: bool) -> Results:
         """What `compute` gives, or `compute_all`. A headline metric that cannot be had is NaN."""
@@ -142,14 +156,14 @@ class ClassEvaluator(ABC):
         each = self._each([name for name in offered if not _is_count(name)], {})
         for name in names:
             if name in each:
-                value, bounds = averages.mean_estimate(name, each[name], 1)
+                answer = Answer(*averages.mean_estimate(name, each[name], 1), UNKNOWN.interval)
             else:
-                value, bounds = self._averaged(name, "macro", {}) if name in offered else UNKNOWN
-            results |= with_error(name, value, bounds, always=not _is_count(name))
+                answer = self._count_average(name, "macro", {}) if name in offered else UNKNOWN
+            results |= answer.named(name, with_error=not _is_count(name))
         scored = np.count_nonzero(~np.isnan(each["roc_auc"].value)) if each else 0
         return results | {"classes_scored": int(scored)}
 
-    def table(self, metrics: Metrics, given: Given) -> dict[str, Array]:
+    def table(self, metrics: Metrics, given: Arguments) -> dict[str, Array]:
         """The support and the metrics of each class."""
         if metrics is None or metrics == "all":
             metrics = self._offered(METRICS if metrics else _TABLE_METRICS)
@@ -163,7 +177,8 @@ class ClassEvaluator(ABC):
                 table[name + MAX_ERROR] = max_error(value, (lower, upper))
         return {key: column[self.shown] for key, column in table.items()}
 
-    def _is_overall(self, name: str, average: Averaging | None, given: Given) -> bool:
+    def _validated(self, name: str, average: Averaging | None, given: Arguments) -> Arguments:
+        """Refuse a question that has no answer, and drop the keywords that change nothing."""
         if average not in (*get_args(Averaging), None):
             raise ValueError(
                 'average must be "auto", "macro", "micro", "weighted", "samples" or None, '
@@ -174,14 +189,19 @@ class ClassEvaluator(ABC):
             raise ValueError(f"there is no metric {brief(name)}; choose from {known}")
         if name not in METRICS and average is None:
             raise ValueError(f"{name} has no value for each class; leave average out")
-        if name == "roc_auc" and "multi_class" in given:
-            if given["multi_class"] != "ovo" or average not in ("auto", "macro", "weighted"):
-                raise ValueError(
-                    'multi_class must be "ovr", or "ovo" with a macro or weighted average'
-                )
-            return True
+        pairing = given.get("multi_class", "ovr")
+        if pairing != "ovr" and (pairing != "ovo" or average in ("micro", "samples", None)):
+            raise ValueError('multi_class must be "ovr", or "ovo" with a macro or weighted average')
+        defaults = {"multi_class": "ovr", "weights": None, "threshold": None}
+        return {
+            keyword: value
+            for keyword, value in given.items()
+            if not (isinstance(value, str | None) and (keyword, value) in defaults.items())
+        }
+
+    def _is_overall(self, name: str, average: Averaging, given: Arguments) -> bool:
         is_default = name in self.OVERALL and (average == "auto" or name not in METRICS)
-        return is_default or average == "samples"
+        return is_default or average == "samples" or (name == "roc_auc" and "multi_class" in given)
 
     def _offered(self, names: Iterable[str]) -> list[str]:
         """Those of the metrics that can be had without arguments."""
@@ -189,7 +209,7 @@ class ClassEvaluator(ABC):
         offered = set(filter(self.offers, set(needs.values())))
         return [name for name, need in needs.items() if need in offered]
 
-    def _each(self, names: Sequence[str], given: Given) -> dict[str, Estimate]:
+    def _each(self, names: Sequence[str], given: Arguments) -> dict[str, Estimate]:
         """Metrics of each class, which are NaN for an ignored one. Scores are read once."""
         arguments, found = catalog.arguments_by_metric(names, given), {}
         if of_scores := [name for name in names if not _is_count(name)]:
@@ -201,130 +221,88 @@ class ClassEvaluator(ABC):
             found[name] = averages.count_estimate(name, arguments[name], counts)
         return {n: Estimate(*np.where(self.is_averaged, found[n], np.nan)) for n in names}
 
-    def _averaged(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
-        if _is_count(name):
-            mean, counts = self._count_average(name, average, given)
-            value = mean.statistic(counts.likeliest)
-            is_exact = not averages.is_in_doubt(counts).any()
-            return value, Bounds(value, value) if is_exact else mean.bounds(counts)
-        each = columns.estimates(self._chunks(name, average), self.scoring, [name], **given)[name]
-        return averages.mean_estimate(name, each, self._weights(name, average))
+    def _each_interval(self, name: str, given: Arguments, values: Array) -> Array:
+        """The ends of each class's interval, as a binary accumulator gives them."""
+        if isinstance(metric := METRICS[name], CountMetric):
+            arguments = checked(name, given)
+            counts = self.counts(arguments.get("threshold")).likeliest
+            found = noise.of_counts(metric, counts, arguments, self.row_weights())
+            ends = np.column_stack(noise.uncertain(metric, found, self.confidence.level)[2:])
+        else:
+            ends = self._ends(name, given, self.sketches(name).bins(), self._excess(name))
+        return np.where(np.isnan(values)[:, np.newaxis], np.nan, ends)
 
-    def _count_average(
-        self, name: str, average: Averaging, given: Given
-    ) -> tuple[CountAverage, CountLimits]:
+    def _count_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
         arguments = checked(name, given)
         counts = self.counts(arguments.get("threshold"))
+        likeliest = counts.likeliest
         # As in scikit-learn, a class that was asked for counts even if no row has shown it.
-        is_present = self._is_present if self.chosen is None else lambda c: c.total > 0
-        included = self.is_averaged & is_present(counts.likeliest)
+        is_present = self._is_present(likeliest) if self.chosen is None else likeliest.total > 0
         if average == "auto":  # A total is that of all classes, and not their mean.
             average = "micro" if METRICS[name].per_row else "macro"
-        return CountAverage(name, arguments, average, included), counts
+        mean = CountAverage(name, arguments, average, self.is_averaged & is_present)
+        answer = self._of_counts(name, mean.statistic, likeliest, is_macro=average == "macro")
+        is_exact = counts.worst is counts.best or not averages.is_in_doubt(counts).any()
+        return answer if is_exact else answer._replace(bounds=mean.bounds(counts))
 
-    def _pooled(self, name: str) -> Bins:
-        """The scores of the averaged classes as those of one."""
-        return self.sketches(name).pooled(self.is_averaged).bins()
+    def _of_counts(self, name: str, statistic: Statistic, counts: Counts, is_macro: bool) -> Answer:
+        """A function of the counts, with the jackknife's interval."""
+        value, level = statistic(counts), self.confidence.level
 
-    def _chunks(self, name: str, average: Averaging) -> Iterable[Bins]:
-        return [self._pooled(name)] if average == "micro" else self.sketches(name).bins()
+        def interval() -> Interval:
+            if not counts.total.any():
+                return UNDEFINED
+            with np.errstate(invalid="ignore"):  # Leaving out a row may leave a metric undefined.
+                found = self._noise(statistic, counts)
+            rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro)
+            return class_intervals.interval_from(value, found, METRICS[name], rows, level)
+
+        return Answer.exact(value, interval)
+
+    def _score_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
+        chunks, weights = self._chunks(name, average), self._weights(name, average)
+        each = columns.estimates(chunks, self.scoring, [name], **given)[name]
+        value, bounds = averages.mean_estimate(name, each, weights)
+
+        def of_pool() -> Interval:
+            excess = self._excess(name)[:, self.is_averaged]
+            ends = Interval(*self._ends(name, given, chunks, excess.sum(1, keepdims=True))[0])
+            return class_intervals.pooled_interval(value, ends, excess.shape[1], METRICS[name])
+
+        def of_mean() -> Interval:
+            ends = self._each_interval(name, given, each.value)
+            units = self.row_weights()[1] if average == "weighted" else None
+            return class_intervals.mean_interval(
+                each.value, ends, weights, units, METRICS[name], self.confidence.level
+            )
+
+        return Answer(value, bounds, of_pool if average == "micro" else of_mean)
+
+    def _chunks(self, name: str, average: Averaging) -> Sequence[Bins]:
+        """The scores of each class or, for the micro average, of all those averaged as one."""
+        sketches = self.sketches(name)
+        return [sketches.pooled(self.is_averaged).bins()] if average == "micro" else sketches.bins()
 
     def _weights(self, name: str, average: Averaging) -> Array:
         """What each value of a metric of scores weighs in its average."""
         if average != "weighted":
             return np.ones(1) if average == "micro" else self.is_averaged
-        return np.asarray(class_totals(self.sketches(name))[1] * self.is_averaged)
+        return np.asarray(self.sketches(name).totals()[1] * self.is_averaged)
 
-    def _averaged_interval(
-        self, name: str, average: Averaging, given: Given, level: float, seed: int
-    ) -> Interval:
-        metric = METRICS[name]
-        if _is_count(name):
-            mean, counts = self._count_average(name, average, given)
-            is_macro = mean.average == "macro"
-            return self._jackknife(name, mean.statistic, counts.likeliest, is_macro, level)
-        if average == "micro":
-            if math.isnan(value := float(self.value(name, average, given))):
-                return UNDEFINED
-            pool, excess = self._pooled(name), self._excess(name)[:, self.is_averaged]
-            ends = Interval(
-                *self._ends(name, [pool], excess.sum(1, keepdims=True), given, level, seed)[0]
-            )
-            return class_intervals.pooled_interval(value, ends, int(self.is_averaged.sum()), metric)
-        values, each = self._each_interval(name, given, level, seed)
-        units = self.row_weights()[1] if average == "weighted" else None
-        return class_intervals.mean_interval(
-            values, each, self._weights(name, average), units, metric, level
-        )
-
-    def _jackknife(
-        self, name: str, statistic: Statistic, counts: Counts, is_macro: bool, level: float
-    ) -> Interval:
-        if math.isnan(value := statistic(counts)) or not counts.total.any():
-            return UNDEFINED
-        with np.errstate(invalid="ignore"):  # Leaving out a row may leave a metric undefined.
-            found = self._noise(statistic, counts)
-        rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro)
-        return class_intervals.interval_from(value, found, METRICS[name], rows, level)
-
-    def _each_interval(
-        self, name: str, given: Given, level: float, seed: int
-    ) -> tuple[Array, Array]:
-        """Each class's value, and the ends of its interval as a binary accumulator gives them."""
-        values, arguments = self._each([name], given)[name].value, checked(name, given)
-        if isinstance(metric := METRICS[name], CountMetric):
-            counts = self.counts(arguments.get("threshold")).likeliest
-            found = noise.of_counts(metric, counts, arguments, self.row_weights())
-            ends = np.column_stack(noise.uncertain(metric, found, level)[2:])
-        else:
-            ends = self._ends(
-                name, self.sketches(name).bins(), self._excess(name), given, level, seed
-            )
-        return values, np.where(np.isnan(values)[:, np.newaxis], np.nan, ends)
-
-    def _ends(
-        self,
-        name: str,
-        chunks: Iterable[Bins],
-        excess: Array,
-        given: Given,
-        level: float,
-        seed: int,
-    ) -> Array:
-        kept, metric = None if self.frequency_weights else excess, METRICS[name]
+    def _ends(self, name: str, given: Arguments, chunks: Sequence[Bins], excess: Array) -> Array:
+        """The ends of a binary interval for each sketch."""
+        level, frequency_weights, seed = self.confidence
+        kept, metric = None if frequency_weights else excess, METRICS[name]
         found = noise.of_bins(metric, chunks, self.scoring, checked(name, given), kept, seed)
         return np.column_stack(noise.uncertain(metric, found, level)[2:])
 
     def _excess(self, name: str) -> Array:
-        return np.asarray((self.row_weights() - 1) * class_totals(self.sketches(name)))
-
-
-def class_totals(sketches: SketchStack) -> Array:
-    """The weight of the negatives and of the positives in each slot."""
-    parts = ([b.each(b.sum(side)) for side in b.table.weights.T] for b in sketches.bins())
-    return np.hstack([np.empty((2, 0)), *parts])
-
-
-def with_error(name: str, value: float, bounds: Bounds, always: bool = False) -> Results:
-    """A result, followed by the most that it can be off if it may be inexact."""
-    if always or bounds.lower < bounds.upper:
-        return {name: value, name + MAX_ERROR: max_error(value, bounds)}
-    return {name: value}
-
-
-def _changed(given: Given) -> Given:
-    """Without the keywords that only some forms of a metric take, if they have their defaults."""
-    defaults = {"multi_class": "ovr", "weights": None, "threshold": None}
-    return {
-        k: v
-        for k, v in given.items()
-        if not (k in defaults and isinstance(v, str | None) and v == defaults[k])
-    }
+        return np.asarray((self.row_weights() - 1) * self.sketches(name).totals())
 
 
 def _is_count(name: str) -> bool:
     return isinstance(METRICS[name], CountMetric)
 
 
-def checked(name: str, given: Given) -> Arguments:
+def checked(name: str, given: Arguments) -> Arguments:
     return catalog.arguments_by_metric([name], given)[name]

@@ -1,54 +1,75 @@
 """The metrics of multiclass and multilabel accumulators, as methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Literal, NotRequired, Protocol, TypedDict, Unpack, overload
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol, Required, TypedDict, Unpack, cast, overload
 
 from .._inputs.arrays import Array
 from .._inputs.categories import Label
 from .._measures.averages import WITHIN_ROWS
 from .._measures.calibration import Strategy
-from .._measures.catalog import METRICS
+from .._measures.catalog import METRICS, CountArguments
 from .._measures.kappa import KappaWeights
-from .class_evaluator import Averaging
+from .class_evaluator import Averaging, Threshold
 
-Threshold = float | Sequence[float] | Array | None
 MultiClass = Literal["ovr", "ovo"]
 Labels = Sequence[Label] | Array | None
 
 
-class CostArguments(TypedDict):
-    fp_cost: float
-    fn_cost: float
-    tp_cost: NotRequired[float]
-    tn_cost: NotRequired[float]
-    threshold: NotRequired[Threshold]
-    labels: NotRequired[Labels]
+class _Chosen(TypedDict, total=False):
+    labels: Labels
 
 
-class CountMethod(Protocol):
-    @overload
-    def __call__(
-        self, average: Averaging = "auto", *, threshold: Threshold = None, labels: Labels = None
-    ) -> float: ...
-    @overload
-    def __call__(
-        self, average: None, *, threshold: Threshold = None, labels: Labels = None
-    ) -> Array: ...
+class _Counted(_Chosen, total=False):
+    threshold: Threshold
 
 
-class CostMethod(Protocol):
-    @overload
-    def __call__(self, average: Averaging = "auto", **costs: Unpack[CostArguments]) -> float: ...
-    @overload
-    def __call__(self, average: None, **costs: Unpack[CostArguments]) -> Array: ...
+class _Costs(_Counted, total=False):
+    fp_cost: Required[float]
+    fn_cost: Required[float]
+    tp_cost: float
+    tn_cost: float
 
 
-class ScoreMethod(Protocol):
+class _Kappa(_Counted, total=False):
+    weights: KappaWeights
+
+
+class _Auc(_Chosen, total=False):
+    max_fpr: float | None
+    multi_class: MultiClass
+
+
+class _Binned(_Chosen, total=False):
+    bins: int
+    strategy: Strategy
+
+
+class ClassArguments(CountArguments, _Kappa, _Auc, _Binned, total=False):
+    """What any metric of several classes takes."""
+
+    k: int
+
+
+class _ScoreMethod(Protocol):
     @overload
     def __call__(self, average: Averaging = "auto", *, labels: Labels = None) -> float: ...
     @overload
     def __call__(self, average: None, *, labels: Labels = None) -> Array: ...
+
+
+class _CountMethod(Protocol):
+    @overload
+    def __call__(self, average: Averaging = "auto", **keywords: Unpack[_Counted]) -> float: ...
+    @overload
+    def __call__(self, average: None, **keywords: Unpack[_Counted]) -> Array: ...
+
+
+class _CostMethod(Protocol):
+    @overload
+    def __call__(self, average: Averaging = "auto", **keywords: Unpack[_Costs]) -> float: ...
+    @overload
+    def __call__(self, average: None, **keywords: Unpack[_Costs]) -> Array: ...
 
 
 _DOCSTRING = """{title} of each class against the rest, or an average of those.
@@ -75,15 +96,17 @@ _COSTS = """
     tn_cost: The cost of a true negative. A gain is negative."""
 
 
-def _method(name: str, example: list[float]) -> Any:
-    """The method for a catalog metric that has no argument of its own, or takes costs."""
-
-    def of_scores(
+def _of_scores(name: str, example: list[float]) -> _ScoreMethod:
+    def method(
         self: "ClassMethods", average: Averaging | None = "auto", *, labels: Labels = None
     ) -> float | Array:
         return self._value(name, average, labels)
 
-    def of_counts(
+    return cast(_ScoreMethod, _documented(method, name, example))
+
+
+def _of_counts(name: str, example: list[float]) -> _CountMethod:
+    def method(
         self: "ClassMethods",
         average: Averaging | None = "auto",
         *,
@@ -92,7 +115,12 @@ def _method(name: str, example: list[float]) -> Any:
     ) -> float | Array:
         return self._value(name, average, labels, threshold=threshold)
 
-    def of_costs(
+    more = _SAMPLES + _THRESHOLD if name in WITHIN_ROWS else _THRESHOLD
+    return cast(_CountMethod, _documented(method, name, example, more))
+
+
+def _of_costs(name: str, example: list[float]) -> _CostMethod:
+    def method(
         self: "ClassMethods",
         average: Averaging | None = "auto",
         *,
@@ -106,16 +134,16 @@ def _method(name: str, example: list[float]) -> Any:
         costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost, "tn_cost": tn_cost}
         return self._value(name, average, labels, threshold=threshold, **costs)
 
-    metric = METRICS[name]
-    method, more, given = {
-        None: (of_scores, "", ""),
-        "threshold": (of_counts, _THRESHOLD, ""),
-        "fp_cost": (of_costs, _COSTS + _THRESHOLD, ", fp_cost=1, fn_cost=3"),
-    }[next(iter(metric.arguments), None)]
-    more = _SAMPLES * (name in WITHIN_ROWS) + more
+    given = ", fp_cost=1, fn_cost=3"
+    return cast(_CostMethod, _documented(method, name, example, _COSTS + _THRESHOLD, given))
+
+
+def _documented(
+    method: Callable[..., object], name: str, example: list[float], more: str = "", given: str = ""
+) -> object:
     method.__name__, method.__qualname__ = name, f"ClassMethods.{name}"
     method.__doc__ = _DOCSTRING.format(
-        title=metric.title, more=more, name=name, given=given, example=example
+        title=METRICS[name].title, more=more, name=name, given=given, example=example
     )
     return method
 
@@ -125,49 +153,42 @@ class ClassMethods(ABC):
 
     @abstractmethod
     def _value(
-        self, name: str, average: Averaging | None, labels: Labels = None, **arguments: Any
+        self, name: str, average: Averaging | None, labels: Labels = None, **arguments: object
     ) -> float | Array: ...
 
-    accuracy: CountMethod = _method("accuracy", example=[0.67, 0.67])
-    error_rate: CountMethod = _method("error_rate", example=[0.33, 0.33])
-    precision: CountMethod = _method("precision", example=[0.5, 1.0])
-    recall: CountMethod = _method("recall", example=[1.0, 0.5])
-    tpr: CountMethod = _method("tpr", example=[1.0, 0.5])
-    fpr: CountMethod = _method("fpr", example=[0.5, 0.0])
-    fnr: CountMethod = _method("fnr", example=[0.0, 0.5])
-    specificity: CountMethod = _method("specificity", example=[0.5, 1.0])
-    npv: CountMethod = _method("npv", example=[1.0, 0.5])
-    flag_rate: CountMethod = _method("flag_rate", example=[0.67, 0.33])
-    f1: CountMethod = _method("f1", example=[0.67, 0.67])
-    dice: CountMethod = _method("dice", example=[0.67, 0.67])
-    iou: CountMethod = _method("iou", example=[0.5, 0.5])
-    balanced_accuracy: CountMethod = _method("balanced_accuracy", example=[0.75, 0.75])
-    youden: CountMethod = _method("youden", example=[0.5, 0.5])
-    mcc: CountMethod = _method("mcc", example=[0.5, 0.5])
-    cost: CostMethod = _method("cost", example=[0.33, 1.0])
-    total_cost: CostMethod = _method("total_cost", example=[1.0, 3.0])
-    average_precision: ScoreMethod = _method("average_precision", example=[1.0, 0.83])
-    break_even_point: ScoreMethod = _method("break_even_point", example=[1.0, 0.5])
-    break_even_threshold: ScoreMethod = _method("break_even_threshold", example=[0.9, 0.4])
-    ks: ScoreMethod = _method("ks", example=[1.0, 0.5])
-    log_loss: ScoreMethod = _method("log_loss", example=[0.38, 0.65])
-    normalized_entropy: ScoreMethod = _method("normalized_entropy", example=[0.59, 1.01])
-    calibration_ratio: ScoreMethod = _method("calibration_ratio", example=[1.6, 0.75])
-    brier_score: ScoreMethod = _method("brier_score", example=[0.13, 0.23])
+    accuracy = _of_counts("accuracy", example=[0.67, 0.67])
+    error_rate = _of_counts("error_rate", example=[0.33, 0.33])
+    precision = _of_counts("precision", example=[0.5, 1.0])
+    recall = _of_counts("recall", example=[1.0, 0.5])
+    tpr = _of_counts("tpr", example=[1.0, 0.5])
+    fpr = _of_counts("fpr", example=[0.5, 0.0])
+    fnr = _of_counts("fnr", example=[0.0, 0.5])
+    specificity = _of_counts("specificity", example=[0.5, 1.0])
+    npv = _of_counts("npv", example=[1.0, 0.5])
+    flag_rate = _of_counts("flag_rate", example=[0.67, 0.33])
+    f1 = _of_counts("f1", example=[0.67, 0.67])
+    dice = _of_counts("dice", example=[0.67, 0.67])
+    iou = _of_counts("iou", example=[0.5, 0.5])
+    balanced_accuracy = _of_counts("balanced_accuracy", example=[0.75, 0.75])
+    youden = _of_counts("youden", example=[0.5, 0.5])
+    mcc = _of_counts("mcc", example=[0.5, 0.5])
+    cost = _of_costs("cost", example=[0.33, 1.0])
+    total_cost = _of_costs("total_cost", example=[1.0, 3.0])
+    average_precision = _of_scores("average_precision", example=[1.0, 0.83])
+    break_even_point = _of_scores("break_even_point", example=[1.0, 0.5])
+    break_even_threshold = _of_scores("break_even_threshold", example=[0.9, 0.4])
+    ks = _of_scores("ks", example=[1.0, 0.5])
+    log_loss = _of_scores("log_loss", example=[0.38, 0.65])
+    normalized_entropy = _of_scores("normalized_entropy", example=[0.59, 1.01])
+    calibration_ratio = _of_scores("calibration_ratio", example=[1.6, 0.75])
+    brier_score = _of_scores("brier_score", example=[0.13, 0.23])
 
     @overload
     def fbeta(
-        self,
-        beta: float,
-        average: Averaging = "auto",
-        *,
-        threshold: Threshold = None,
-        labels: Labels = None,
+        self, beta: float, average: Averaging = "auto", **keywords: Unpack[_Counted]
     ) -> float: ...
     @overload
-    def fbeta(
-        self, beta: float, average: None, *, threshold: Threshold = None, labels: Labels = None
-    ) -> Array: ...
+    def fbeta(self, beta: float, average: None, **keywords: Unpack[_Counted]) -> Array: ...
     def fbeta(
         self,
         beta: float,
@@ -195,18 +216,9 @@ class ClassMethods(ABC):
         return self._value("fbeta", average, labels, beta=beta, threshold=threshold)
 
     @overload
-    def kappa(
-        self,
-        average: Averaging = "auto",
-        *,
-        weights: KappaWeights = None,
-        threshold: Threshold = None,
-        labels: Labels = None,
-    ) -> float: ...
+    def kappa(self, average: Averaging = "auto", **keywords: Unpack[_Kappa]) -> float: ...
     @overload
-    def kappa(
-        self, average: None, *, threshold: Threshold = None, labels: Labels = None
-    ) -> Array: ...
+    def kappa(self, average: None, **keywords: Unpack[_Kappa]) -> Array: ...
     def kappa(
         self,
         average: Averaging | None = "auto",
@@ -236,23 +248,9 @@ class ClassMethods(ABC):
         return self._value("kappa", average, labels, weights=weights, threshold=threshold)
 
     @overload
-    def roc_auc(
-        self,
-        average: Averaging = "auto",
-        *,
-        max_fpr: float | None = None,
-        multi_class: MultiClass = "ovr",
-        labels: Labels = None,
-    ) -> float: ...
+    def roc_auc(self, average: Averaging = "auto", **keywords: Unpack[_Auc]) -> float: ...
     @overload
-    def roc_auc(
-        self,
-        average: None,
-        *,
-        max_fpr: float | None = None,
-        multi_class: MultiClass = "ovr",
-        labels: Labels = None,
-    ) -> Array: ...
+    def roc_auc(self, average: None, **keywords: Unpack[_Auc]) -> Array: ...
     def roc_auc(
         self,
         average: Averaging | None = "auto",
@@ -281,22 +279,10 @@ class ClassMethods(ABC):
 
     @overload
     def calibration_error(
-        self,
-        average: Averaging = "auto",
-        *,
-        bins: int = 10,
-        strategy: Strategy = "uniform",
-        labels: Labels = None,
+        self, average: Averaging = "auto", **keywords: Unpack[_Binned]
     ) -> float: ...
     @overload
-    def calibration_error(
-        self,
-        average: None,
-        *,
-        bins: int = 10,
-        strategy: Strategy = "uniform",
-        labels: Labels = None,
-    ) -> Array: ...
+    def calibration_error(self, average: None, **keywords: Unpack[_Binned]) -> Array: ...
     def calibration_error(
         self,
         average: Averaging | None = "auto",

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from .._inputs.arrays import Array, ArrayLike
+from .._inputs.arrays import ArrayLike
 from .._inputs.batch import UNSET, NanPolicy
 from .._inputs.categories import Label
+from .._inputs.classes import ClassNames
 from .binary import BinaryMetrics
 from .binary_options import Thresholds
-from .class_methods import Threshold
+from .class_evaluator import Threshold
 from .multiclass import MulticlassMetrics
 from .multilabel import MultilabelMetrics
-
-Names = int | Sequence[Label] | Array
 
 
 class _Keywords(TypedDict, total=False):
@@ -51,7 +50,7 @@ def evaluate(
     y_true: ArrayLike,
     y_score: ArrayLike = ...,
     *,
-    classes: Names,
+    classes: ClassNames,
     **options: Unpack[MulticlassKeywords],
 ) -> MulticlassMetrics: ...
 
@@ -61,7 +60,7 @@ def evaluate(
     y_true: ArrayLike,
     y_score: ArrayLike = ...,
     *,
-    labels: Names,
+    labels: ClassNames,
     **options: Unpack[MultilabelKeywords],
 ) -> MultilabelMetrics: ...
 
@@ -78,8 +77,8 @@ def evaluate(
     *,
     y_pred: ArrayLike = UNSET,
     sample_weight: ArrayLike | None = None,
-    classes: Names | None = None,
-    labels: Names | None = None,
+    classes: ClassNames | None = None,
+    labels: ClassNames | None = None,
     **options: Any,
 ) -> BinaryMetrics | MulticlassMetrics | MultilabelMetrics:
     """Make an accumulator and fill it with one batch.

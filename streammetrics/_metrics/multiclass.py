@@ -1,9 +1,8 @@
 """The accumulator for rows that belong to one of several classes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,23 +13,16 @@ from .._inputs.batch import UNSET, Batch, NanPolicy, checked_policy
 from .._inputs.binary_rows import prediction_given
 from .._inputs.categories import Label, as_label
 from .._inputs.class_rows import ClassRule
-from .._inputs.classes import (
-    MAX_CLASSES,
-    MAX_SCORED_CLASSES,
-    Classes,
-    ClassNames,
-    checked_axis,
-    checked_names,
-)
+from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis
 from .._measures.calibration import Strategy, calibration_curve
 from .._measures.classes import ClassConfusionMatrix
-from .._sketch.bins import ROUNDING
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
 from . import class_pairs
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS
 from .binary_state import BinaryState
+from .class_evaluator import Confidence
 from .class_states import MulticlassState
 from .multiclass_evaluator import MulticlassEvaluator
 from .negative_label import NegativeLabel
@@ -54,7 +46,7 @@ class MulticlassOptions(Options):
     nan_policy: NanPolicy = "raise"
     one_vs_one: bool = False
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, object]:
         width = self.classes if isinstance(self.classes, int) else len(self.classes)
         return super().defaults() | {"max_bins": _bin_budget("auto", width)}
 
@@ -102,10 +94,10 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         nan_policy: NanPolicy = "raise",
         one_vs_one: bool = False,
     ) -> None:
-        self._classes = Classes(names := checked_names(classes, "classes", 2, MAX_CLASSES))
+        self._classes = Classes.checked(classes)
         width = len(self._classes)
         chosen = MulticlassOptions(
-            names,
+            self._classes.option,
             _bin_budget(max_bins, width),
             tuple(sorted({options.whole_number(k, "top_k", 1, width) for k in np.ravel(top_k)})),
             checked_axis(class_axis),
@@ -120,7 +112,6 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             chosen.ignore_label,
             chosen.from_logits,
             chosen.nan_policy,
-            score_range=(-math.inf, math.inf) if from_logits else (-ROUNDING, 1 + ROUNDING),
             needs_ranks=bool(chosen.top_k),
             keeps_scores=chosen.max_bins != 0,
         )
@@ -158,7 +149,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
 
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, one = self.state, self._one_class
-        sketches = MulticlassEvaluator(state, -1, every_class=True).sketches("a curve")
+        sketches = MulticlassEvaluator(state, every_class=True).sketches("a curve")
         own = BinaryState(sketches[column := self._classes.column(label)], state.omitted)
         if (excess := state.excess) is not None:
             own = replace(own, excess=float(excess.sum()), positive_excess=float(excess[column]))
@@ -194,7 +185,8 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             >>> sm.evaluate([0, 1], [[0.75, 0.25]] * 2, classes=2).calibration_curve()
             (array([0.5]), array([0.75]))
         """
-        return calibration_curve(self._evaluator().top("calibration_curve"), False, bins, strategy)
+        top = MulticlassEvaluator(self.state).top("calibration_curve")
+        return calibration_curve(top, False, bins, strategy)
 
     def top_k_accuracy(self, k: int) -> float:
         """The share of rows whose class is among the k highest scores.
@@ -211,10 +203,11 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         """
         return float(self._value("top_k_accuracy", "auto", k=k))
 
-    def _evaluator(self, every_class: bool = False) -> MulticlassEvaluator:
-        label = self.options.ignore_label
-        ignored = self._classes.column(label) if label in self._classes else -1
-        return MulticlassEvaluator(self.state, ignored, every_class)
+    def _evaluator(
+        self, chosen: Array | None, every_class: bool, confidence: Confidence
+    ) -> MulticlassEvaluator:
+        ignored = self._classes.find(self.options.ignore_label)
+        return MulticlassEvaluator(self.state, chosen, every_class, confidence, ignored)
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
         if len(call.columns) != 2:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.batch import UNSET, Batch, NanPolicy
 from .._inputs.binary_rows import prediction_given
 from .._inputs.categories import Label
-from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis, checked_names
+from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis
 from .._inputs.label_rows import LabelRule
 from .._measures import operating
 from .._measures.catalog import CountArguments, CountMetricName
@@ -22,7 +22,7 @@ from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, SharedOptions, Thresholds
 from .binary_state import BinaryState
-from .class_methods import Threshold
+from .class_evaluator import Confidence, Threshold
 from .class_states import MultilabelState
 from .multilabel_evaluator import MultilabelEvaluator, one_for_each
 from .negative_label import NegativeLabel
@@ -45,7 +45,7 @@ class MultilabelOptions(SharedOptions):
     threshold: float | tuple[float, ...] | None = None
     class_axis: int | None = None
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, object]:
         return {"labels": None} | super().defaults()  # They are shown first.
 
 
@@ -94,11 +94,11 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
     ) -> None:
-        self._classes = Classes(names := checked_names(labels, "labels", 1, MAX_SCORED_CLASSES))
+        self._classes = Classes.checked(labels, "labels", 1, MAX_SCORED_CLASSES)
         width = len(self._classes)
         own, shared = _checked_thresholds(threshold, thresholds, width)
         chosen = MultilabelOptions(
-            labels=names,
+            labels=self._classes.option,
             threshold=own,
             thresholds=shared,
             max_bins=max_bins,
@@ -144,9 +144,8 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         if state.excess is not None:
             negatives, positives = state.excess[:, column].tolist()
             own = replace(own, excess=negatives + positives, positive_excess=positives)
-        return BinaryMetrics(**vars(_options_of(self.options, column))).with_state(
-            own, self.learned
-        )
+        model = BinaryMetrics(**vars(_options_of(self.options, column)))
+        return model.with_state(own, self.learned)
 
     def hamming_loss(self, threshold: Threshold = None) -> float:
         """The share of cells that are predicted wrongly.
@@ -224,12 +223,14 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         return np.array([operating.threshold_at(bins, **limits) for bins in each])
 
     def _each_label(self) -> Iterator[Evaluator]:
-        evaluator = self._evaluator(every_class=True)
+        evaluator = self.evaluator(every_class=True)
         sketches = evaluator.sketches("a threshold")
         return (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
 
-    def _evaluator(self, every_class: bool = False) -> MultilabelEvaluator:
-        return MultilabelEvaluator(self.state, self._scoring, every_class)
+    def _evaluator(
+        self, chosen: Array | None, every_class: bool, confidence: Confidence
+    ) -> MultilabelEvaluator:
+        return MultilabelEvaluator(self.state, self._scoring, chosen, every_class, confidence)
 
 
 def _checked_thresholds(

@@ -1,7 +1,6 @@
 """Answer for one multilabel state."""
 
-import math
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -11,21 +10,21 @@ from .._kernels.threads import cached
 from .._measures import class_intervals, columns, intervals, noise
 from .._measures.averages import WITHIN_ROWS, Statistic, count_function, mean_of_defined
 from .._measures.bounds import Bounds
-from .._measures.class_intervals import Noise
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
 from .._measures.intervals import Interval
+from .._measures.metric import Arguments
 from .._measures.scoring import Need, Scoring, are_probabilities
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
 from .class_evaluator import (
     UNKNOWN,
+    Answer,
     Averaging,
     ClassEvaluator,
-    Given,
+    Confidence,
+    Threshold,
     checked,
-    class_totals,
-    with_error,
 )
 from .class_states import MultilabelState
 
@@ -35,21 +34,28 @@ class MultilabelEvaluator(ClassEvaluator):
 
     OVERALL = ("subset_accuracy", "hamming_loss")
 
-    def __init__(self, state: MultilabelState, scoring: Scoring, every_class: bool) -> None:
+    def __init__(
+        self,
+        state: MultilabelState,
+        scoring: Scoring,
+        chosen: Array | None,
+        every_class: bool,
+        confidence: Confidence,
+    ) -> None:
         self._state, self._counts = state, dict[object, CountLimits]()
         self._sketches = state.sketches.merge([], state.width) if every_class else state.sketches
         scoring = scoring._replace(has_scores=not state.predicted_rows)
-        super().__init__(scoring, np.arange(len(self._sketches)))
+        super().__init__(scoring, np.arange(len(self._sketches)), chosen, confidence)
 
     def offers(self, need: Need) -> bool:
         cells = int(self._sketches.rows.sum())
         is_in_range = need == "scores" or are_probabilities(cells, self._out_of_range)
         return bool(self.scoring.offers(need, is_in_range))
 
-    def counts(self, threshold: Any) -> CountLimits:
+    def counts(self, threshold: Threshold) -> CountLimits:
         if threshold is not None:
             is_list, width = np.ndim(threshold), self._state.width
-            threshold = one_for_each(threshold, width) if is_list else float(threshold)
+            threshold = one_for_each(threshold, width) if is_list else float(cast(float, threshold))
         if threshold not in self._counts:
             self._counts[threshold] = self._counted(threshold)
         return self._counts[threshold]
@@ -59,10 +65,10 @@ class MultilabelEvaluator(ClassEvaluator):
         return self._sketches
 
     def row_weights(self) -> Array:
-        totals, sketches = class_totals(self._sketches), self._sketches
+        sketches, are_frequencies = self._sketches, self.confidence.frequency_weights
         rows = np.array([sketches.rows - sketches.positive_rows, sketches.positive_rows])
         excess = np.zeros(1) if self._state.excess is None else self._state.excess
-        return noise.row_weights(totals, rows, None if self.frequency_weights else excess)
+        return noise.row_weights(sketches.totals(), rows, None if are_frequencies else excess)
 
     @cached
     def _out_of_range(self) -> int:
@@ -85,34 +91,28 @@ class MultilabelEvaluator(ClassEvaluator):
     def _is_present(self, counts: Counts) -> Array:
         return counts.total > 0
 
-    def _noise(self, statistic: Statistic, counts: Counts) -> Noise:
+    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Noise:
         return class_intervals.noise_in_columns(statistic, counts, self.row_weights())
 
-    def _overall(self, name: str, average: Averaging, given: Given) -> tuple[float, Bounds]:
+    def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
         if name == "hamming_loss":
-            return self._averaged("error_rate", "micro", given)
+            return self._count_average("error_rate", "micro", given)
         values, weights = self._by_row(name, given)
-        value, known = mean_of_defined(values, weights), weights.sum() / (self._state.weight or 1)
-        if known > 1 - 1e-9:
-            return value, Bounds(value, value)
+        value, total = mean_of_defined(values, weights), self._state.weight
+
+        def interval() -> Interval:
+            squares = (self.row_weights() * self._sketches.totals()).sum(axis=0).max(initial=0)
+            rows, level = ratio(weights.sum() * total, squares), self.confidence.level
+            variance = mean_of_defined((values - value) ** 2, weights) / rows
+            return Interval(*intervals.within_limits(value, variance, 0, 1, rows, level).tolist())
+
+        if (known := weights.sum() / (total or 1)) > 1 - 1e-9:
+            return Answer.exact(value, interval)
         # The rows that were counted at another threshold, or in format 1, may have any value.
-        lower = float(value * known if known else ratio(0, self._state.weight))
-        return value, Bounds(lower, lower + float(1 - known))
+        lower = float(value * known if known else ratio(0, total))
+        return Answer(value, Bounds(lower, lower + float(1 - known)), interval)
 
-    def _overall_interval(
-        self, name: str, average: Averaging, given: Given, level: float, seed: int
-    ) -> Interval:
-        if name == "hamming_loss":
-            return self._averaged_interval("error_rate", "micro", given, level, seed)
-        values, weights = self._by_row(name, given)
-        if math.isnan(value := mean_of_defined(values, weights)):
-            return intervals.UNDEFINED
-        squares = (self.row_weights() * class_totals(self._sketches)).sum(axis=0).max(initial=0)
-        rows = ratio(weights.sum() * self._state.weight, squares)
-        variance = mean_of_defined((values - value) ** 2, weights) / rows
-        return Interval(*intervals.within_limits(value, variance, 0, 1, rows, level).tolist())
-
-    def _by_row(self, name: str, given: Given) -> tuple[Array, Array]:
+    def _by_row(self, name: str, given: Arguments) -> tuple[Array, Array]:
         """The values that a metric takes within single rows, and the weight of those rows."""
         if "multi_class" in given:
             raise ValueError("multi_class is for one class a row; each label stands alone")
@@ -137,13 +137,11 @@ class MultilabelEvaluator(ClassEvaluator):
         results["out_of_range"] = self._out_of_range
         has_counts = self.offers("default threshold")
         for name in self.OVERALL:
-            results |= with_error(
-                name, *(self._overall(name, "auto", {}) if has_counts else UNKNOWN)
-            )
+            results |= (self._overall(name, "auto", {}) if has_counts else UNKNOWN).named(name)
         return results
 
 
-def one_for_each(threshold: Any, width: int) -> tuple[float, ...]:
+def one_for_each(threshold: Threshold, width: int) -> tuple[float, ...]:
     """Check a list with a threshold for each label."""
     values = as_floats(threshold, "threshold")
     if values.shape != (width,):

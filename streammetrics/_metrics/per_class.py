@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Literal, Self, Unpack, overload
 
 from .._core.accumulator import Accumulator, Metrics, Results
 from .._core.state import AnyState
@@ -13,30 +13,15 @@ from .._inputs.categories import Label
 from .._inputs.classes import Classes
 from .._inputs.devices import any_remote
 from .._measures.bounds import Bounds
-from .._measures.calibration import Strategy
-from .._measures.catalog import CountArguments, MetricName
+from .._measures.catalog import MetricName
 from .._measures.intervals import Interval
-from .._measures.kappa import KappaWeights
 from .._tables import Table
 from .binary import BinaryMetrics
-from .class_evaluator import Averaging, ClassEvaluator
-from .class_methods import ClassMethods, Labels, MultiClass, Threshold
+from .class_evaluator import USUAL, Averaging, ClassEvaluator, Confidence
+from .class_methods import ClassArguments, ClassMethods, Labels
 from .subclassing import with_own_results
 
 ClassMetricName = Literal[MetricName, "top_k_accuracy", "subset_accuracy", "hamming_loss"]
-
-
-class ClassArguments(CountArguments, total=False):
-    """What any metric of several classes takes."""
-
-    labels: Labels
-    threshold: Threshold
-    max_fpr: float | None
-    bins: int
-    strategy: Strategy
-    k: int
-    weights: KappaWeights
-    multi_class: MultiClass
 
 
 class ResultArguments(ClassArguments, total=False):
@@ -51,8 +36,9 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
     _classes: Classes
 
     @abstractmethod
-    def _evaluator(self, every_class: bool = False) -> ClassEvaluator:
-        """A snapshot. Without `every_class`, it may leave out the classes that have no rows."""
+    def _evaluator(
+        self, chosen: Array | None, every_class: bool, confidence: Confidence
+    ) -> ClassEvaluator: ...
 
     @abstractmethod
     def __getitem__(self, label: Label) -> BinaryMetrics:
@@ -93,9 +79,8 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
 
     def __call__(self, *columns: ArrayLike, **keywords: ArrayLike) -> Self:
         keep_untraced(type(self))
-        is_plain = (
-            type(self).update is PerClassMetrics.update
-        )  # A subclass's own must see the rows.
+        # The rows are checked once for both, unless a subclass's own `update` must see them.
+        is_plain = type(self).update is PerClassMetrics.update
         if not is_plain or any_remote((*columns, *keywords.values())):
             return super().__call__(*columns, **keywords)
         step, batch = self.empty(), self.check(*columns, **keywords)
@@ -115,7 +100,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> results["accuracy"], results["recall"], results["roc_auc"]
             (0.5, 0.5, 1.0)
         """
-        return self._evaluator().results(everything=False)
+        return self.evaluator().results(everything=False)
 
     def compute_all(self) -> Results:
         """Every metric that needs no argument and suits the scores.
@@ -127,7 +112,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], y_pred=[0, 0], classes=2).compute_all()["specificity"]
             0.5
         """
-        return with_own_results(self, self._evaluator().results(everything=True))
+        return with_own_results(self, self.evaluator().results(everything=True))
 
     def class_table(
         self,
@@ -152,7 +137,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> m.class_table(["recall"])
             {'class': ['a', 'b'], 'support': array([1., 2.]), 'recall': array([1. , 0.5])}
         """
-        evaluator = self._evaluator_of(arguments.pop("labels", None), not skip_empty)
+        evaluator = self.evaluator(arguments.pop("labels", None), not skip_empty)
         numbers = evaluator.numbers[evaluator.shown].tolist()
         labels = list(map(self._classes.labels.__getitem__, numbers))
         return Table({"class": labels, **evaluator.table(metrics, arguments)})
@@ -165,14 +150,11 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> sm.MulticlassMetrics(3).has_curves, sm.MulticlassMetrics(3, max_bins=0).has_curves
             (True, False)
         """
-        return self._evaluator().offers("scores")
+        return self.evaluator().offers("scores")
 
     @overload
     def bounds(
-        self,
-        name: ClassMetricName,
-        average: Averaging = "auto",
-        **arguments: Unpack[ClassArguments],
+        self, name: ClassMetricName, average: Averaging = ..., **arguments: Unpack[ClassArguments]
     ) -> Bounds: ...
     @overload
     def bounds(
@@ -198,7 +180,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], [[0.8, 0.2], [0.6, 0.4]], classes=2).bounds("roc_auc")
             Bounds(lower=1.0, upper=1.0)
         """
-        evaluator = self._evaluator_of(arguments.pop("labels", None), average is None)
+        evaluator = self.evaluator(arguments.pop("labels", None), average is None)
         return evaluator.bounds(name, average, arguments)
 
     @overload
@@ -255,22 +237,31 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> round(m.f1(), 2), np.round(m.confidence_interval("f1"), 2).tolist()
             (0.78, [0.72, 0.83])
         """
-        evaluator = self._evaluator_of(arguments.pop("labels", None), average is None)
-        return evaluator.weighing(frequency_weights).interval(name, average, arguments, level, seed)
+        confidence = Confidence(level, frequency_weights, seed)
+        evaluator = self.evaluator(arguments.pop("labels", None), average is None, confidence)
+        return evaluator.interval(name, average, arguments)
+
+    def evaluator(
+        self, labels: Labels = None, every_class: bool = False, confidence: Confidence = USUAL
+    ) -> ClassEvaluator:
+        """A snapshot that answers by a metric's name, which the methods and analyses all use.
+
+        Args:
+            labels: The classes to cover, if not all.
+            every_class: Whether it must also have the classes without rows.
+            confidence: What its intervals should mean.
+
+        Returns:
+            An object that later updates do not change.
+
+        Examples:
+            >>> sm.evaluate([0, 1], y_pred=[0, 0], classes=2).evaluator().value("f1", "micro", {})
+            0.5
+        """
+        chosen = None if labels is None else self._classes.chosen(labels)
+        return self._evaluator(chosen, every_class or chosen is not None, confidence)
 
     def _value(
-        self, name: str, average: Averaging | None, labels: Labels = None, **arguments: Any
+        self, name: str, average: Averaging | None, labels: Labels = None, **arguments: object
     ) -> float | Array:
-        return self._evaluator_of(labels, average is None).value(name, average, arguments)
-
-    def _evaluator_of(self, labels: Labels, every_class: bool) -> ClassEvaluator:
-        if labels is None:
-            return self._evaluator(every_class)
-        return self._evaluator(every_class=True).over(self._classes.chosen(labels))
-
-
-def evaluator_of(
-    model: PerClassMetrics[Any], labels: Labels = None, every_class: bool = False
-) -> ClassEvaluator:
-    """A snapshot for analyses, which ask for metrics by name."""
-    return model._evaluator_of(labels, every_class)
+        return self.evaluator(labels, average is None).value(name, average, arguments)

@@ -14,11 +14,10 @@ from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy
 from .._inputs.binary_rows import prediction_given
 from .._inputs.categories import Categories, Label, as_categories
 from .._inputs.class_rows import ClassRule
-from .._inputs.classes import MAX_CLASSES, Classes, ClassNames, checked_names
+from .._inputs.classes import Classes, ClassNames
 from .._measures import distribution
 from .._measures.bounds import Bounds
 from .._measures.evaluator import Evaluator
-from .._sketch.bins import ROUNDING
 from ..exceptions import Argument, InputError, Option
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
 from .binary_state import BinaryStack, BinaryState
@@ -71,8 +70,8 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
     ) -> None:
-        names = None if classes is None else checked_names(classes, "classes", 2, MAX_CLASSES)
-        self._classes = None if names is None else Classes(names)
+        self._classes = None if classes is None else Classes.checked(classes)
+        names = self._classes.option if self._classes else None
         from_logits = options.flag(from_logits, "from_logits")
         self._binary = kept = BinaryOptions(  # how the scores that are kept are read
             thresholds=() if names and thresholds is None else thresholds,  # type: ignore[arg-type]
@@ -285,11 +284,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
                     Argument(name), found, "classes, or labels as ", Argument("y_pred")
                 )
             shape = given.shape if lacks_rows else given.shape[:-1]
-        chosen = self.options
-        span = (-math.inf, math.inf) if chosen.from_logits else (-ROUNDING, 1 + ROUNDING)
-        rule = ClassRule(
-            classes, -1, None, chosen.from_logits, chosen.nan_policy, span, False, True
-        )
+        rule = ClassRule(classes, -1, None, self.options.from_logits, self.options.nan_policy)
         labels = Categories(np.zeros(shape, np.int8), [classes.labels[0]])
         batch = rule.batch(labels, name, given, weight)
         flags = np.zeros(batch.size, np.uint8)

@@ -13,8 +13,9 @@ from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
 from .binary_options import BinaryOptions
 from .binary_state import BinaryStack
+from .class_evaluator import Confidence
 from .paired import is_pair, side_and_metric
-from .per_class import PerClassMetrics, evaluator_of
+from .per_class import PerClassMetrics
 
 
 def is_quick(metric: str) -> bool:
@@ -56,11 +57,12 @@ def uncertainty(
     average, labels = arguments.pop("average", "auto"), arguments.pop("labels", None)
     if average is None:
         raise InputError(Option("average"), " must give one value; for one class, pass m[label]")
+    confidence = Confidence(level, frequency_weights)
 
     def measure(state: State) -> tuple[float, ...]:
-        own = evaluator_of(template.with_state(state), labels).weighing(frequency_weights)
+        own = template.with_state(state).evaluator(labels, confidence=confidence)
         try:
-            ends = cast(Interval, own.interval(metric, average, arguments, level, 0))
+            ends = cast(Interval, own.interval(metric, average, arguments))
         except InputError:
             return math.nan, math.nan, math.nan
         return float(own.value(metric, average, arguments)), *ends

@@ -7,11 +7,11 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
+from .._inputs.options import ROUNDING as ROUNDING
 from .._kernels.threads import cached
 from .table import Table
 
 EPSILON = float(np.finfo(np.float64).eps)
-ROUNDING = 1e-3  # a score this far past 0 or 1 is still a probability
 
 Fact = TypeVar("Fact", bound=int)
 

@@ -18,9 +18,9 @@ from ..._measures.averages import CountAverage, Statistic
 from ..._measures.catalog import METRICS
 from ..._measures.confusion import Counts
 from ..._measures.intervals import Interval, normal_quantile
-from ..._measures.metric import CountMetric
-from ..._metrics.class_evaluator import ClassEvaluator, Given, checked, class_totals
-from ..._metrics.per_class import PerClassMetrics, evaluator_of
+from ..._measures.metric import Arguments, CountMetric
+from ..._metrics.class_evaluator import ClassEvaluator, Confidence, checked
+from ..._metrics.per_class import PerClassMetrics
 from ...exceptions import InputError
 from .gauge import MIN_ROWS, Gap, Gauge
 
@@ -39,7 +39,7 @@ class ClassGauge(Gauge):
     """Readings are evaluators. A baseline is its value, its variance, and its place in a list."""
 
     def __init__(
-        self, name: str, template: PerClassMetrics[Any], given: Given, frequency_weights: bool
+        self, name: str, template: PerClassMetrics[Any], given: Arguments, frequency_weights: bool
     ) -> None:
         self.given, self.template, self.frequency_weights = dict(given), template, frequency_weights
         self.average, self.labels = (
@@ -64,10 +64,7 @@ class ClassGauge(Gauge):
         for slot, state in enumerate(stack):
             own = self._evaluator(state, every_class=True)
             if state.size and not math.isnan(value := self._value(own)) and _rows(own) >= MIN_ROWS:
-                variance = (
-                    float(_errors(own.interval(self.name, self.average, self.given, _LEVEL, 0)))
-                    ** 2
-                )
+                variance = float(_errors(own.interval(self.name, self.average, self.given))) ** 2
                 fitted[:, slot] = value, variance, len(self._changes)
                 self._changes.append(self._change_from(own, value, variance))
         return fitted
@@ -90,8 +87,8 @@ class ClassGauge(Gauge):
         return np.array([self._value(self._evaluator(state)) for state in rows()])
 
     def _evaluator(self, state: State, every_class: bool = False) -> ClassEvaluator:
-        own = evaluator_of(self.template.with_state(state), self.labels, every_class)
-        return own.weighing(self.frequency_weights)
+        confidence = Confidence(_LEVEL, self.frequency_weights)
+        return self.template.with_state(state).evaluator(self.labels, every_class, confidence)
 
     def _value(self, own: ClassEvaluator) -> float:
         try:
@@ -159,7 +156,7 @@ class ClassGauge(Gauge):
     def _of_classes(self, own: ClassEvaluator) -> Callable[[ClassEvaluator], Change]:
         """The classes' standard errors add up, since states do not show how they go together."""
         values, sizes = own.value(self.name, None, self.given), _sizes(own)[own.shown]
-        errors = _errors(own.interval(self.name, None, self.given, _LEVEL, 0)) * np.sqrt(sizes)
+        errors = _errors(own.interval(self.name, None, self.given)) * np.sqrt(sizes)
         weights = (_totals(own)[1][own.shown] if self.average == "weighted" else 1) * (
             sizes >= MIN_ROWS
         )
@@ -202,7 +199,7 @@ def _errors(ends: Interval | list[Interval]) -> Array:
 
 def _totals(own: ClassEvaluator) -> Array:
     if not own.offers("default threshold"):
-        return class_totals(own.sketches("alarms"))
+        return own.sketches("alarms").totals()
     tp, fp, tn, fn = own.counts(None).likeliest
     return np.array([fp + tn, tp + fn])
 
