@@ -3,7 +3,7 @@
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
+Column: TypeAlias = Any  # a list or an array
+
 _MAX_SHOWN_ROWS, _ROWS_AT_EACH_END = 60, 10
 
 
-class Table(dict[str, Any]):
+class Table(dict[str, Column]):
     """A dict of columns of equal length, which a notebook shows as a table.
 
     Examples:
@@ -55,7 +57,7 @@ class Table(dict[str, Any]):
 class NamedMatrix(ABC):
     """A confusion matrix that knows its classes. `np.asarray` gives it with truth in rows."""
 
-    classes: Sequence[Any]
+    classes: Sequence[object]
 
     def to_pandas(self) -> "pd.DataFrame":
         """The counts as a data frame, with the true classes as its index."""
@@ -75,7 +77,7 @@ class NamedMatrix(ABC):
         return as_html(caption, [head, cells("th", ["true", *self.classes])], body)
 
 
-def beside(keys: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
+def beside(keys: Mapping[str, Column], results: Mapping[str, Column]) -> dict[str, Column]:
     """Key columns and then results. A key column that has a result's name gets a suffix."""
     return {f"{name}_key" if name in results else name: c for name, c in keys.items()} | {**results}
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,13 @@ from ._core.accumulator import Accumulator
 from ._core.stateful import from_bytes
 from ._inputs.arrays import Array, ArrayLike
 
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
+
 __all__ = ["CHECKS", "check_accumulator", "interrupt_at"]
 
 _Model: TypeAlias = Accumulator[Any]
+_Kind = TypeVar("_Kind", bound=_Model)
 _Rows: TypeAlias = Mapping[str, ArrayLike]
 
 _INTERRUPTS = 40
@@ -71,7 +75,7 @@ def interrupt_at(line: int, error: type[BaseException] = KeyboardInterrupt) -> I
     """
     lines, before, handled = [0], sys.gettrace(), sys.exception()
 
-    def trace(frame: FrameType, event: str, _: object) -> Any:
+    def trace(frame: FrameType, event: str, _: object) -> "TraceFunction | None":
         # Only our code and the caller's: other libraries do not promise to survive this.
         module = frame.f_globals.get("__name__", "")
         if module == __name__ or module.partition(".")[0] in _LIBRARIES:
@@ -239,7 +243,7 @@ def _part(rows: _Rows, which: int | slice | Array) -> _Rows:
     return {name: np.asarray(column)[which] for name, column in rows.items()}
 
 
-def _filled(template: Any, *batches: _Rows) -> Any:
+def _filled(template: _Kind, *batches: _Rows) -> _Kind:
     model = template.empty()
     for rows in batches:
         model.update(**rows)

@@ -67,6 +67,23 @@ def test_the_hint_names_the_axes_that_fit(rows, scores, given, axes):
         assert sm.evaluate(y, scores, classes=3, class_axis=axis).count == y.size
 
 
+def test_scores_of_several_classes_in_the_wrong_place_are_shown_the_right_one():
+    y, scores = [0, 1], [[0.7, 0.2, 0.1]] * 2
+    assert "MulticlassMetrics with classes=3" in str(refusal(sm.BinaryMetrics(), y, scores))
+    assert "scores as y_score" in str(refusal(sm.MulticlassMetrics(3), y, y_pred=scores))
+
+
+def test_classes_may_be_the_keys_or_values_of_a_dict():
+    names = {"b": "y", "a": "x"}
+    assert sm.MulticlassMetrics(names.keys()).classes == ["b", "a"]
+    assert sm.MultilabelMetrics(names.values()).labels == ["y", "x"]
+
+
+def test_a_threshold_that_is_no_number_is_named():
+    with pytest.raises(sm.InputError, match="threshold must hold numbers"):
+        sm.evaluate([[1, 0]], [[0.9, 0.2]], labels=2).f1(threshold={0: 0.3})
+
+
 def test_multilabel_takes_no_axis_that_is_in_doubt():
     rng = np.random.default_rng(0)
     scores, weights = rng.random((2, 3, 4, 3)), rng.integers(0, 3, (2, 4, 3))

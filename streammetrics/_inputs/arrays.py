@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..exceptions import Argument, InputError, Row
 
 Array = NDArray[Any]
+Shape = tuple[int, ...]
 ArrayLike: TypeAlias = Any
 """A list, or an array, tensor or column of any library."""
 
@@ -28,7 +29,7 @@ class _OnHost:
     def __init__(self, array: ArrayLike) -> None:
         self._array = array
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> ArrayLike:
         return self._array.__dlpack__(**options | {"dl_device": (1, 0)})
 
 
@@ -52,7 +53,7 @@ def packed_floats(values: list[float]) -> Array:
     return array
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """None, NaN, NaT and pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
@@ -152,7 +153,7 @@ def as_floats(values: ArrayLike, name: str) -> Array:
     return np.array(floats, dtype=FLOAT64).reshape(array.shape)
 
 
-def _as_float(value: Any) -> float | None:
+def _as_float(value: object) -> float | None:
     """None for anything that is neither a number nor missing."""
     if isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex):
         try:
@@ -166,22 +167,11 @@ def _is_null(cell: object) -> bool:
     return not hasattr(cell, "__len__") and is_missing(cell)
 
 
-def row_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+def row_shape(shape: Shape) -> Shape:
     """A shape without trailing axes of size 1, which do not tell rows apart."""
     while shape and shape[-1] == 1:
         shape = shape[:-1]
     return shape
-
-
-def one_per_row(array: Array, shape: tuple[int, ...], name: str) -> Array:
-    """Flatten an array that must have the rows' shape."""
-    if array.shape != shape and row_shape(array.shape) != row_shape(shape):
-        raise InputError(
-            Argument(name),
-            f" has shape {array.shape} but the rows have shape {shape}; "
-            "pass one value for each row",
-        )
-    return array.ravel()
 
 
 def brief(value: object) -> str:

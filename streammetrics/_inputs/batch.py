@@ -4,18 +4,19 @@ import enum
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .. import _kernels
 from .._kernels.threads import in_parts
-from ..exceptions import Argument, InputError, Option, Row
-from .arrays import Array, ArrayLike, as_floats, one_per_row, row_shape
-from .categories import Label
+from ..exceptions import Argument, InputError, Option, Part, Row
+from .arrays import Array, ArrayLike, Shape, as_floats, row_shape
+from .categories import Categories, Label, Value, as_categories
 from .distinct import united
 
 NanPolicy = Literal["raise", "omit"]
+Column: TypeAlias = ArrayLike  # an array, or one value that holds for every row
 
 MAX_WEIGHT = 1e100  # so that sums and products of weights stay finite
 
@@ -37,7 +38,7 @@ class Grouping(NamedTuple):
     """The group keys of some rows, and the names of the columns that they came from, if any."""
 
     names: tuple[str, ...] | None
-    keys: Sequence[Any]
+    keys: Sequence[Value]
 
 
 class Batch:
@@ -55,11 +56,11 @@ class Batch:
 
     __slots__ = ("columns", "grouping", "is_part", "kept", "negative", "shape", "size")
 
-    def __init__(self, shape: tuple[int, ...], size: int) -> None:
+    def __init__(self, shape: Shape, size: int) -> None:
         self.shape = shape  # of the rows as they were passed
         self.size = size
         self.kept: Array | None = None  # their flat positions, if some were dropped
-        self.columns: dict[str, Any] = {}
+        self.columns: dict[str, Column] = {}
         self.negative: Label | None = None  # the negative label, if the batch has one
         self.grouping: Grouping | None = None  # the keys that the column "group" numbers
         self.is_part = False  # whether some of those keys may have no row here
@@ -77,7 +78,7 @@ class Batch:
         """
         arrays = {name: as_floats(v, name) for name, v in columns.items() if v is not ABSENT}
         first = next(iter(arrays.values()))
-        batch = start_batch(first.shape, first.size, None, sample_weight)
+        batch = start_batch(first.shape, sample_weight)
         arrays = {name: batch.aligned(array, name) for name, array in arrays.items()}
         for name, array in arrays.items():
             if (is_nan := np.isnan(array)).any():
@@ -100,10 +101,9 @@ class Batch:
 
     def aligned(self, array: Array, name: str) -> Array:
         """An array with a value for each row passed, cut down to the rows kept."""
-        if array.shape != self.shape and are_alike(array.shape, self.shape):
-            array = array.reshape(self.shape)
-        flat = one_per_row(array, self.shape, name)
-        return flat if self.kept is None else flat[self.kept]
+        if array.shape != self.shape and not are_alike(array.shape, self.shape):
+            raise misfit(name, array.shape, self.shape, "one value for each row")
+        return array.ravel() if self.kept is None else array.ravel()[self.kept]
 
     def spread(self, array: Array, name: str) -> Array:
         """As `aligned`, or from one value for each image or sequence of a (B, ...) batch.
@@ -112,11 +112,8 @@ class Batch:
         """
         if len(row_shape(self.shape)) > 1 and not are_alike(array.shape, self.shape):
             if row_shape(array.shape) != row_shape(self.shape[:1]):
-                raise InputError(
-                    Argument(name),
-                    f" has shape {array.shape} but the rows have shape {self.shape}; pass one "
-                    f"value for each row, or one for each of the {self.shape[0]} on the first axis",
-                )
+                each = f"one for each of the {self.shape[0]} on the first axis"
+                raise misfit(name, array.shape, self.shape, f"one value for each row, or {each}")
             array = array.repeat(math.prod(self.shape[1:])).reshape(self.shape)
         return self.aligned(array, name)
 
@@ -166,45 +163,43 @@ class Batch:
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> Iterator["Batch"]:
         """Each run of batches whose columns are alike, as one batch."""
-        for _, run in groupby(batches, Batch._layout):
+        for _, run in groupby(batches, _layout):
             first, *others = parts = list(run)
             if not others:
                 yield first
                 continue
             sizes = [part.size for part in parts]
             columns = {name: [part.columns[name] for part in parts] for name in first.columns}
-            whole = first._with({}, sum(sizes))
+            whole = Batch((sum(sizes),), sum(sizes))
+            whole.negative = first.negative
             if first.grouping:
                 columns["group"], keys = _renumbered(parts)
-                whole.grouping, whole.is_part = first.grouping._replace(keys=keys), False
+                whole.grouping = first.grouping._replace(keys=keys)
             whole.columns = {name: _joined(pieces, sizes) for name, pieces in columns.items()}
             yield whole
 
-    def _layout(self) -> list[object]:
-        return [
-            name if name in ("group", "pane") else (name, getattr(column, "dtype", column))
-            for name, column in self.columns.items()
-        ]
-
-    def _with(self, columns: dict[str, Any], size: int) -> "Batch":
+    def _with(self, columns: dict[str, Column], size: int) -> "Batch":
         twin = Batch((size,), size)
         twin.columns, twin.negative, twin.grouping = columns, self.negative, self.grouping
         twin.is_part = self.is_part or size < self.size
         return twin
 
 
-def _joined(pieces: list[Any], sizes: list[int]) -> Any:
+def _layout(batch: Batch) -> list[object]:
+    return [
+        name if name in ("group", "pane") else (name, getattr(column, "dtype", column))
+        for name, column in batch.columns.items()
+    ]
+
+
+def _joined(pieces: list[Column], sizes: list[int]) -> Column:
     if not any(isinstance(piece, np.ndarray) for piece in pieces):
         return pieces[0] if len(set(pieces)) == 1 else np.repeat(pieces, sizes)
-    return np.concatenate(
-        [
-            p if isinstance(p, np.ndarray) else np.full(n, p)
-            for p, n in zip(pieces, sizes, strict=True)
-        ]
-    )
+    sized = zip(pieces, sizes, strict=True)
+    return np.concatenate([p if isinstance(p, np.ndarray) else np.full(n, p) for p, n in sized])
 
 
-def _renumbered(parts: Sequence[Batch]) -> tuple[list[Array], Sequence[Any]]:
+def _renumbered(parts: Sequence[Batch]) -> tuple[list[Array], Sequence[Value]]:
     """The column "group" of each batch as numbers into one list of keys, and that list."""
     keys, places = united([part.grouping.keys if part.grouping else [] for part in parts])
     columns = zip(parts, places, strict=True)
@@ -219,18 +214,37 @@ def _in_code_order(column: Array, codes: Array, starts: Array) -> Array:
     return out
 
 
-def are_alike(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+def are_alike(first: Shape, second: Shape) -> bool:
     """Whether two shapes differ only in axes of size 1: trailing ones, or that of one channel."""
     shorter, longer = sorted((row_shape(first), row_shape(second)), key=len)
     return shorter == longer or (longer[1:2] == (1,) and shorter == longer[:1] + longer[2:])
 
 
-def start_batch(
-    shape: tuple[int, ...], size: int, ignored: Array | None, weight: ArrayLike | None
-) -> Batch:
+def misfit(name: str, shape: Shape, rows: Shape, *wanted: str | Part) -> InputError:
+    """The refusal of an argument whose shape does not suit the rows."""
+    found = f" has shape {shape} but the rows have shape {rows}; pass "
+    return InputError(Argument(name), found, *wanted)
+
+
+def prediction_given(y_score: ArrayLike, y_pred: ArrayLike) -> tuple[str, ArrayLike]:
+    """The name and value of the one argument of the two that was passed."""
+    if (y_score is UNSET) == (y_pred is UNSET):
+        raise InputError("pass one of ", Argument("y_score"), " and ", Argument("y_pred"))
+    return ("y_score", y_score) if y_pred is UNSET else ("y_pred", y_pred)
+
+
+def start_labelled(
+    y_true: ArrayLike, ignore_label: Label | None, weight: ArrayLike | None
+) -> tuple[Batch, Categories]:
+    """The batch of some labels, and all those labels in their shape."""
+    labels = as_categories(y_true, "y_true")
+    ignored = None if ignore_label is None else labels.matching(ignore_label).ravel()
+    return start_batch(labels.codes.shape, weight, ignored), labels
+
+
+def start_batch(shape: Shape, weight: ArrayLike | None, ignored: Array | None = None) -> Batch:
     """Drop the rows that are ignored or weigh nothing, and check the weights of the others."""
-    batch = Batch(shape, size)
-    weights = None
+    batch, weights = Batch(shape, math.prod(shape)), None
     if weight is not None:
         weights = batch.spread(as_floats(weight, "sample_weight"), "sample_weight")
         if ignored is None and are_weights(weights):

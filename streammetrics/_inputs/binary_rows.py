@@ -8,8 +8,17 @@ import numpy as np
 from .. import _kernels
 from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option, Part, Row
-from .arrays import Array, ArrayLike, as_array, as_floats, brief
-from .batch import ABSENT, UNSET, Batch, NanPolicy, are_alike, mark_missing, start_batch
+from .arrays import Array, ArrayLike, Shape, as_array, as_floats, brief
+from .batch import (
+    ABSENT,
+    Batch,
+    NanPolicy,
+    are_alike,
+    mark_missing,
+    misfit,
+    start_batch,
+    start_labelled,
+)
 from .categories import Categories, Label, as_categories
 from .options import ROUNDING
 
@@ -62,8 +71,7 @@ class BinaryRule(NamedTuple):
             )
         given = {name: as_floats(values, name) for name, values in scores.items()}
         if y_true is ABSENT:
-            shape = next(iter(given.values())).shape[:1]
-            batch = start_batch(shape, math.prod(shape), None, weight)
+            batch = start_batch(next(iter(given.values())).shape[:1], weight)
             has_two_columns = self._add_scores(batch, given)
             mark_missing(batch, {name: np.isnan(batch[name]) for name in given}, self.nan_policy)
             # Unless the options rule it out, the negative label may turn out to be any other.
@@ -103,16 +111,11 @@ class BinaryRule(NamedTuple):
         if self.soft_labels and name == "y_true":
             return InputError(*found, ", but soft labels must be from 0 to 1")
         if isinstance(label, float) and not isinstance(self.positive, float):
-            swapped: tuple[str | Part, ...] = (
-                "; are ",
-                Argument(name),
-                " and ",
-                Argument("y_score"),
-                " swapped?",
-            )
+            found += ", which is not a class label; are ", Argument(name)
+            found += " and ", Argument("y_score"), " swapped?"
             if name == "y_true" and 0 < label < 1:
-                swapped += " If not, pass ", Option("soft_labels", True), " to BinaryMetrics"
-            return InputError(*found, ", which is not a class label", *swapped)
+                found += " If not, pass ", Option("soft_labels", True), " to BinaryMetrics"
+            return InputError(*found)
         if negative is None and self.pos_label is None:
             return InputError(
                 *found,
@@ -133,10 +136,8 @@ class BinaryRule(NamedTuple):
         )
 
     def _started(self, y_true: ArrayLike, weight: ArrayLike | None) -> tuple[Batch, Categories]:
-        labels = as_categories(y_true, "y_true")
-        ignored = None if self.ignore_label is None else labels.matching(self.ignore_label).ravel()
-        batch = start_batch(labels.codes.shape, labels.codes.size, ignored, weight)
-        return batch, Categories(batch.aligned(labels.codes, "y_true"), labels.names)
+        batch, (codes, names) = start_labelled(y_true, self.ignore_label, weight)
+        return batch, Categories(batch.aligned(codes, "y_true"), names)
 
     def _hardened(self, batch: Batch, labels: Categories) -> Categories:
         """The labels with 0 for each soft one, which goes into the batch. Bad ones stay."""
@@ -144,9 +145,7 @@ class BinaryRule(NamedTuple):
             return labels
         codes, names = labels
         if names is not None:
-            return self._hardened(
-                batch, Categories(as_floats(np.array(names, object)[codes], "y_true"), None)
-            )
+            codes = as_floats(np.array(names, object)[codes], "y_true")
         # A label that was mixed from others may be past 0 or 1 by a rounding error.
         is_soft = (codes > -ROUNDING) & (codes < 1 + ROUNDING)
         if (is_soft := is_soft & (codes != 0) & (codes != 1)).any():
@@ -240,7 +239,7 @@ class BinaryRule(NamedTuple):
         return next(filter(self.may_be_negative, found), None)
 
 
-def _axis_of_two(rows: tuple[int, ...], scores: Array, name: str) -> int | None:
+def _axis_of_two(rows: Shape, scores: Array, name: str) -> int | None:
     """The axis with a score for each class, if there is one: the channels, or the last."""
     shape = scores.shape
     if len(shape) <= min(len(rows), 1):
@@ -256,14 +255,10 @@ def _axis_of_two(rows: tuple[int, ...], scores: Array, name: str) -> int | None:
             f" has shape {shape}, so axis 1 or the last may hold the two classes; pass the score "
             "of the positive class alone or, for logits, its logit minus the other",
         )
+    if not fitting and shape[:-1] == rows and shape[-1] > 2:
+        wanted = "one value for each row or, for more than two classes, use MulticlassMetrics with "
+        raise misfit(name, shape, rows, wanted, Option("classes", shape[-1]))
     return fitting[0] - len(shape) if fitting else None
-
-
-def prediction_given(y_score: ArrayLike, y_pred: ArrayLike) -> tuple[str, ArrayLike]:
-    """The name and value of the one argument of the two that was passed."""
-    if (y_score is UNSET) == (y_pred is UNSET):
-        raise InputError("pass one of ", Argument("y_score"), " and ", Argument("y_pred"))
-    return ("y_score", y_score) if y_pred is UNSET else ("y_pred", y_pred)
 
 
 def is_small_integer(label: object) -> bool:

@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .arrays import Array, ArrayLike, as_array, brief, is_missing, library_of
 from .sparse import is_sparse
 
 Label = int | float | str
+Value: TypeAlias = Any  # what a cell of any library's column holds
 
 FEW_ROWS = 64  # Below this, a dict beats a kernel call.
 _FEW_FOR_POLARS = 2048  # Below this, it beats a Polars query.
@@ -23,7 +24,7 @@ _LETTER, _FLAG = np.dtype(np.uint32), np.dtype(np.uint8)
 _FEW_TO_COMPARE = 256  # Below this, it beats two comparisons in Polars.
 
 
-def plain(value: Any) -> Any:
+def plain(value: Value) -> Value:
     """The built-in value that stands for all that equal it: 1 for True, 1.0 and np.int8(1)."""
     if type(value) is str or type(value) is int:
         return value
@@ -43,7 +44,7 @@ def plain(value: Any) -> Any:
     return str.__str__(value) if isinstance(value, str) else value
 
 
-def as_label(value: Any, name: str) -> Label:
+def as_label(value: Value, name: str) -> Label:
     label = plain(value) if np.ndim(value) == 0 else value
     if isinstance(label, int | str) or (isinstance(label, float) and np.isfinite(label)):
         return label
@@ -56,9 +57,9 @@ class Categories(NamedTuple):
     """Codes into `names`, in which None is a missing value. Without names, codes are values."""
 
     codes: Array
-    names: list[Any] | None
+    names: list[Value] | None
 
-    def name_at(self, row: int) -> Any:
+    def name_at(self, row: int) -> Value:
         code = self.codes.flat[row]
         return plain(code) if self.names is None else self.names[code]
 
@@ -76,16 +77,14 @@ class Categories(NamedTuple):
         names = self.names or []
         return [names.index(x) if x is not None and x in names else -1 for x in labels]
 
-    def named(self, name: str) -> tuple[Array, list[Any]]:
+    def named(self, name: str) -> tuple[Array, list[Value]]:
         codes, names = self if self.names is not None else encode(self.codes, name)
         return codes, names or []
 
-    def recoded(self, words: dict[Any, int], name: str) -> Array:
+    def recoded(self, words: dict[Value, int], name: str) -> Array:
         """Codes into a lasting vocabulary, which gains the values that it lacks."""
         codes, names = self.named(name)
-        return np.asarray(
-            np.array([words.setdefault(n, len(words)) for n in names], np.int32)[codes]
-        )
+        return np.array([words.setdefault(n, len(words)) for n in names], np.int32).take(codes)
 
 
 def as_categories(values: ArrayLike, name: str) -> Categories:
@@ -141,8 +140,8 @@ def encode(array: Array, name: str) -> Categories:
     return Categories(codes.reshape(array.shape), names)
 
 
-def _encode_list(items: list[Any], name: str) -> Categories:
-    numbered: dict[Any, int] = defaultdict(itertools.count().__next__)
+def _encode_list(items: list[Value], name: str) -> Categories:
+    numbered: dict[Value, int] = defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(numbered.__getitem__, items), np.int32, len(items))
     except TypeError as error:
@@ -158,32 +157,31 @@ def factorize(flat: Array) -> tuple[Array, Array]:
         lowest = flat.min()
         if (span := int(flat.max()) - int(lowest) + 1) <= len(flat):
             codes, firsts = np.empty(len(flat), np.int32), np.empty(span, np.int64)
-            return codes, firsts[
-                : _kernels.number_close(flat, lowest, np.full(span, -1, np.int32), codes, firsts)
-            ]
+            slots = np.full(span, -1, np.int32)
+            return codes, firsts[: _kernels.number_close(flat, lowest, slots, codes, firsts)]
     width = next(width for width in (8, 4, 2, 1) if flat.itemsize % width == 0)
     words = flat.view(f"u{width}").reshape(len(flat), flat.itemsize // width)
     codes = np.empty(len(flat), np.int32)
-    slots = 4096
+    room = 4096
     while True:
-        firsts = np.empty(slots // 2, np.int64)
-        distinct = _kernels.factorize(words, np.full(slots, -1, np.int32), codes, firsts)
+        firsts = np.empty(room // 2, np.int64)
+        distinct = _kernels.factorize(words, np.full(room, -1, np.int32), codes, firsts)
         if distinct >= 0:
             return codes, firsts[:distinct]
-        slots = min(slots * 32, 2 << len(flat).bit_length())
+        room = min(room * 32, 2 << len(flat).bit_length())
 
 
-def are_plain(values: list[Any]) -> bool:
+def are_plain(values: list[Value]) -> bool:
     return set(map(type, values)) <= {int, str}
 
 
 def with_plain_names(
-    codes: Array, values: list[Any], as_name: Callable[[Any], Any] = plain
+    codes: Array, values: list[Value], as_name: Callable[[Value], Value] = plain
 ) -> Categories:
     """Codes for `values`, shared by those to which `as_name` gives the same name."""
     if are_plain(values) and len(set(values)) == len(values):
         return Categories(codes, values)
-    numbered: dict[Any, int] = {}
+    numbered: dict[Value, int] = {}
     recode = [numbered.setdefault(as_name(value), len(numbered)) for value in values]
     if len(numbered) < len(values):  # such as NaN beside None, or -0.0 beside 0.0
         codes = np.array(recode, np.int32)[codes]

@@ -9,13 +9,20 @@ from .. import _kernels
 from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option
 from . import devices
-from .arrays import Array, ArrayLike, as_array, as_floats, is_tensor
-from .batch import ABSENT, Batch, NanPolicy, are_alike, mark_missing, start_batch
+from .arrays import Array, ArrayLike, Shape, as_array, as_floats, is_tensor
+from .batch import (
+    ABSENT,
+    Batch,
+    NanPolicy,
+    are_alike,
+    mark_missing,
+    misfit,
+    start_batch,
+    start_labelled,
+)
 from .categories import Categories, Label, as_categories, encoded_by_owner
-from .classes import Classes, as_rows, axis_advice
+from .classes import Classes, as_rows, chosen_axis
 from .options import ROUNDING
-
-Shape = tuple[int, ...]
 
 _CACHED_SCORES = 1 << 16  # Several passes over this many cost one read from memory.
 _CONVINCING_ROWS = 32  # So many rows of a mask are not all one-hot by chance.
@@ -50,17 +57,32 @@ class ClassRule(NamedTuple):
         """
         if given is not ABSENT and not isinstance(given, ReducedScores):
             given = self._converted(name, given)
+        missing_in: dict[str, Array] = {}
         if y_true is ABSENT:
-            labels, shape = None, _shape_of(given)[:1]
-            batch = start_batch(shape, math.prod(shape), None, weight)
+            batch, labels = start_batch(_shape_of(given)[:1], weight), None
         else:
-            labels, ignored = as_categories(y_true, "y_true"), None
-            if self.ignore_label is not None:
-                ignored = labels.matching(self.ignore_label).ravel()
-            batch = start_batch(labels.codes.shape, labels.codes.size, ignored, weight)
-            batch.columns["truth"] = self.classes.columns(labels, batch, "y_true")
-        suspects = None if given is ABSENT else self._add_predictions(batch, labels, name, given)
-        self._examine(batch, name, suspects)
+            batch, labels = start_labelled(y_true, self.ignore_label, weight)
+            batch.columns["truth"], missing_in = self.classes.columns(labels, batch, "y_true")
+        kept, suspects = slice(None) if batch.kept is None else batch.kept, None
+        if isinstance(given, ReducedScores):
+            *columns, suspects = (as_array(tensor, name)[kept] for tensor in given)
+            batch.columns.update(zip(("predicted", self._own_column, "rank"), columns, strict=True))
+        elif given is ABSENT or (0 in batch.shape and 0 in _shape_of(given)):
+            pass  # There is nothing to read, and an empty list has no axis for the classes.
+        elif (axis := self._axis_of_classes(batch.shape, given)) is None:
+            predicted = self._predicted_labels(batch, labels, name, given)
+            batch.columns["predicted"], lacking = self.classes.columns(predicted, batch, name)
+            missing_in |= lacking
+        else:
+            scores = as_rows(as_floats(given, name), axis)[kept]
+            if labels is None:
+                suspects = batch.columns["scores"] = scores
+            elif not self._read_scores(batch, scores):
+                suspects = scores
+        if suspects is not None:
+            self._examine(batch, name, suspects, missing_in)
+        elif missing_in:
+            mark_missing(batch, missing_in, self.nan_policy)
         return batch
 
     def reduced(self, y_true: ArrayLike, y_score: ArrayLike) -> ArrayLike:
@@ -69,7 +91,7 @@ class ClassRule(NamedTuple):
             self.classes.are_numbered and is_tensor(y_true) and is_tensor(y_score)
         ):
             return y_score
-        axis = self._axis_of_classes(tuple(y_true.shape), tuple(y_score.shape))
+        axis = self._axis_of_classes(tuple(y_true.shape), y_score)
         # Labels on their way to the host could be read before they arrive, so host scores stay.
         if axis is None or not y_score.is_floating_point() or not devices.is_remote(y_score):
             return y_score
@@ -107,37 +129,11 @@ class ClassRule(NamedTuple):
         given = self.classes.in_column_order(given)
         return encoded_by_owner(given) or as_array(given, name)
 
-    def _add_predictions(
-        self,
-        batch: Batch,
-        labels: Categories | None,
-        name: str,
-        given: ReducedScores | Categories | Array,
-    ) -> Array | None:
-        """Fill the batch's columns, and return its rows of scores if any may be invalid."""
-        kept = slice(None) if batch.kept is None else batch.kept
-        if isinstance(given, ReducedScores):
-            *columns, extremes = (as_array(tensor, name)[kept] for tensor in given)
-            batch.columns.update(zip(("predicted", self._own_column, "rank"), columns, strict=True))
-            return extremes
-        if not (math.prod(batch.shape) or math.prod(_shape_of(given))):
+    def _axis_of_classes(self, shape: Shape, given: ArrayLike) -> int | None:
+        """The axis of the scores that holds the classes, or None if they are predicted labels."""
+        if type(given) is Categories:
             return None
-        if isinstance(given, Categories) or (
-            (axis := self._axis_of_classes(batch.shape, given.shape)) is None
-        ):
-            predicted = as_categories(given, name)
-            if labels is not None:
-                self._refuse_one_hot(labels, predicted, name)
-            batch.columns["predicted"] = self.classes.columns(predicted, batch, name)
-            return None
-        scores = as_rows(as_floats(given, name), axis)[kept]
-        if labels is None:
-            batch.columns["scores"] = scores
-            return scores
-        return None if self._read_scores(batch, scores) else scores
-
-    def _axis_of_classes(self, shape: Shape, score_shape: Shape) -> int | None:
-        """The axis of `y_score` that holds the classes, or None if it holds predicted labels."""
+        score_shape = tuple(given.shape)
         if (self.class_axis, len(shape), score_shape) == (None, 1, (*shape, len(self.classes))):
             return 1  # the usual case, without the search below
         if are_alike(score_shape, shape):
@@ -149,13 +145,11 @@ class ClassRule(NamedTuple):
             if [n for at, n in enumerate(score_shape) if at != axis and n != 1] == rows
         ]
         fitting = [axis for axis in spare_axes if score_shape[axis] == width]
-        # A lone fit is not taken on trust, as a later batch of the same stream could have two.
-        chosen = -1 if ndim == 1 or (ndim == 2 and self.class_axis is None) else self.class_axis
-        if chosen is not None and -ndim <= chosen < ndim and chosen % ndim in fitting:
-            return chosen % ndim
         found = Argument("y_score"), f" has shape {score_shape} but the rows have shape {shape}"
-        if fitting:  # The first axis is the batch, unless no other will do.
-            raise InputError(*found, *axis_advice([a for a in fitting if a] or fitting, ndim))
+        if fitting:
+            # A lone fit is not taken on trust, as a later batch of the same stream could have two.
+            is_last = ndim == 1 or (ndim == 2 and self.class_axis is None)
+            return chosen_axis(fitting, -1 if is_last else self.class_axis, ndim, *found)
         if spare_axes:
             raise InputError(
                 *found,
@@ -164,6 +158,17 @@ class ClassRule(NamedTuple):
                 Option("classes"),
             )
         raise InputError(*found, "; for each row, pass one label or one score for each class")
+
+    def _predicted_labels(
+        self, batch: Batch, truth: Categories | None, name: str, given: ArrayLike
+    ) -> Categories:
+        predicted = as_categories(given, name)
+        shape = predicted.codes.shape
+        if name == "y_pred" and shape == (*batch.shape, len(self.classes)):
+            raise misfit(name, shape, batch.shape, "labels, or scores as ", Argument("y_score"))
+        if truth is not None:
+            self._refuse_one_hot(truth, predicted, name)
+        return predicted
 
     def _refuse_one_hot(self, truth: Categories, predicted: Categories, name: str) -> None:
         """One-hot arrays have the same shape, so each cell would pass for a row of class 0 or 1."""
@@ -187,7 +192,7 @@ class ClassRule(NamedTuple):
     def _read_scores(self, batch: Batch, scores: Array) -> bool:
         """Fill the batch's columns, and say whether every score is valid."""
         rows, width = scores.shape
-        columns, truth = batch.columns, np.maximum(batch["truth"], 0)
+        columns, truth = batch.columns, batch["truth"]
         predicted = columns["predicted"] = np.empty(rows, np.int32)
         own = columns[self._own_column] = np.empty(rows)
         if self.needs_ranks:
@@ -202,8 +207,9 @@ class ClassRule(NamedTuple):
             for start in range(part.start, part.stop, step):
                 block = slice(start, min(start + step, part.stop))
                 values = scores[block]
-                is_valid &= _kernels.all_within(values.ravel(), lowest, highest)
+                # The slower pass goes first, as it can work while the scores come from memory.
                 _kernels.first_highest(values, keys[block], predicted[block])
+                is_valid &= _kernels.all_within(values.ravel(), lowest, highest)
                 if self.needs_ranks:
                     _kernels.rank_truth(values, truth[block], columns["rank"][block])
                 if self.from_logits:
@@ -215,17 +221,10 @@ class ClassRule(NamedTuple):
 
         return all(in_parts(read, rows, width))
 
-    def _examine(self, batch: Batch, name: str, scores: Array | None) -> None:
+    def _examine(
+        self, batch: Batch, name: str, scores: Array, missing_in: dict[str, Array]
+    ) -> None:
         """Mark or refuse the rows that lack something, and refuse scores out of range."""
-        missing_in = {
-            argument: batch[column] < 0
-            for argument, column in (("y_true", "truth"), (name, "predicted"))
-            if column in batch.columns and batch[column].min(initial=0) < 0
-        }
-        if scores is None:
-            if missing_in:
-                mark_missing(batch, missing_in, self.nan_policy)
-            return
         missing_in[name] = np.asarray(np.isnan(scores).any(axis=1))
         missing = mark_missing(batch, missing_in, self.nan_policy)
         lowest, highest = self._score_range

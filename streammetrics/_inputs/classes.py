@@ -1,8 +1,7 @@
 """The names of an accumulator's classes, and the columns that they stand for."""
 
-import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence, ValuesView
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -14,7 +13,7 @@ from .batch import Batch
 from .categories import Categories, Label, as_label, plain
 from .options import whole_number
 
-ClassNames: TypeAlias = int | Sequence[Label] | Array
+ClassNames: TypeAlias = int | Sequence[Label] | KeysView[Label] | ValuesView[Label] | Array
 
 MAX_CLASSES = 1 << 22
 MAX_SCORED_CLASSES = 1 << 16  # each of these has a sketch
@@ -26,12 +25,14 @@ def checked_axis(class_axis: int | None) -> int | None:
     return None if class_axis is None else whole_number(class_axis, "class_axis", -32, 31)
 
 
-def axis_advice(axes: Sequence[int], ndim: int) -> list[str | Part]:
-    """The end of a refusal that offers each of these axes as `class_axis`."""
+def chosen_axis(fitting: Sequence[int], choice: int | None, ndim: int, *found: str | Part) -> int:
+    """The chosen one of the axes that could hold the classes. Otherwise those are offered."""
+    if choice is not None and -ndim <= choice < ndim and choice % ndim in fitting:
+        return choice % ndim
     advice: list[str | Part] = ["; say which axis holds the classes, with "]
-    for axis in axes:
-        advice += [Option("class_axis", -1 if axis == ndim - 1 else axis), " or "]
-    return advice[:-1]
+    for axis in [axis for axis in fitting if axis] or fitting:  # The first is the batch, if it can.
+        advice += Option("class_axis", -1 if axis == ndim - 1 else axis), " or "
+    raise InputError(*found, *advice[:-1])
 
 
 def as_rows(array: Array, axis: int) -> Array:
@@ -74,7 +75,8 @@ class Classes:
         cls, given: ClassNames, name: str = "classes", least: int = 2, most: int = MAX_CLASSES
     ) -> Self:
         """From a constructor's argument, whose plainest form becomes `option`."""
-        if isinstance(given, numbers.Number) or (listed := as_array(given, name)).ndim != 1:
+        listed = as_array(list(given) if isinstance(given, KeysView | ValuesView) else given, name)
+        if listed.ndim != 1:
             return cls(whole_number(given, f"{name}, if not a list,", least, most))
         labels = tuple(as_label(label, f"each of {name}") for label in listed.tolist())
         count = whole_number(len(labels), f"the number of {name}", least, most)
@@ -111,15 +113,20 @@ class Classes:
         _refuse_repeats(names, "labels")
         return columns
 
-    def columns(self, values: Categories, batch: Batch, name: str) -> Array:
-        """The column of each kept row's label, or -1 where it is missing. Others are refused."""
+    def columns(
+        self, values: Categories, batch: Batch, name: str
+    ) -> tuple[Array, dict[str, Array]]:
+        """The column of each kept row's label and, under `name`, the rows that lack one, if any.
+
+        Those rows get the first column. An unknown label is refused.
+        """
         codes = batch.aligned(values.codes, name)
         is_plain = self.are_numbered and values.names is None and codes.dtype.kind in "iu"
         if is_plain and _kernels.all_within(codes, 0, len(self) - 1):
-            return codes.astype(np.int32)
+            return codes.astype(np.int32), {}
         codes, names = Categories(codes, values.names).named(name)
         columns: Array = np.array(list(map(self.find, names)), np.int32)[codes]
-        if len(columns) and columns.min() == _UNKNOWN:
+        if (lowest := columns.min(initial=0)) == _UNKNOWN:
             row = int(columns.argmin())
             label = names[codes[row]]
             raise InputError(
@@ -129,7 +136,7 @@ class Classes:
                 f", which is not among {self._listed()}; ",
                 *_advice_on(label, name),
             )
-        return columns
+        return (columns.clip(0), {name: columns < 0}) if lowest else (columns, {})
 
     def in_column_order(self, values: ArrayLike, name: str = "y_score") -> ArrayLike:
         """A data frame whose columns are named after the classes, with them in our order."""

@@ -4,10 +4,12 @@ import copy
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ..exceptions import StagedBatchError
-from .arrays import Array, holds_tensor, is_tensor
+from .arrays import Array, ArrayLike, holds_tensor, is_tensor
+
+TorchObject: TypeAlias = Any  # a tensor, device or event, since PyTorch is not imported here
 
 MAX_BATCHES, MAX_BYTES = 256, 64 << 20
 
@@ -15,15 +17,15 @@ MAX_BATCHES, MAX_BYTES = 256, 64 << 20
 class Call(NamedTuple):
     """The arguments of one `update`."""
 
-    columns: tuple[Any, ...]
-    keywords: dict[str, Any]
+    columns: tuple[ArrayLike, ...]
+    keywords: dict[str, ArrayLike]
 
 
-def is_remote(tensor: Any) -> bool:
+def is_remote(tensor: TorchObject) -> bool:
     return not tensor.is_cpu
 
 
-def any_remote(values: Iterable[Any]) -> bool:
+def any_remote(values: Iterable[ArrayLike]) -> bool:
     if torch := sys.modules.get("torch"):
         for value in values:
             if isinstance(value, torch.Tensor) and is_remote(value):
@@ -31,7 +33,7 @@ def any_remote(values: Iterable[Any]) -> bool:
     return False
 
 
-def host_views(first: Any, second: Any) -> tuple[Array, Array] | None:
+def host_views(first: ArrayLike, second: ArrayLike) -> tuple[Array, Array] | None:
     """Two plain host tensors as arrays, in the fewest calls."""
     torch = sys.modules.get("torch")
     if torch is None or not type(first) is type(second) is torch.Tensor:
@@ -54,7 +56,7 @@ class Queue(NamedTuple):
 
     calls: tuple[Call, ...] = ()
     nbytes: int = 0
-    events: tuple[Any, ...] = ()  # Each marks when a copy is done, on the stream that made it.
+    events: tuple[TorchObject, ...] = ()  # Each marks when a copy is done, on its own stream.
     drained: int = 0
     faults: tuple[tuple[int, Exception], ...] = ()  # These batches were dropped, but not reported.
 
@@ -101,7 +103,7 @@ class Queue(NamedTuple):
             ) from cause
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def _mapped(function: Callable[[ArrayLike], ArrayLike], value: ArrayLike) -> ArrayLike:
     """Apply a function to the columns in nested arguments."""
     if isinstance(value, dict):
         return {name: _mapped(function, item) for name, item in value.items()}
@@ -113,17 +115,17 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def _tensors_in(value: Any) -> list[Any]:
-    columns: list[Any] = []
+def _tensors_in(value: ArrayLike) -> list[TorchObject]:
+    columns: list[ArrayLike] = []
     _mapped(columns.append, value)
     return list(filter(is_tensor, columns))
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: ArrayLike) -> ArrayLike:
     return value.detach().clone() if is_tensor(value) else copy.deepcopy(value)
 
 
-def _record_events(devices: Iterable[Any]) -> Iterator[Any]:
+def _record_events(devices: Iterable[TorchObject]) -> Iterator[TorchObject]:
     """An event on the current stream of each device that has streams."""
     for device in devices:
         backend = getattr(sys.modules["torch"], device.type, None)
@@ -131,7 +133,7 @@ def _record_events(devices: Iterable[Any]) -> Iterator[Any]:
             yield backend.current_stream(device).record_event()  # type: ignore[union-attr]
 
 
-def _on_host(tensors: list[Any]) -> dict[int, Any]:
+def _on_host(tensors: list[TorchObject]) -> dict[int, TorchObject]:
     """Host copies by the id of the original, made with one transfer for each device and dtype."""
     alike = defaultdict(list)
     for tensor in tensors:

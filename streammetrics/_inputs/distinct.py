@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from .._kernels.threads import cached
 from .arrays import Array
-from .categories import factorize
+from .categories import Value, factorize
 
 MIN_INTEGER_KEYS = 2048  # fewer are quicker in a list
 
@@ -50,7 +49,7 @@ class IntegerKeys(Sequence[int]):
         return self.array[self.order]
 
 
-def as_integers(keys: Sequence[Any]) -> Array | None:
+def as_integers(keys: Sequence[Value]) -> Array | None:
     """The keys as int64, if they all are such."""
     if isinstance(keys, IntegerKeys):
         return keys.array
@@ -58,19 +57,19 @@ def as_integers(keys: Sequence[Any]) -> Array | None:
     return np.array(keys, np.int64) if is_int64 else None
 
 
-def selected(keys: Sequence[Any], places: Array) -> Sequence[Any]:
+def selected(keys: Sequence[Value], places: Array) -> Sequence[Value]:
     if not isinstance(keys, IntegerKeys):
         return [*map(keys.__getitem__, places.tolist())]
     return IntegerKeys(keys.array[places]) if len(places) else []
 
 
-def united(lists: Sequence[Sequence[Any]]) -> tuple[Sequence[Any], list[Array]]:
+def united(lists: Sequence[Sequence[Value]]) -> tuple[Sequence[Value], list[Array]]:
     """All the keys in order of appearance, and the int32 places there of each list's own."""
     if any(isinstance(keys, IntegerKeys) for keys in lists):
         arrays = [array for keys in lists if (array := as_integers(keys)) is not None]
         if len(arrays) == len(lists):
             codes, firsts = factorize(joined := np.concatenate(arrays))
             return IntegerKeys(joined[firsts]), np.split(codes, np.cumsum([*map(len, arrays[:-1])]))
-    numbers: dict[Any, int] = defaultdict(count().__next__)
+    numbers: dict[Value, int] = defaultdict(count().__next__)
     places = [np.fromiter(map(numbers.__getitem__, keys), np.int32, len(keys)) for keys in lists]
     return list(numbers), places

@@ -8,11 +8,11 @@ import numpy as np
 from .. import _kernels
 from ..exceptions import Argument, InputError
 from . import sparse_batch
-from .arrays import Array, ArrayLike, as_floats, row_shape
+from .arrays import Array, ArrayLike, Shape, as_floats, row_shape
 from .batch import ABSENT, Batch, keep_rows, mark_missing, start_batch
 from .binary_rows import EXTREME_SCORES, BinaryRule
 from .categories import Categories, Label, as_categories
-from .classes import Classes, as_rows, axis_advice, column_names, in_order_of
+from .classes import Classes, as_rows, chosen_axis, column_names, in_order_of
 from .sparse import SparseRows, is_sparse
 
 SKIP = 2  # In a matrix of flags, this cell counts for neither side.
@@ -67,19 +67,14 @@ class LabelRule(NamedTuple):
         return dense(weight=weight)
 
     def _dense_batch(
-        self,
-        known: Label | None,
-        y_true: ArrayLike,
-        name: str,
-        given: ArrayLike,
-        weight: Array | None,
+        self, known: Label | None, y_true: ArrayLike, name: str, given: ArrayLike, weight: ArrayLike
     ) -> Batch:
         arrays = self._converted(y_true, name, given)
         shape = self._shared_shape({key: array.codes.shape for key, array in arrays.items()})
         axis = self._axis_of_labels(next(iter(arrays)), shape)
         rows = shape[:axis] + shape[axis + 1 :]
         is_for_cells = shape[axis] > 1 and getattr(weight, "shape", ()) == shape
-        batch = start_batch(rows, math.prod(rows), None, None if is_for_cells else weight)
+        batch = start_batch(rows, None if is_for_cells else weight)
 
         def as_matrix(cells: Array) -> Array:
             matrix = as_rows(cells.reshape(shape), axis)
@@ -91,7 +86,7 @@ class LabelRule(NamedTuple):
             batch.columns["scores"] = as_matrix(arrays[name].codes)
             is_lacking = arrays[name].matching(None)
             if is_for_cells:
-                start_batch(shape, math.prod(shape), None, weight)  # This checks the weights.
+                start_batch(shape, weight)  # This checks the weights.
                 is_lacking = is_lacking & (weight != 0)
             is_missing = np.asarray(as_matrix(is_lacking).any(axis=1))
             mark_missing(batch, {name: is_missing}, self.cells.nan_policy)
@@ -139,7 +134,7 @@ class LabelRule(NamedTuple):
                     arrays[argument] = Categories(codes, array.names)
         return arrays
 
-    def _shared_shape(self, shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+    def _shared_shape(self, shapes: dict[str, Shape]) -> Shape:
         shape, *others = shapes.values()
         if others and others != [shape]:
             raise InputError(
@@ -150,20 +145,15 @@ class LabelRule(NamedTuple):
             )
         return shape
 
-    def _axis_of_labels(self, name: str, shape: tuple[int, ...]) -> int:
+    def _axis_of_labels(self, name: str, shape: Shape) -> int:
         ndim, width = len(shape), len(self.labels)
         fitting = [axis for axis in range(ndim) if shape[axis] == width]
-        likely = [axis for axis in fitting if axis] or fitting  # The first axis is the batch.
-        chosen = None if ndim == 1 else self.class_axis
-        if chosen is None and (len(likely) == 1 or width == 1):
-            chosen = -1
-        if chosen is not None and -ndim <= chosen < ndim and chosen % ndim in fitting:
-            return chosen % ndim
-        if fitting:
-            raise InputError(Argument(name), f" has shape {shape}", *axis_advice(likely, ndim))
-        raise InputError(
-            Argument(name), f" has shape {shape}; pass a column for each of the {width} labels"
-        )
+        found = Argument(name), f" has shape {shape}"
+        if not fitting:
+            raise InputError(*found, f"; pass a column for each of the {width} labels")
+        # The first axis is the batch, so it leaves no doubt if it is as long.
+        is_plain = self.class_axis is None and (width == 1 or shape[1:].count(width) < 2)
+        return chosen_axis(fitting, -1 if ndim == 1 or is_plain else self.class_axis, ndim, *found)
 
     def _checked_cells(
         self, known: Label | None, arrays: dict[str, Categories], weights: Array | None
@@ -174,7 +164,7 @@ class LabelRule(NamedTuple):
         return self.cells.batch(known, arrays["y_true"], weights, y_score=scores)
 
 
-def _kept_cells(batch: Batch, shape: tuple[int, ...], axis: int) -> Array | None:
+def _kept_cells(batch: Batch, shape: Shape, axis: int) -> Array | None:
     """Weights that leave the cells of dropped rows unchecked, if there are such rows."""
     if batch.kept is None:
         return None

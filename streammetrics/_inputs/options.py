@@ -3,19 +3,18 @@
 import math
 import operator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from .arrays import Array, as_floats, brief
+from .arrays import Array, ArrayLike, as_floats, brief
 
 MIN_BINS, MAX_BINS = 16, 1 << 26
 ROUNDING = 1e-3  # a number this far past 0 or 1 is still a probability
 
 
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
+def whole_number(value: object, name: str, least: int, most: int) -> int:
     try:
-        number = operator.index(value)
+        number = operator.index(value)  # type: ignore[arg-type]
     except TypeError:
         number = least - 1
     if isinstance(value, bool) or not least <= number <= most:
@@ -25,17 +24,17 @@ def whole_number(value: Any, name: str, least: int, most: int) -> int:
     return number
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {brief(value)}")
     return bool(value)
 
 
-def bin_budget(max_bins: Any) -> int | None:
+def bin_budget(max_bins: object) -> int | None:
     return None if max_bins is None else whole_number(max_bins, "max_bins", MIN_BINS, MAX_BINS)
 
 
-def declared_thresholds(thresholds: Any) -> tuple[float, ...] | None:
+def declared_thresholds(thresholds: ArrayLike) -> tuple[float, ...] | None:
     """The default threshold, then the others in order, so that equal choices compare equal."""
     if thresholds is None:
         return None

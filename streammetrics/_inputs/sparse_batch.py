@@ -16,7 +16,7 @@ DENSE_CELLS = 1 << 20  # So many are made dense at once.
 
 def checked(shape: tuple[int, int], dense: Callable[[Array], Batch], weight: Array | None) -> Batch:
     """`dense` gives the checked batch of the rows with these numbers."""
-    batch = start_batch(shape[:1], shape[0], None, weight)
+    batch = start_batch(shape[:1], weight)
     rows = np.arange(batch.size) if batch.kept is None else batch.kept
     is_used, omitted, has_all = np.zeros((3, batch.size), bool)
     for block in _blocks(batch.size, shape[1]):

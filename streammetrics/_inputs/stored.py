@@ -1,13 +1,14 @@
 """Checks on the values of a saved state, none of which is trusted."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..exceptions import DamagedStateError
 from .arrays import Array
 
-Saved = dict[str, Any]  # JSON values and arrays
+Stored: TypeAlias = Any  # a JSON value or an array
+Saved = dict[str, Stored]
 
 MAX_STORED_WEIGHT = 1e150
 _MAX_ROWS = 10**30
@@ -18,12 +19,12 @@ def require(condition: object, fault: str) -> None:
         raise DamagedStateError(f"cannot load this state: {fault}")
 
 
-def stored_count(value: Any) -> int:
+def stored_count(value: Stored) -> int:
     require(type(value) is int and 0 <= value < _MAX_ROWS, "a count is invalid")
     return int(value)
 
 
-def stored_weight(value: Any) -> float:
+def stored_weight(value: Stored) -> float:
     require(type(value) is float and 0 <= value < MAX_STORED_WEIGHT, "a weight is invalid")
     return float(value)
 
@@ -32,12 +33,12 @@ def require_weights(weights: Array) -> None:
     require(((weights > 0) & (weights < MAX_STORED_WEIGHT)).all(), "a weight is invalid")
 
 
-def stored_flag(value: Any) -> bool:
+def stored_flag(value: Stored) -> bool:
     require(type(value) is bool, "a flag is not a boolean")
     return bool(value)
 
 
-def stored_array(value: Any, dtype: type, shape: tuple[int | None, ...]) -> Array:
+def stored_array(value: Stored, dtype: type, shape: tuple[int | None, ...]) -> Array:
     """Check an array's type and shape, in which None stands for any length."""
     require(
         isinstance(value, np.ndarray)

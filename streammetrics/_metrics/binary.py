@@ -1,19 +1,21 @@
 """The binary accumulator."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.buffer import Buffer
 from .._core.state import Stack
 from .._inputs.arrays import ArrayLike
-from .._inputs.batch import UNSET, Batch, NanPolicy
-from .._inputs.binary_rows import EXTREME_SCORES, prediction_given, refuse_one_hot
+from .._inputs.batch import UNSET, Batch, NanPolicy, prediction_given
+from .._inputs.binary_rows import EXTREME_SCORES, refuse_one_hot
 from .._inputs.categories import Label
+from .._inputs.options import declared_thresholds
 from .._measures import columns
 from .._measures.catalog import METRICS
 from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
+from .._measures.metric import Arguments
 from .binary_methods import BinaryMethods
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
 from .binary_state import BinaryStack, BinaryState
@@ -62,7 +64,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         soft_labels: bool = False,
     ) -> None:
         chosen = BinaryOptions(
-            thresholds=thresholds,  # type: ignore[arg-type]
+            thresholds=declared_thresholds(thresholds),
             max_bins=max_bins,
             pos_label=pos_label,
             neg_label=neg_label,
@@ -159,7 +161,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         return replace(matrix, classes=(self.neg_label, self.pos_label))
 
     def tabulate(
-        self, stack: Stack[BinaryState], metrics: Metrics = None, **arguments: Any
+        self, stack: Stack[BinaryState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
         kind, keys = type(self), () if metrics is None or isinstance(metrics, str) else metrics
         if (
@@ -171,7 +173,7 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         states = cast(BinaryStack, stack)
         scoring = states.scoring(self.options)
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**columns.table(chunks, scoring, metrics, omitted, **arguments)}
+        return {**columns.table(chunks, scoring, metrics, omitted, **cast(Arguments, arguments))}
 
     def _evaluator(self) -> Evaluator:
         return self.state.evaluator(self.options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from .._core.state import Options
 from .._inputs import options
@@ -10,6 +10,7 @@ from .._inputs.arrays import Array
 from .._inputs.batch import NanPolicy, checked_policy
 from .._inputs.binary_rows import BinaryRule
 from .._inputs.categories import Label, as_label
+from .._inputs.stored import Saved
 from .._sketch.sketch import Sketch
 from ..exceptions import InputError, Option
 
@@ -59,7 +60,7 @@ class SharedOptions(Options):
             self.pos_label, self.neg_label, self.ignore_label, self.from_logits, self.nan_policy
         )
 
-    def shared(self) -> dict[str, Any]:
+    def shared(self) -> Saved:
         """These options without those that a subclass adds."""
         return {field.name: vars(self)[field.name] for field in fields(SharedOptions)}
 

@@ -1,7 +1,7 @@
 """The state of a binary accumulator, alone and stacked."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Self, cast
 
@@ -21,31 +21,39 @@ from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
 from .binary_options import SharedOptions
 
-_TALLIES = 6  # a state's fields after its sketch
-_NO_TALLIES = np.zeros((0, _TALLIES))
+# The fields of a state after its sketch, all of which add up, with their types.
+_TALLIES: Mapping[str, type[float]] = {
+    "omitted": int,
+    "predicted_rows": int,
+    "excess": float,
+    "positive_excess": float,
+    "split_rows": int,
+    "split_strays": int,
+}
 
 
-def _in_both_classes(rows: Batch) -> tuple[Batch, Array, Array]:
-    """Rows with soft labels as weighted hard ones, the row that each is from, and its weight.
+def _parts(rows: Batch) -> tuple[Batch, Array | slice, dict[str, Array]]:
+    """The rows for a sketch, the row that each is from, and what each adds to the tallies.
 
-    The two parts of a row are not independent, so the noise goes by the whole row's weight.
+    A row with a soft label becomes a weighted row of each class. Those two are not independent, so
+    their noise goes by the whole row's weight.
     """
-    whole = np.ones(rows.size) if rows.weights is None else rows.weights
-    weights = np.column_stack([(1 - rows["share"]) * whole, rows["share"] * whole]).ravel()
-    used = np.flatnonzero(weights > 0)
-    parts = rows.without("share").take(origins := used >> 1)
-    parts.columns |= {"flag": (used & 1).astype(np.uint8), "weight": weights[used]}
-    return parts, origins, whole[origins]
-
-
-def _repeats(parts: Batch, origins: Array) -> tuple[Array, Array]:
-    """The parts that repeat a row, and those of them whose score is out of range."""
-    repeats = np.flatnonzero(origins[1:] == origins[:-1])
-    return repeats, repeats[is_out_of_range(parts["y_score"][repeats])]
-
-
-def excess_of(weights: Array | None, flags: Array) -> tuple[float, float]:
-    return (0.0, 0.0) if weights is None else _kernels.sum_excess(weights, flags)
+    origins: Array | slice = slice(None)
+    whole, is_repeat, terms = rows.weights, np.zeros(rows.size, bool), {}
+    if "share" in rows.columns:
+        whole = np.ones(rows.size) if whole is None else whole
+        weights = np.column_stack([(1 - rows["share"]) * whole, rows["share"] * whole]).ravel()
+        used = np.flatnonzero(weights > 0)
+        rows, whole = rows.without("share").take(origins := used >> 1), whole[origins]
+        rows.columns |= {"flag": (used & 1).astype(np.uint8), "weight": weights[used]}
+        terms["split_rows"] = is_repeat = np.diff(origins, prepend=-1) == 0
+        terms["split_strays"] = is_repeat & is_out_of_range(rows["y_score"])
+    if "y_pred" in rows.columns:
+        terms["predicted_rows"] = ~is_repeat
+    if whole is not None:
+        terms["excess"] = rows["weight"] * (whole.astype(np.float64, copy=False) - 1)
+        terms["positive_excess"] = terms["excess"] * rows["flag"]
+    return rows, origins, terms
 
 
 def scaled_excess(excess: Array | None, totals: Array, factor: float) -> Array:
@@ -88,12 +96,10 @@ class BinaryState(State):
 
     def row_weights(self, frequency_weights: bool) -> Array:
         """The weight that stands for one independent negative, and for one positive."""
-        totals, rows = (
-            self.sketch.bins().table.totals(),
-            (self.negative_rows, self.sketch.positive_rows),
-        )
+        totals = np.array(self.sketch.bins().table.totals())
+        rows = np.array([self.negative_rows, self.sketch.positive_rows])
         excess = None if frequency_weights else self.class_excess[:, 0]
-        return noise.row_weights(np.array(totals), np.array(rows), excess)
+        return noise.row_weights(totals, rows, excess)
 
     def evaluator(self, options: SharedOptions) -> Evaluator:
         split = self.split_rows, self.split_strays
@@ -101,37 +107,20 @@ class BinaryState(State):
         return Evaluator(self.sketch.bins(), scoring, self.omitted, excess=self.class_excess)
 
     def add(self, batch: Batch, column: str = "y_score") -> Self:
-        rows = parts = batch.without_omitted()
-        split_strays = self.split_strays
-        if "share" in rows.columns:
-            parts, origins, whole = _in_both_classes(rows)
-            split_strays += len(_repeats(parts, origins)[1])
-            terms = parts["weight"] * (whole.astype(np.float64) - 1)
-            excess, of_positives = float(terms.sum()), float(terms @ parts["flag"])
-        else:
-            excess, of_positives = excess_of(rows.weights, rows["flag"])
-        return type(self)(
-            self.sketch.add(parts[column], parts["flag"], parts.weights)
-            if rows.size
-            else self.sketch,
-            self.omitted + batch.size - rows.size,
-            self.predicted_rows + rows.size * ("y_pred" in rows.columns),
-            self.excess + excess,
-            self.positive_excess + of_positives,
-            self.split_rows + parts.size - rows.size,
-            split_strays,
-        )
+        rows = batch.without_omitted()
+        sums: dict[str, float] = {"omitted": batch.size - rows.size}
+        if "share" in rows.columns or "y_pred" in rows.columns:
+            rows, _, terms = _parts(rows)
+            sums |= {name: each.sum().item() for name, each in terms.items()}
+        elif (weights := rows.weights) is not None:  # the same in one pass
+            sums["excess"], sums["positive_excess"] = _kernels.sum_excess(weights, rows["flag"])
+        sketch = self.sketch
+        sketch = sketch.add(rows[column], rows["flag"], rows.weights) if rows.size else sketch
+        return type(self)(sketch, *(getattr(self, name) + sums.get(name, 0) for name in _TALLIES))
 
     def merge(self, others: Sequence[Self]) -> Self:
-        return type(self)(
-            self.sketch.merge([other.sketch for other in others]),
-            self.omitted + sum(other.omitted for other in others),
-            self.predicted_rows + sum(other.predicted_rows for other in others),
-            self.excess + sum(other.excess for other in others),
-            self.positive_excess + sum(other.positive_excess for other in others),
-            self.split_rows + sum(other.split_rows for other in others),
-            self.split_strays + sum(other.split_strays for other in others),
-        )
+        sums = (sum(getattr(part, name) for part in (self, *others)) for name in _TALLIES)
+        return type(self)(self.sketch.merge([other.sketch for other in others]), *sums)
 
     def dump(self) -> Saved:
         return vars(self) | {"sketch": self.sketch.dump()}
@@ -153,12 +142,9 @@ class BinaryState(State):
         return cast(Self, self.stack([self]).scaled(factor)[0])
 
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
-        tallies = np.array(list(map(_tallies_of, states)), np.float64)
+        tallies = np.array(list(map(attrgetter(*_TALLIES), states)), np.float64)
         sketches = SketchStack(self.sketch, [state.sketch for state in states])
-        return BinaryStack(sketches, tallies if tallies.any() else _NO_TALLIES)
-
-
-_tallies_of = attrgetter(*(field.name for field in fields(BinaryState)[1:]))
+        return BinaryStack(sketches, _by_name(tallies))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,24 +152,15 @@ class BinaryStack(Stack[BinaryState]):
     """Binary states in shared columns, with no Python object for each."""
 
     sketches: SketchStack
-    # Each slot's fields after its sketch. Most are 0, and those at the end are cut.
-    _tallies: Array
+    # Most tallies are 0 and should take no memory, so a column may end early or be left out.
+    tallies: Mapping[str, Array]
 
     def __len__(self) -> int:
         return len(self.sketches)
 
     def __getitem__(self, slot: int) -> BinaryState:
-        if slot >= len(self._tallies):
-            return BinaryState(self.sketches[slot])
-        omitted, predicted, excess, of_positives, *split = self._tallies[slot].tolist()
-        return BinaryState(
-            self.sketches[slot],
-            int(omitted),
-            int(predicted),
-            excess,
-            of_positives,
-            *map(int, split),
-        )
+        own = {n: _TALLIES[n](each[slot]) for n, each in self.tallies.items() if slot < len(each)}
+        return BinaryState(self.sketches[slot], **own)  # type: ignore[arg-type]
 
     @property
     def negative_rows(self) -> int:
@@ -191,18 +168,18 @@ class BinaryStack(Stack[BinaryState]):
 
     @property
     def predicted_rows(self) -> Array:
-        return self._every_tally[:, 1].astype(np.int64)
+        return self._column("predicted_rows")
 
     @property
     def class_excess(self) -> Array:
-        excess, of_positives = self._every_tally[:, 2:4].T
-        return np.array([excess - of_positives, of_positives])
+        of_positives = self._column("positive_excess")
+        return np.array([self._column("excess") - of_positives, of_positives])
 
     def scoring(self, options: SharedOptions) -> Scoring:
-        if not len(self._tallies):
+        if not self.tallies:
             return Scoring(options.thresholds, options.from_logits)
-        predicted, *split = self._every_tally[:, [1, 4, 5]].T.astype(np.int64)
-        return Scoring(options.thresholds, options.from_logits, predicted == 0, *split)
+        split = self._column("split_rows"), self._column("split_strays")
+        return Scoring(options.thresholds, options.from_logits, self.predicted_rows == 0, *split)
 
     def noise(
         self, metric: Metric, options: SharedOptions, arguments: Arguments, frequency_weights: bool
@@ -211,76 +188,77 @@ class BinaryStack(Stack[BinaryState]):
         return noise.of_bins(metric, self.sketches.bins(), self.scoring(options), arguments, excess)
 
     def row_counts(self) -> tuple[Array, Array]:
-        omitted, *_, split, _ = self._every_tally.T
-        return self.sketches.rows - split.astype(np.int64), omitted.astype(np.int64)
+        return self.sketches.rows - self._column("split_rows"), self._column("omitted")
 
     def add(self, slots: Array, size: int, batch: Batch) -> Self:
-        tallies, omitted = self._tallies, batch.columns.get("omitted")
-        if batch.columns.keys() & {"omitted", "y_pred", "weight", "share"}:
-            tallies = self._grown(size)
-        if omitted is not None:
-            tallies[:, 0] += np.bincount(slots[omitted], minlength=size)
-            slots, batch = slots[~omitted], batch.without_omitted()
-        if "y_pred" in batch.columns:
-            tallies[:, 1] += np.bincount(slots, minlength=size)
-        row_weights = batch.weights
-        if "share" in batch.columns:
-            batch, origins, row_weights = _in_both_classes(batch)
-            slots = slots[origins]
-            for column, repeats in enumerate(_repeats(batch, origins), 4):
-                tallies[:, column] += np.bincount(slots[repeats], minlength=size)
-        if row_weights is not None:
-            terms = batch["weight"] * (row_weights.astype(np.float64, copy=False) - 1)
-            by_class = np.bincount(2 * slots + batch["flag"], terms, 2 * size)
-            tallies[:, 2:4] += by_class.reshape(-1, 2) @ [[1, 0], [1, 1]]
-        if not batch.size:
+        tallies = dict(self.tallies)
+
+        def tally(name: str, places: Array, terms: Array | None = None) -> None:
+            tallies[name] = _grown(tallies.get(name, ()), size) + np.bincount(places, terms, size)
+
+        if (omitted := batch.columns.get("omitted")) is not None:
+            tally("omitted", slots[omitted])
+            slots = slots[~omitted]
+        rows, origins, terms = _parts(batch.without_omitted())
+        slots = slots[origins]
+        for name, each in terms.items():
+            tally(name, slots, each)
+        if not rows.size:
             return type(self)(self.sketches.merge([], size), tallies)
-        sketches = self.sketches.add(slots, size, batch["y_score"], batch["flag"], batch.weights)
+        sketches = self.sketches.add(slots, size, rows["y_score"], rows["flag"], rows.weights)
         return type(self)(sketches, tallies)
 
     def merge(self, others: Sequence[tuple[Self, Array]], size: int) -> Self:
-        tallies = self._tallies[:size]
-        if any(len(other._tallies) for other, _ in others):
-            tallies = self._grown(size)
-            for other, slots in others:
-                np.add.at(tallies, slots[slots >= 0], other._grown(len(slots))[slots >= 0])
+        tallies = {name: _grown(column, size) for name, column in self.tallies.items()}
+        for other, slots in others:
+            for name, column in other.tallies.items():
+                used = np.flatnonzero(slots[: len(column)] >= 0)
+                if name not in tallies:
+                    tallies[name] = np.zeros(size)
+                np.add.at(tallies[name], slots[used], column[used])
         sketches = self.sketches.merge([(other.sketches, slots) for other, slots in others], size)
         return type(self)(sketches, tallies)
 
     def compact(self) -> Self:
-        return type(self)(self.sketches.compact(), self._tallies)
+        return type(self)(self.sketches.compact(), self.tallies)
 
     def scaled(self, factor: float) -> Self:
-        tallies = self._grown(len(self))
         excess = scaled_excess(self.class_excess, self.sketches.totals(), factor)
-        tallies[:, 2], tallies[:, 3] = excess.sum(axis=0), excess[1]
+        tallies = {**self.tallies, "excess": excess.sum(axis=0), "positive_excess": excess[1]}
         return type(self)(self.sketches.scaled(factor), tallies)
 
     def dump(self) -> Saved:
-        tallies = self._grown(len(self)) if self._tallies.any() else _NO_TALLIES
+        tallies = np.zeros((0, len(_TALLIES)))
+        if any(column.any() for column in self.tallies.values()):
+            tallies = np.column_stack(list(map(self._column, _TALLIES)))
         return {"tallies": tallies, "sketches": self.sketches.dump()}
 
     def load(self, saved: Saved, size: int) -> Self:
-        tallies = stored_array(saved["tallies"], np.float64, (None, None))
-        require(2 < tallies.shape[1] <= _TALLIES, "a count is invalid")
-        tallies = np.pad(tallies, ((0, 0), (0, _TALLIES - tallies.shape[1])))
-        counts = tallies[:, [0, 1, 4, 5]]
+        matrix = stored_array(saved["tallies"], np.float64, (None, None))
+        tallies = _by_name(matrix)  # Format 1 has only the first columns.
+        counts = np.array([column for name, column in tallies.items() if _TALLIES[name] is int])
         are_counts = counts == counts.clip(0, 2**53).round()
-        is_valid = len(tallies) in (0, size) and are_counts.all() and np.isfinite(tallies).all()
-        require(is_valid, "a count is invalid")
+        is_valid = len(matrix) in (0, size) and are_counts.all() and np.isfinite(matrix).all()
+        require(is_valid and matrix.shape[1] <= len(_TALLIES), "a count is invalid")
         return type(self)(self.sketches.load(saved["sketches"], size), tallies)
 
     def leaves(self) -> Iterator[Self]:
         yield self
 
-    @property
-    def _every_tally(self) -> Array:
-        """To read only, since a million groups without tallies should take no memory for them."""
-        if len(self._tallies):
-            return self._grown(len(self))
-        return np.broadcast_to(0.0, (len(self), _TALLIES))
+    def _column(self, name: str) -> Array:
+        """A tally for every slot."""
+        if name not in self.tallies:
+            return np.zeros(len(self), _TALLIES[name])
+        return _grown(self.tallies[name], len(self)).astype(_TALLIES[name], copy=False)
 
-    def _grown(self, size: int) -> Array:
-        tallies = np.zeros((size, _TALLIES))
-        tallies[: len(self._tallies)] = self._tallies
-        return tallies
+
+def _grown(column: Array | tuple[()], size: int) -> Array:
+    grown = np.zeros(size)
+    grown[: len(column)] = column
+    return grown
+
+
+def _by_name(tallies: Array) -> dict[str, Array]:
+    """The columns in use, of a matrix with a row for each slot."""
+    columns = zip(_TALLIES, tallies.T, strict=False)
+    return {name: column.copy() for name, column in columns if column.any()}

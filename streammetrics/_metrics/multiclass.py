@@ -9,8 +9,7 @@ import numpy as np
 from .._core.state import Options
 from .._inputs import devices, options
 from .._inputs.arrays import Array, ArrayLike
-from .._inputs.batch import UNSET, Batch, NanPolicy, checked_policy
-from .._inputs.binary_rows import prediction_given
+from .._inputs.batch import UNSET, Batch, NanPolicy, checked_policy, prediction_given
 from .._inputs.categories import Label, as_label
 from .._inputs.class_rows import ClassRule
 from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis

@@ -7,9 +7,8 @@ from typing import Unpack
 import numpy as np
 
 from .._inputs import options
-from .._inputs.arrays import Array, ArrayLike, brief
-from .._inputs.batch import UNSET, Batch, NanPolicy
-from .._inputs.binary_rows import prediction_given
+from .._inputs.arrays import Array, ArrayLike, as_floats, brief
+from .._inputs.batch import UNSET, Batch, NanPolicy, prediction_given
 from .._inputs.categories import Label
 from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis
 from .._inputs.label_rows import LabelRule
@@ -238,8 +237,8 @@ def _checked_thresholds(
 ) -> tuple[float | tuple[float, ...] | None, tuple[float, ...] | None]:
     """The two options in the one form that equal choices share."""
     shared = options.declared_thresholds(thresholds)
-    if threshold is None and len(shared or ()) > 1 and np.size(thresholds) == width:  # type: ignore[arg-type]
-        given = np.ravel(thresholds).tolist()  # type: ignore[arg-type]
+    given = as_floats(thresholds, "thresholds").tolist() if shared and len(shared) > 1 else []
+    if threshold is None and len(given) == width:
         raise InputError(
             f"thresholds={brief(given)} would hold for every label, with the first as the default; "
             "for one each, pass them as ",

@@ -1,11 +1,9 @@
 """Answer for one multilabel state."""
 
-from typing import cast
-
 import numpy as np
 
 from .._core.accumulator import Results
-from .._inputs.arrays import Array, as_floats, brief
+from .._inputs.arrays import Array, ArrayLike, as_floats, brief
 from .._kernels.threads import cached
 from .._measures import class_intervals, columns, intervals, noise
 from .._measures.averages import WITHIN_ROWS, Statistic, count_function, mean_of_defined
@@ -54,8 +52,8 @@ class MultilabelEvaluator(ClassEvaluator):
 
     def counts(self, threshold: Threshold) -> CountLimits:
         if threshold is not None:
-            is_list, width = np.ndim(threshold), self._state.width
-            threshold = one_for_each(threshold, width) if is_list else float(cast(float, threshold))
+            cuts = as_floats(threshold, "threshold")
+            threshold = one_for_each(threshold, self._state.width) if cuts.ndim else float(cuts)
         if threshold not in self._counts:
             self._counts[threshold] = self._counted(threshold)
         return self._counts[threshold]
@@ -141,7 +139,7 @@ class MultilabelEvaluator(ClassEvaluator):
         return results
 
 
-def one_for_each(threshold: Threshold, width: int) -> tuple[float, ...]:
+def one_for_each(threshold: ArrayLike, width: int) -> tuple[float, ...]:
     """Check a list with a threshold for each label."""
     values = as_floats(threshold, "threshold")
     if values.shape != (width,):

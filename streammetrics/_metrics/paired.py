@@ -1,7 +1,7 @@
 """Two models scored on the same rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeGuard, TypeVar
 
 import numpy as np
@@ -39,8 +39,8 @@ class PairedOptions(SharedOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        own = options.declared_thresholds(self.thresholds_b)
-        vars(self).update(thresholds_b=None if own == self.thresholds else own)
+        if self.thresholds_b == self.thresholds:
+            vars(self).update(thresholds_b=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +145,9 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         from_logits: bool = False,
         nan_policy: NanPolicy = "raise",
     ) -> None:
-        model = BinaryMetrics(
-            thresholds=thresholds,
+        chosen = PairedOptions(
+            thresholds=options.declared_thresholds(thresholds),
+            thresholds_b=options.declared_thresholds(thresholds_b),
             max_bins=max_bins,
             pos_label=pos_label,
             neg_label=neg_label,
@@ -154,17 +155,11 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             from_logits=from_logits,
             nan_policy=nan_policy,
         )
-        shared = model.options.shared()
-        chosen = PairedOptions(**shared, thresholds_b=thresholds_b)  # type: ignore[arg-type]
-        own: dict[str, Any] = shared | {"thresholds": chosen.thresholds_b}
-        self._models = {
-            "a": model,
-            "b": model if chosen.thresholds_b is None else BinaryMetrics(**own),
-        }
-        summaries = (PairSummary(chosen.max_bins),) * 2
-        super().__init__(
-            chosen, PairedState(model.state, self._models["b"].state, summaries), model.learned
-        )
+        a = b = BinaryMetrics(**chosen.shared())
+        if chosen.thresholds_b is not None:
+            b = BinaryMetrics(**replace(chosen, thresholds=chosen.thresholds_b).shared())
+        self._models, summaries = {"a": a, "b": b}, (PairSummary(chosen.max_bins),) * 2
+        super().__init__(chosen, PairedState(a.state, b.state, summaries), a.learned)
 
     def update(
         self,

@@ -10,14 +10,14 @@ from .._core.accumulator import Accumulator, Columns, Metrics, Results, leaf_of
 from .._core.state import Options, Stack
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, row_shape
-from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy
-from .._inputs.binary_rows import prediction_given
+from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy, prediction_given
 from .._inputs.categories import Categories, Label, as_categories
 from .._inputs.class_rows import ClassRule
 from .._inputs.classes import Classes, ClassNames
 from .._measures import distribution
 from .._measures.bounds import Bounds
 from .._measures.evaluator import Evaluator
+from .._measures.metric import Arguments
 from ..exceptions import Argument, InputError, Option
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
 from .binary_state import BinaryStack, BinaryState
@@ -122,10 +122,8 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             raise InputError(Argument(name), " needs ", Option("classes"))
         scores = as_floats(given, name)
         if row_shape(scores.shape[1:]) not in ((), (2,)):
-            found = (
-                f" has shape {scores.shape}; pass one score for each row, or name the columns in "
-            )
-            raise InputError(Argument(name), found, Option("classes"))
+            found = Argument(name), f" has shape {scores.shape}; pass one score for each row, "
+            raise InputError(*found, "or name the columns in ", Option("classes"))
         batch = self._binary.rule().batch(None, ABSENT, sample_weight, y_score=scores)
         batch.columns["flag"] = np.zeros(batch.size, np.uint8)
         return batch
@@ -252,7 +250,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         found = distribution.table([bins], scoring, None, omitted)
         return {key: column.item() for key, column in found.items()} | {"count": self.count}
 
-    def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: Any) -> Columns:
+    def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: object) -> Columns:
         if type(self) is not ScoreDistribution:  # only its own methods can give its results
             return super().tabulate(stack, metrics, **arguments)
         states = cast(BinaryStack, stack)
@@ -261,7 +259,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         scoring = states.scoring(self._binary)
         keys = None if metrics == "all" else [metrics] if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**distribution.table(chunks, scoring, keys, omitted, **arguments)}
+        return {**distribution.table(chunks, scoring, keys, omitted, **cast(Arguments, arguments))}
 
     def _evaluator(self) -> Evaluator:
         evaluator = self.scores.evaluator(self._binary)
@@ -279,9 +277,9 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             # A data frame gives nothing but null vectors as one column.
             lacks_rows = given.ndim == 1 and len(given) != len(classes) and np.isnan(given).all()
             if not lacks_rows and given.shape[-1:] != (len(classes),):
-                found = f" has shape {given.shape}; pass a column for each of the {len(classes)} "
+                advice = f"; pass a column for each of the {len(classes)} classes, or labels as "
                 raise InputError(
-                    Argument(name), found, "classes, or labels as ", Argument("y_pred")
+                    Argument(name), f" has shape {given.shape}{advice}", Argument("y_pred")
                 )
             shape = given.shape if lacks_rows else given.shape[:-1]
         rule = ClassRule(classes, -1, None, self.options.from_logits, self.options.nan_policy)
