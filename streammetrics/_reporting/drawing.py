@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -35,11 +35,11 @@ def draw(chart: Chart, ax: Axes | None, legend: Literal["best", "lower right"] =
     earlier = [ax.get_xlim(), ax.get_ylim()] if ax.has_data() else [(), ()]
     handles: list[Artist] = [_line(ax, line, chart.x) for line in chart.lines]
     for x, lower, upper, style, role, has_bars in chart.bands:
-        shared: dict[str, Any] = {"color": _LIGHT[style.colour], "gid": f"{role}-{style.number}"}
+        x, colour, gid = _along(chart.x, x), _LIGHT[style.colour], f"{role}-{style.number}"
         if has_bars:
-            ax.vlines(_along(chart.x, x), lower, upper, alpha=0.35, lw=2, zorder=1, **shared)
+            ax.vlines(x, lower, upper, color=colour, alpha=0.35, lw=2, zorder=1, gid=gid)
         else:
-            ax.fill_between(_along(chart.x, x), lower, upper, alpha=0.2, lw=1, **shared)
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.2, lw=1, gid=gid)
     for rule in chart.rules:
         across = ax.axvline if rule.axis == "x" else ax.axhline
         handles.append(across(rule.value, color=_LIGHT["grey"], ls="--", lw=1.2, zorder=1))
@@ -68,7 +68,8 @@ def _along(axis: Axis, values: Iterable[float]) -> Array:
 
 def _line(ax: Axes, line: Line, axis: Axis) -> Line2D:
     x, style, colour = _along(axis, line.x), line.style, _LIGHT[line.style.colour]
-    (drawn,) = ax.plot(x, line.y, color=colour, linestyle=style.dashes, linewidth=1.6)
+    width, layer = (0.9, 1) if style.colour == "grey" else (1.6, 2)
+    (drawn,) = ax.plot(x, line.y, color=colour, linestyle=style.dashes, lw=width, zorder=layer)
     drawn.set(label=line.label, gid=f"{line.role}-{style.number}")
     if line.marker_size:
         drawn.set(marker=style.marker, markersize=line.marker_size)
@@ -76,8 +77,6 @@ def _line(ax: Axes, line: Line, axis: Axis) -> Line2D:
         drawn.set(drawstyle=f"steps-{line.steps}")
     if line.shade:
         ax.fill_between(x, line.y, step=line.steps, color=colour, alpha=line.shade, lw=0)
-    if style.colour == "grey":
-        drawn.set(linewidth=0.9, zorder=1)
     return drawn
 
 

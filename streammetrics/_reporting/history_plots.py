@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -17,16 +17,14 @@ from .charts import Band, Chart, Line, Rule, Style, cut_short, short, styles
 from .drawing import draw
 from .records import Section
 from .scores import Scores
-from .snapshot import Models, snapshot
-from .timeline import Timeline
+from .snapshot import Models, Snapshot, snapshot
+from .timeline import Timeline, points
 from .views import history_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Named = Sequence[tuple[str, Breakdown]]  # with what the legend calls each
-
-_ENDS = ("", "_lower", "_upper")
 
 
 def plot_history(
@@ -66,14 +64,13 @@ def plot_history(
     can_alarm = metric in METRICS and bool(METRICS[metric].direction)
     if can_alarm:
         criteria.setdefault("watch", [metric])
-    found = snapshot(
+    results = snapshot(
         models, baseline=baseline, metrics=[metric], level=level, pair_names=pair_names, **criteria
-    ).models
-    for model in found:
-        _require_window(model, "plot_history")
-    findings = [f for model in found if can_alarm for f in model.verdict.findings if not f.slice]
-    findings = [f for f in findings if (f.metric, f.basis) == (metric, "labels")]
-    return draw(history_chart(_named(found), metric, findings, level, is_thorough=True), ax)
+    )
+    named = _windows(results, "plot_history")
+    found = [f for _, model in named if can_alarm for f in model.verdict.findings if not f.slice]
+    findings = [f for f in found if (f.metric, f.basis) == (metric, "labels")]
+    return draw(history_chart(named, metric, findings, level, is_thorough=True), ax)
 
 
 def history_chart(
@@ -96,10 +93,8 @@ def history_chart(
     timeline = Timeline([*(periods for _, periods, _ in series), *filter(None, waiting)])
     for (name, periods, column), style in zip(series, styles(), strict=False):
         ends = periods.intervals(column, level, bootstrap=is_thorough)
-        starts, (values, lower, upper) = timeline.points(periods, column.values, *ends.T)
-        timeline.lines.append(
-            Line(starts, values, style, cut_short(name), marker_size=timeline.dot)
-        )
+        starts, values, lower, upper = points(periods, column.values, *ends.T)
+        timeline.lines.append(Line(starts, values, style, cut_short(name), "curve", timeline.dot))
         has_bars = is_thorough and not timeline.is_dense
         timeline.bands.append(Band(starts, lower, upper, style, has_bars=has_bars))
     # Without a baseline, an alarm says what the earlier panes gave.
@@ -131,22 +126,21 @@ def plot_drift(models: Models, ax: Axes | None = None, *, baseline: Source) -> A
         >>> sm.plot_drift(later, baseline=launch).lines[0].get_ydata().tolist()
         [0.0, 1.0]
     """
-    found = snapshot(models, baseline=baseline, metrics=["count"]).models
-    return draw(drift_chart(_named(found)), ax)
+    results = snapshot(models, baseline=baseline, metrics=["count"])
+    return draw(drift_chart(_compared(results, "plot_drift")), ax)
 
 
 def drift_chart(models: Named, findings: Sequence[Finding] = ()) -> Chart:
-    found = list(_histories(models, "plot_drift"))
+    found = _scored(models)
     timeline = Timeline([periods for _, _, periods, _ in found])
     lines = timeline.lines
     for name, _, periods, style in found:
-        keys = "drift_ks", "drift_ks_limit", "has_drifted"
-        starts, (ks, limit, flags) = timeline.columns(periods, *keys)
+        starts, ks, limit, flags = points(periods, "drift_ks", "drift_ks_limit", "has_drifted")
         lines.append(Line(starts, ks, style, joined(name, "KS distance"), "curve", timeline.dot))
         dotted = Style(style.number, "ink" if len(found) == 1 else style.colour, ":")
         lines.append(Line(starts, limit, dotted, joined(name, "limit"), "limit", steps="mid"))
         if "drift_class_shift" in periods.columns:
-            (shift,) = timeline.columns(periods, "drift_class_shift")[1]
+            _, shift = points(periods, "drift_class_shift")
             label = joined(name, "shift in classes")
             lines.append(Line(starts, shift, style._replace(dashes="--"), label, "classes"))
             ks = np.where(ks > limit, ks, shift)  # A cross goes on the line that caused it.
@@ -191,25 +185,25 @@ def plot_estimate(
         raise InputError("an estimate needs a baseline with both labels and scores")
     if (metric := metric or prepared.headline) not in prepared.metrics:
         raise InputError(f"{metric!r} has no estimate; choose from {', '.join(prepared.metrics)}")
-    found = snapshot(models, baseline=prepared, metrics=[metric], level=level).models
-    return draw(estimate_chart(_named(found), metric, level=level), ax)
+    results = snapshot(models, baseline=prepared, metrics=[metric], level=level)
+    return draw(estimate_chart(_compared(results, "plot_estimate"), metric, level=level), ax)
 
 
 def estimate_chart(
     models: Named, metric: str, findings: Sequence[Finding] = (), level: float = 0.95
 ) -> Chart:
-    found = list(_histories(models, "plot_estimate"))
+    found = _scored(models)
     timeline = Timeline([periods for _, _, periods, _ in found])
     for name, scores, periods, style in found:
-        keys = [f"estimated_{metric}{end}" for end in _ENDS]
-        starts, (values, lower, upper) = timeline.columns(periods, *keys)
+        key = f"estimated_{metric}"
+        starts, values, lower, upper = points(periods, key, f"{key}_lower", f"{key}_upper")
         label = joined(name, f"estimated, with its {100 * level:g}% band")
         timeline.lines.append(Line(starts, values, style, label, marker_size=timeline.dot / 2))
         timeline.bands.append(Band(starts, lower, upper, style))
         is_headline = scores.baseline and metric == scores.baseline.headline
         if checks := scores.checks if is_headline else scores.check(metric):
-            keys = [f"actual_{metric}", *(f"expected_{metric}{e}" for e in _ENDS[1:]), "has_gap"]
-            starts, (actual, lower, upper, flags) = timeline.columns(checks, *keys)
+            keys = f"actual_{metric}", f"expected_{metric}_lower", f"expected_{metric}_upper"
+            starts, actual, lower, upper, flags = points(checks, *keys, "has_gap")
             real = style._replace(colour="ink" if len(found) == 1 else style.colour, dashes="none")
             label = joined(name, "real")
             timeline.lines.append(Line(starts, actual, real, label, "real", timeline.dot))
@@ -220,19 +214,24 @@ def estimate_chart(
     return timeline.chart(title(metric), METRICS[metric])._replace(note=CAVEAT)
 
 
-def _named(models: Sequence[Breakdown]) -> Named:
-    return [(model.name, model) for model in models]
+def _windows(results: Snapshot, plot: str) -> Named:
+    for model in results.models:
+        if not model.has_window:
+            raise InputError(f"{plot} needs a Window, not {type(model.total).__name__}")
+    return [(model.name, model) for model in results.models]
 
 
-def _histories(models: Named, plot: str) -> Iterator[tuple[str, Scores, Section, Style]]:
-    for (name, model), style in zip(models, styles(), strict=False):
-        _require_window(model, plot)
-        if not (model.scores and model.scores.baseline):
-            raise InputError(f"{plot} needs a baseline")
-        if model.scores.periods:
-            yield cut_short(name), model.scores, model.scores.periods, style
+def _compared(results: Snapshot, plot: str) -> Named:
+    named = _windows(results, plot)
+    if not all(model.scores and model.scores.baseline for model in results.models):
+        raise InputError(f"{plot} needs a baseline, and scores in both that and the model")
+    return named
 
 
-def _require_window(model: Breakdown, plot: str) -> None:
-    if not model.has_window:
-        raise InputError(f"{plot} needs a Window, not {type(model.total).__name__}")
+def _scored(models: Named) -> list[tuple[str, Scores, Section, Style]]:
+    """The models that have periods of scores, each with its style."""
+    return [
+        (cut_short(name), model.scores, model.scores.periods, style)
+        for (name, model), style in zip(models, styles(), strict=False)
+        if model.scores and model.scores.periods
+    ]

@@ -80,10 +80,9 @@ def scores_chart(
         shares = np.histogram(values, edges, weights=weights)[0] / (weights.sum() or 1)
         if is_behind := style.number >= shown:
             style = Style(style.number, "grey")
-        label, shade = name or "current" * (len(series) > 1), 0.3 if is_behind else 0.1
-        lines.append(
-            Line(edges, np.r_[shares, shares[-1]], style, label, steps="post", shade=shade)
-        )
+        label = name or ("current" if len(series) > 1 else "")
+        heights, shade = np.r_[shares, shares[-1]], 0.3 if is_behind else 0.1
+        lines.append(Line(edges, heights, style, label, steps="post", shade=shade))
     x = Axis("Score", (edges[0], edges[-1]), "log" if is_log else "linear")
     return Chart(x, Axis("Share of rows", (0, 1.06 * max(max(n.y) for n in lines) or 1)), lines)
 
@@ -114,7 +113,8 @@ def _edges(series: Sequence[tuple[str, Array, Array]], bins: int) -> tuple[Array
             places = reached.searchsorted(np.array([tail, 1 - tail, _TAIL, 0.8]) * reached[-1])
             low, high, near_low, most = values[kept[places]].tolist()
             ends += low, high
-            crowded_lows += [near_low] * (not tail and 0 < near_low < most < high / 20)
+            if not tail and 0 < near_low < most < high / 20:
+                crowded_lows.append(near_low)
     low, high = min(ends, default=0), max(ends, default=1)
     if crowded_lows and low >= 0:  # On a plain scale, most rows would share the first range or two.
         return np.geomspace(min(crowded_lows), high, bins + 1), True

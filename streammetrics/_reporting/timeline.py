@@ -23,6 +23,18 @@ def places(starts: Iterable[Start | float]) -> Array:
     return np.array([at.timestamp() if isinstance(at, dt.datetime) else at for at in starts], float)
 
 
+def points(periods: Section, *columns: Array | str) -> Array:
+    """A row of starts and one for each column or its key, with NaN where panes have no rows."""
+    arrays = (periods.columns[c].values if isinstance(c, str) else c for c in columns)
+    starts, values = places(periods.keys), np.array([*arrays], float)
+    if len(steps := np.diff(starts)):
+        # Months, and days on which the clocks change, differ a little in length.
+        gaps = np.flatnonzero(steps > 1.5 * steps.min()) + 1
+        starts = np.insert(starts, gaps, starts[gaps - 1] + steps.min())
+        values = np.insert(values, gaps, math.nan, axis=1)
+    return np.vstack([starts, values])
+
+
 class Timeline:
     """Collects the marks of a chart over the panes of some sections."""
 
@@ -38,19 +50,6 @@ class Timeline:
         self._step = float(min(np.diff(self._starts), default=3600 if self._zone else 1))
         self.is_dense = len(self._starts) >= _DENSE
         self.dot = 2.0 if self.is_dense else 4.0
-
-    def points(self, periods: Section, *columns: Array) -> tuple[Array, Array]:
-        """The starts and a row for each column, with NaN where panes have no rows."""
-        starts, points = places(periods.keys), np.column_stack(columns).astype(float)
-        if len(steps := np.diff(starts)):
-            # Months, and days on which the clocks change, differ a little in length.
-            gaps = np.flatnonzero(steps > 1.5 * steps.min()) + 1
-            starts = np.insert(starts, gaps, starts[gaps - 1] + steps.min())
-            points = np.insert(points, gaps, math.nan, axis=0)
-        return starts, points.T
-
-    def columns(self, periods: Section, *keys: str) -> tuple[Array, Array]:
-        return self.points(periods, *(periods.columns[key].values for key in keys))
 
     def cross(self, x: Array, y: Array, style: Style, label: str, role: str = "mark") -> None:
         if len(x):
@@ -96,7 +95,8 @@ class Timeline:
     def _y_limits(self, metric: Metric | None, from_zero: bool) -> tuple[float, float] | None:
         series = [(line.x, line.y) for line in self.lines]
         for band in self.bands:
-            series += [(band.x, band.lower), (band.x, band.upper)] * (band.role == "interval")
+            if band.role == "interval":
+                series += (band.x, band.lower), (band.x, band.upper)
         x, y = np.concatenate([np.empty((2, 0)), *series], axis=1)
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         if not len(y):
@@ -107,9 +107,8 @@ class Timeline:
         # Without a least height, the noise of a steady metric would look like a storm.
         room = max(0.08 * (high - low), (0.1 * abs(high) - (high - low)) / 2) or 0.5
         floor, cap = (metric.floor, metric.cap) if metric else (-math.inf, math.inf)
-        return 0 if from_zero else max(low - room, floor - room / 4), min(
-            high + room, cap + room / 4
-        )
+        bottom = 0 if from_zero else max(low - room, floor - room / 4)
+        return bottom, min(high + room, cap + room / 4)
 
 
 def _usual_starts(periods: Section) -> list[Start]:

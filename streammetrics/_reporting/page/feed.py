@@ -11,7 +11,7 @@ from ..._measures.catalog import title
 from ..breakdown import Breakdown, joined
 from ..charts import Line, Style
 from ..records import Section
-from ..timeline import Timeline, places
+from ..timeline import Timeline, places, points
 from ..views import row_counts
 from .blocks import Block, Figure, Tile, percent
 
@@ -71,7 +71,7 @@ def _labelled_rows(model: Breakdown, predicted: Section) -> Array:
 
 def _volume(name: str, periods: Section, series: Mapping[str, Array]) -> list[Figure]:
     timeline = Timeline([periods])
-    starts, columns = timeline.points(periods, *series.values())
+    starts, *columns = points(periods, *series.values())
     styles = Style(0, "blue"), Style(1, "green", "--")
     for label, rows, style in zip(series, np.nan_to_num(columns), styles, strict=False):
         timeline.lines.append(Line(starts, rows, style, label, steps="mid", shade=0.1))

@@ -16,7 +16,7 @@ from ..snapshot import Snapshot
 from .choices import Focus, Menu
 from .opening import banners, summaries
 from .panels import panels
-from .svg import lay_out
+from .svg import Drawing
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -40,17 +40,11 @@ class Live(NamedTuple):
 def render(
     results: Snapshot, heading: str, notes: Mapping[str, str], live: Live | None = None
 ) -> str:
-    template, script = _template()
     shown, focus = (live.shown, live.focus) if live else (results, Focus())
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    scripting = f"; script-src 'sha256-{digest}'; connect-src 'self'; form-action 'self'"
-    page = template.render(
+    page = _template().render(
         heading=heading,
         notes=notes,
         live=live,
-        script=script,
-        policy=_POLICY + scripting * bool(live),
-        notices=live.notices if live else (),
         banners=banners(results),
         summaries=[one for model in shown.models for one in summaries(model, focus)],
         panels=list(panels(results, shown, focus, live.counters if live else {})),
@@ -59,8 +53,7 @@ def render(
 
 
 @cache
-def _template() -> tuple[Template, str]:
-    """The page's template, and the script of the live page."""
+def _template() -> Template:
     try:
         with FIRST_USE:
             import jinja2
@@ -74,10 +67,13 @@ def _template() -> tuple[Template, str]:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    pages.globals |= {"colours": COLOURS, "lay_out": lay_out}
-    pages.filters |= {"digest": _digest, "pieces": _UNBROKEN.split}
     script = (resources.files(__package__) / "templates" / "live.js").read_text("utf-8")
-    return pages.get_template("page.html"), script
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    scripting = f"script-src 'sha256-{digest}'; connect-src 'self'; form-action 'self'"
+    pages.globals |= {"policy": _POLICY, "live_policy": f"{_POLICY}; {scripting}", "script": script}
+    pages.globals |= {"colours": COLOURS, "Drawing": Drawing}
+    pages.filters |= {"digest": _digest, "pieces": _UNBROKEN.split}
+    return pages.get_template("page.html")
 
 
 def _digest(text: str) -> str:

@@ -13,7 +13,7 @@ from ..._analysis.wording import start_text
 from ..._inputs.arrays import Array
 from ..charts import Band, Chart, Line, short
 from .blocks import range_text
-from .scales import Scale, Tick
+from .scales import Scale
 
 _MAX_READOUTS = 200
 _DASHES = {"-": "none", "--": "7 4", "-.": "8 3 2 3", ":": "2 4"}
@@ -45,43 +45,30 @@ class Key(NamedTuple):
     marker: str
 
 
-class Drawing(NamedTuple):
-    x_label: str
-    y_label: str
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-    shapes: list[Shape]
-    crosses: list[tuple[float, float]]
-    episodes: list[Stretch]
-    readouts: list[Stretch]  # what the pointer shows over each period
-    legend: list[Key]
-    note: str
+class Drawing:
+    """The marks of a chart. Its `readouts` are what the pointer shows over each period."""
 
-
-def lay_out(chart: Chart) -> Drawing:
-    x, y = Scale(chart.x), Scale(chart.y, is_upward=True)
-    shapes = [_band(band, x, y) for band in chart.bands]
-    legend = [_key(line) for line in chart.lines if line.label]
-    for rule in chart.rules:
-        (place,) = (x if rule.axis == "x" else y)([rule.value])
-        path = f"M{place},0V100" if rule.axis == "x" else f"M0,{place}H100"
-        shapes.append(Shape(path, "grey", rule.role, 1.5, _DASHES["--"]))
-        legend.append(Key(rule.label, "grey", _DASHES["--"], ""))
-    crosses: list[tuple[float, float]] = []
-    for line in sorted(chart.lines, key=lambda line: line.style.colour != "grey"):
-        points = np.column_stack([x(line.x), y(line.y)])
-        if line.style.marker == "X":
-            crosses += [(a, b) for a, b in _known(points.clip(-1, 100)) if 0 <= a < 100]
-        else:
-            shapes += _line(line, points)
-    episodes = [_stretch(left, right, "alarm") for left, right in map(x, chart.episodes)]
-    starts, readouts = list[float](), list[Stretch]()
-    if chart.x.scale == "periods":
-        starts = sorted({start for line in chart.lines for start in line.x.tolist()})
-        readouts = list(_readouts(chart, starts, x)) if len(starts) <= _MAX_READOUTS else []
-    labels, ticks = (chart.x.label, chart.y.label), (x.ticks(starts), y.ticks())
-    shapes = [shape for shape in shapes if shape.path]
-    return Drawing(*labels, *ticks, shapes, crosses, episodes, readouts, legend, chart.note)
+    def __init__(self, chart: Chart) -> None:
+        x, y = Scale(chart.x), Scale(chart.y, is_upward=True)
+        self.shapes = [_band(band, x, y) for band in chart.bands]
+        self.legend = [_key(line) for line in chart.lines if line.label]
+        for rule in chart.rules:
+            (place,) = (x if rule.axis == "x" else y)([rule.value])
+            path = f"M{place},0V100" if rule.axis == "x" else f"M0,{place}H100"
+            self.shapes.append(Shape(path, "grey", rule.role, 1.5, _DASHES["--"]))
+            self.legend.append(Key(rule.label, "grey", _DASHES["--"], ""))
+        self.crosses: list[tuple[float, float]] = []
+        for line in sorted(chart.lines, key=lambda line: line.style.colour != "grey"):
+            points = np.column_stack([x(line.x), y(line.y)])
+            if line.style.marker == "X":
+                self.crosses += [(a, b) for a, b in _known(points.clip(-1, 100)) if 0 <= a < 100]
+            else:
+                self.shapes += _line(line, points)
+        self.episodes = [_stretch(left, right, "alarm") for left, right in map(x, chart.episodes)]
+        timed = chart.lines if chart.x.scale == "periods" else []
+        starts = sorted({start for line in timed for start in line.x.tolist()})
+        self.readouts = _readouts(chart, starts, x) if 0 < len(starts) <= _MAX_READOUTS else ()
+        self.x_ticks, self.y_ticks = x.ticks(starts), y.ticks()
 
 
 def _stretch(left: float, right: float, label: str) -> Stretch:
@@ -143,7 +130,7 @@ def _path(points: Array) -> str:
 
 def _key(line: Line) -> Key:
     style = line.style
-    marker = "X" if style.marker == "X" else "o" * bool(line.marker_size)
+    marker = "X" if style.marker == "X" else "o" if line.marker_size else ""
     return Key(line.label, style.colour, _DASHES.get(style.dashes), marker)
 
 
