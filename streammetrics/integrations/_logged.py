@@ -6,7 +6,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import ArrayLike, brief
@@ -20,13 +20,6 @@ from ..exceptions import InputError
 Custom = Mapping[str, Callable[[Any], float]]
 
 
-class Logged(NamedTuple):
-    """The results for loggers, and with them every other overall result, for monitoring."""
-
-    chosen: dict[str, float]
-    everything: dict[str, float]
-
-
 @dataclass(frozen=True)
 class Choice:
     """Which results to log. The fields are the arguments of Lightning's `MetricsCallback`."""
@@ -37,7 +30,7 @@ class Choice:
     per_class: bool = False
 
     def require(self, model: Accumulator[Any], keys: Sequence[str] = ()) -> None:
-        """Refuse an unknown name, or key of `everything`, now and not after an epoch."""
+        """Refuse an unknown name, or one of the `keys` to be read, now and not after an epoch."""
         columns = snapshot(model.empty()).models[0].overall.columns
         known = [*columns, *(self.custom or ())]
         of_both = {column.metric for column in columns.values()}  # for a pair, without "a_" or "b_"
@@ -49,18 +42,16 @@ class Choice:
                 raise InputError(f"{name} needs arguments; pass a function, as in {example}")
             raise _unknown(model, name, known)
 
-    def read(self, model: Accumulator[Any]) -> Logged:
+    def read(self, model: Accumulator[Any]) -> tuple[dict[str, float], dict[str, float]]:
+        """The results for loggers, and those with every other overall one, for monitoring."""
         (found,) = snapshot(model, span="current").models
         columns, names = found.overall.columns, set(self._names)
         if names:
             keys = [key for key, column in columns.items() if names & {key, column.metric}]
         else:
             offered = columns if self.metrics == "all" else found.leaf.compute()
-            keys = [
-                key
-                for key, column in columns.items()
-                if key in offered and (column.is_metric or column.metric == "count")
-            ]
+            keys = [key for key, c in columns.items() if c.is_metric or c.metric == "count"]
+            keys = [key for key in keys if key in offered]
         everything = {key: float(value) for key, value in found.overall.results().items()}
         chosen = {key: everything[key] for key in keys}
         if names or everything.get("out_of_range"):
@@ -71,7 +62,7 @@ class Choice:
             chosen.update(_by_row(found.largest_groups(self.max_groups), keys))
         if self.per_class:
             chosen.update(_by_row(found.classes, keys))
-        return Logged(chosen, everything | chosen)
+        return chosen, everything | chosen
 
     @property
     def _names(self) -> Sequence[str]:
@@ -122,7 +113,7 @@ def _in_name(key: Key) -> str:
 class OneMetric:
     """A metric of an accumulator's current rows, for libraries that have an object for each."""
 
-    def __init__(self, model: Accumulator[Any], name: str, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, model: Accumulator[Any], name: str, arguments: Mapping[str, object]) -> None:
         if not isinstance(model, Accumulator):
             raise InputError(f"expected an accumulator such as BinaryMetrics(), not {brief(model)}")
         self._name, self._arguments = name, arguments

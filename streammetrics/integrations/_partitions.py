@@ -1,7 +1,7 @@
 """Count partitions of a data frame into saved states, and merge those. Every engine uses this."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,14 +12,18 @@ from .._inputs.arrays import brief
 from ..exceptions import InputError, Option, Row
 
 AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator[Any])
+Frame: TypeAlias = Any  # a table of pandas or Arrow, which have no types
 Column = str | Sequence[str] | Mapping[str, str] | None
 
 
-class Job(Generic[AnyAccumulator]):
+class Job:
     """What the workers need. It is checked before any of them starts, and reaches them pickled."""
 
     def __init__(
-        self, template: AnyAccumulator, columns: Mapping[str, Column], found: Collection[str] | None
+        self,
+        template: Accumulator[Any],
+        columns: Mapping[str, Column],
+        found: Collection[str] | None,
     ) -> None:
         if not isinstance(template, Accumulator) or template.count or template.omitted:
             raise ValueError(f"the template must be an empty accumulator, not {brief(template)}")
@@ -33,15 +37,17 @@ class Job(Generic[AnyAccumulator]):
         except (TypeError, ValueError) as error:
             raise ValueError(f"name a column for each argument of update: {error}") from error
 
-    def count(self, tables: Iterable[Any]) -> bytes:
+    def count(self, tables: Iterable[Frame]) -> bytes:
         """Count pandas or Arrow tables into a fresh state, so a retry counts nothing twice."""
         accumulator = self.template.empty()
-        for table in tables:
-            if len(table):
-                accumulator.update(**self.columns.arguments(table))
+        for table in filter(len, tables):
+            accumulator.update(**self.columns.arguments(table))
         return accumulator.to_bytes()
 
-    def count_valid(self, tables: Iterable[Any], max_refused: int) -> tuple[bytes, list[str]]:
+    def merge(self, states: Iterable[bytes]) -> bytes:
+        return merge(self.template, states).to_bytes()
+
+    def count_valid(self, tables: Iterable[Frame], max_refused: int) -> tuple[bytes, list[str]]:
         """Count the rows of Arrow tables that `update` takes, and say why it refused each other."""
         accumulator, faults = self.template.empty(), []
         for table in tables:

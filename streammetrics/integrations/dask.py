@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
 
 import dask
 import dask.dataframe as dd
@@ -48,20 +47,18 @@ def accumulate(
         1.0
     """
     columns.update(y_true=y_true, y_score=y_score, y_pred=y_pred, sample_weight=sample_weight)
-    job = _Job(template, columns | {"groups": groups, "timestamp": timestamp}, list(frame.columns))
-    partitions = frame[job.columns.needed()]
-    states = partitions.map_partitions(job.count_one, meta=pd.Series(dtype=object)).to_delayed()
+    job = Job(template, columns | {"groups": groups, "timestamp": timestamp}, list(frame.columns))
+
+    # These keep the job out of the graph, where Dask would take its names for keys of its own.
+    def count(partition: pd.DataFrame) -> pd.Series:
+        return pd.Series([job.count([partition])], dtype=object)
+
+    def merge_some(*parts: Iterable[bytes]) -> list[bytes]:
+        return [job.merge(chain(*parts))]
+
+    needed = frame[job.columns.needed()]
+    states = needed.map_partitions(count, meta=pd.Series(dtype=object)).to_delayed()
     while len(states) > 1:
         starts = range(0, len(states), _FAN_IN)
-        states = [dask.delayed(job.merge)(*states[start : start + _FAN_IN]) for start in starts]
+        states = [dask.delayed(merge_some)(*states[start : start + _FAN_IN]) for start in starts]
     return merge(template, states[0].compute())
-
-
-class _Job(Job[Any]):
-    """Its methods keep the job out of the graph, where Dask would take names for its own keys."""
-
-    def count_one(self, partition: pd.DataFrame) -> pd.Series:
-        return pd.Series([self.count([partition])], dtype=object)
-
-    def merge(self, *parts: Iterable[bytes]) -> list[bytes]:
-        return [merge(self.template, chain(*parts)).to_bytes()]

@@ -112,7 +112,8 @@ class ComputeMetrics:
             self._rows, self._loader = rows, loader
             return {}
         self.result = rows
-        return self._choice.read(rows).chosen
+        chosen, _ = self._choice.read(rows)
+        return chosen
 
     def _named(self, numbers: ArrayLike) -> ArrayLike:
         if not self._names:
@@ -136,9 +137,8 @@ def _as_binary(truth: ArrayLike, logits: ArrayLike) -> tuple[ArrayLike, ArrayLik
 
 def _batches(truth: ArrayLike, output: ArrayLike) -> Iterator[tuple[ArrayLike, ArrayLike]]:
     """They come as lists of batches under `eval_do_concat_batches=False`."""
-    for labels, found in (
-        zip(truth, output, strict=True) if type(truth) is list else [(truth, output)]
-    ):
+    pairs = zip(truth, output, strict=True) if type(truth) is list else [(truth, output)]
+    for labels, found in pairs:
         if isinstance(labels, tuple):
             raise InputError(
                 f"the model has {len(labels)} columns of labels; choose one with label_names in "

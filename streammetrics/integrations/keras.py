@@ -39,7 +39,12 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
     """
 
     def __init__(
-        self, template: Accumulator[Any], metric: str, *, name: str | None = None, **arguments: Any
+        self,
+        template: Accumulator[Any],
+        metric: str,
+        *,
+        name: str | None = None,
+        **arguments: object,
     ) -> None:
         if (backend := keras.config.backend()) not in ("torch", "jax"):
             raise InputError(f'set KERAS_BACKEND to "torch" or "jax"; "{backend}" cannot run this')
@@ -63,9 +68,7 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
     ) -> None:
         """Count a batch."""
         columns = y_true, y_pred, sample_weight
-        given: list[Any] = [
-            None if column is None else ops.convert_to_tensor(column) for column in columns
-        ]
+        given: list[ArrayLike] = [c if c is None else ops.convert_to_tensor(c) for c in columns]
         is_filled = self._is_filled.value
         if keras.config.backend() == "jax":
             value = self._count_from_jax(is_filled, *given, _MaskOf()(given[1]))

@@ -111,7 +111,7 @@ class MetricsCallback(Callback):
         self._training = None  # It starts with the first batch, as the module may read until then.
 
     def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+        self, trainer: Trainer, pl_module: LightningModule, batch: object, batch_idx: int
     ) -> None:
         self._clear_evaluated_rows(pl_module)
         if self._training is None:
@@ -154,7 +154,7 @@ class MetricsCallback(Callback):
         self,
         trainer: Trainer,
         pl_module: LightningModule,
-        batch: Any,
+        batch: object,
         batch_idx: int,
         dataloader_idx: int | None = None,
     ) -> None:
@@ -183,7 +183,7 @@ class MetricsCallback(Callback):
         self._epoch = self._training = None
         self._put_back(pl_module)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, list[bytes]]:
         # There is no sync here, since a checkpoint on an exception is written by one rank alone.
         return {"state": [result.to_bytes() for result in self.results]} if self.results else {}
 

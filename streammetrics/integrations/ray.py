@@ -51,7 +51,7 @@ def accumulate(
         return pa.table({"state": [job.count([block])]})
 
     def merge_some(states: pa.Table) -> pa.Table:
-        return pa.table({"state": [merge(job.template, states["state"].to_pylist()).to_bytes()]})
+        return pa.table({"state": [job.merge(states["state"].to_pylist())]})
 
     needed = frame.select_columns(job.columns.needed())
     # Each level is kept, or Ray would fuse it with the next into one task for 64 rows.

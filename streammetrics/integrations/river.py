@@ -36,7 +36,11 @@ class Metric(ClassificationMetric):  # type: ignore[misc]
     """
 
     def __init__(
-        self, template: Accumulator[Any], metric: str, from_labels: bool = False, **arguments: Any
+        self,
+        template: Accumulator[Any],
+        metric: str,
+        from_labels: bool = False,
+        **arguments: object,
     ) -> None:
         # The base's constructor would only add a confusion matrix, which nothing here fills.
         self._read = OneMetric(template, metric, arguments)
@@ -54,7 +58,7 @@ class Metric(ClassificationMetric):  # type: ignore[misc]
         if self.from_labels:
             self.accumulator.update(y_true, y_pred=y_pred, sample_weight=weight)
             return
-        scores: Any = y_pred
+        scores: object = y_pred
         if isinstance(y_pred, dict):  # It lacks the classes that the model has not met yet.
             if self._classes is None:
                 scores = y_pred.get(self._positive, 0.0)

@@ -66,8 +66,7 @@ def accumulate(
         yield from _node(TaskContext.get().partitionId(), state).to_batches()
 
     def merge_branch(table: pa.Table) -> pa.Table:
-        merged = merge(job.template, (state.as_py() for state in table["state"]))
-        return _node(table["branch"][0].as_py(), merged.to_bytes())
+        return _node(table["branch"][0].as_py(), job.merge(s.as_py() for s in table["state"]))
 
     states = _selected(frame, needed).mapInArrow(count, _SCHEMA)
     for _ in range(_LEVELS):
@@ -137,9 +136,8 @@ class StateSink:
         job.columns.require(frame.columns)
 
         def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            state, faults = job.count_valid(
-                (b.rename_columns(needed) for b in batches), max_refused
-            )
+            tables = (batch.rename_columns(needed) for batch in batches)
+            state, faults = job.count_valid(tables, max_refused)
             texts = pa.array([faults], pa.list_(pa.string()))
             yield pa.record_batch({"state": [state], "faults": texts})
 
@@ -149,9 +147,8 @@ class StateSink:
         require_few(faults, max_refused)
         rows = merge(job.template, (part.state for part in parts))
         if self._file.add(rows, Progress(query, batch_id, len(faults))) and faults:
-            _log.warning(
-                "Batch %d had %d bad rows. The first: %s", batch_id, len(faults), faults[0]
-            )
+            message = "Batch %d had %d bad rows. The first: %s"
+            _log.warning(message, batch_id, len(faults), faults[0])
 
 
 def _selected(frame: sql.DataFrame, names: list[str]) -> sql.DataFrame:

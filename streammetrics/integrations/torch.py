@@ -1,7 +1,7 @@
 """Merge an accumulator over the ranks of `torch.distributed`. Needs the `torch` extra."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch.distributed as dist
 
@@ -30,8 +30,7 @@ def sync(accumulator: AnyAccumulator, group: "dist.ProcessGroup | None" = None) 
     """
     if not (dist.is_available() and dist.is_initialized()) or dist.get_rank(group) < 0:
         return accumulator.copy()
-    state = _on_all_ranks(lambda: accumulator.to_bytes(), group)
-    states = _gathered(state, group)
+    states = _gathered(_on_all_ranks(accumulator.to_bytes, group), group)
     return _on_all_ranks(lambda: merge(accumulator, states), group)
 
 
@@ -48,7 +47,7 @@ def _on_all_ranks(step: Callable[[], Value], group: "dist.ProcessGroup | None") 
     return value
 
 
-def _gathered(value: object, group: "dist.ProcessGroup | None") -> list[Any]:
-    values = [None] * dist.get_world_size(group)
+def _gathered(value: Value, group: "dist.ProcessGroup | None") -> list[Value]:
+    values = [value] * dist.get_world_size(group)
     dist.all_gather_object(values, value, group)
     return values
