@@ -345,6 +345,7 @@ def test_a_killed_dask_worker_loses_nothing(on_dask, tmp_path):
     [
         (sm.BinaryMetrics(), PLAIN | {"y_score": "p"}, "there are only"),
         (sm.BinaryMetrics(), {"y_true": "label"}, "y_score"),
+        (sm.BinaryMetrics(), PLAIN | {"y_true": FRAME["label"]}, "name, not a Series"),
         (sm.Window(sm.BinaryMetrics(), size=10), PLAIN, "order"),
         (binary([1], [0.5]), PLAIN, "empty"),
     ],

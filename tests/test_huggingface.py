@@ -161,6 +161,16 @@ def test_a_metric_that_the_options_rule_out_comes_with_a_warning():
         adapter(custom={"each": lambda m: m.roc_curve()})(rows)
 
 
+def test_names_keep_their_numbers_when_those_are_text():
+    from transformers import EvalPrediction
+
+    names = {str(number): f"tag{number}" for number in range(12)}  # as in config.json
+    report = adapter(names, metrics=["recall"], per_class=True)
+    assert report(EvalPrediction(np.eye(12)[[2]], np.array([2])))["recall_by_class/tag2"] == 1
+    with pytest.raises(sm.InputError, match="id2label"):
+        adapter({"dog": 0, "cat": 1})
+
+
 def test_several_columns_of_labels_are_refused():
     from transformers import EvalPrediction
 

@@ -1,6 +1,7 @@
 """Count partitions of a data frame into saved states, and merge those. Every engine uses this."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,6 +29,9 @@ class Job:
         if not isinstance(template, Accumulator) or template.count or template.omitted:
             raise ValueError(f"the template must be an empty accumulator, not {brief(template)}")
         template.require_mergeable()
+        for argument, given in columns.items():
+            if not isinstance(given, Integral | Sequence | Mapping | None):
+                raise InputError(f"{argument} takes a column's name, not a {type(given).__name__}")
         self.template, self.columns = template.empty(), ColumnMap[str](columns)
         if found is not None:
             self.columns.require(found)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from accelerate.state import GradientState
 
 from .._core.accumulator import Accumulator, Metrics
-from .._inputs.arrays import ArrayLike
+from .._inputs.arrays import ArrayLike, brief
 from .._inputs.categories import Categories, as_categories
 from .._metrics.binary import BinaryMetrics
 from .._metrics.multiclass import MulticlassMetrics
@@ -123,7 +123,15 @@ class ComputeMetrics:
 
 
 def _in_order(names: Names) -> int | Sequence[str]:
-    return [names[number] for number in sorted(names)] if isinstance(names, Mapping) else names
+    if not isinstance(names, Mapping):
+        return names
+    by_number = {str(number): name for number, name in names.items()}  # JSON has them as text.
+    try:
+        return [by_number[str(number)] for number in range(len(names))]
+    except KeyError:
+        raise InputError(
+            f"expected names by their numbers from 0, as in config.id2label, not {brief(names)}"
+        ) from None
 
 
 def _as_binary(truth: ArrayLike, logits: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
