@@ -47,6 +47,7 @@ _EMPTY: dict[str, Array] = {
     "ended.row": np.empty(0, np.int32),  # rows that were released, or replaced by a later record
 }
 _LABEL_LOGS = ("label.row", "label.time", "y_true")
+_SIZED_LOGS = ("row.time", "label.row", "ended.row")  # their lengths give those of all others
 
 Columns = dict[str, Categories]
 Shapes = dict[str, tuple[int, ...]]  # of one record of each column
@@ -90,6 +91,24 @@ class _Writer:
         """What the kernels need to find a row."""
         mask = (1 << len(self.label_of).bit_length()) - 1
         return self.entries, mask, _ids(self.buffers), self.buffers["row.time"], self.label_of
+
+    def fitted(self, name: str, column: Categories, words: Words) -> Array:
+        """A column as its log stores it. The log is made, or widened, to suit."""
+        values, log = column.codes, self.buffers.get(name)
+        if column.names is not None:
+            own = words.setdefault(name, {})
+            values = column.recoded(own, name).astype(np.min_scalar_type(len(own)))
+        if name == "sample_weight" and log is not None and log.ndim != values.ndim:
+            # Beside a weight for each cell, that of a row holds for all its cells.
+            if log.ndim == 1:
+                log = log[:, np.newaxis].repeat(values.shape[1], 1)
+            else:
+                values = values[:, np.newaxis].repeat(log.shape[1], 1)
+        if log is None or log.shape[1:] != values.shape[1:]:
+            room = len(self.buffers["label.row" if name == "y_true" else "row.time"])
+            log = np.full((room, *values.shape[1:]), name == "sample_weight", values.dtype)
+        log = self.buffers[name] = log.astype(np.result_type(log, values), copy=False)
+        return values.astype(log.dtype, copy=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,14 +190,12 @@ class HeldRows:
 
     def with_room(self, records: int) -> Self:
         """The same rows. Large logs that could not take so many records are copied now."""
-        buffers, names = self._writers[0].buffers, ("row.time", "label.row", "ended.row")
-        room = min(len(buffers[name]) - len(self.logs[name]) for name in names)
+        room = (_sizes(self._writers[0].buffers) - _sizes(self.logs)).min()
         return self._rebuilt() if room < records < self.size // 64 else self
 
     def has(self, key: bytes, moment: int, max_wait: int) -> bool:
         """Whether an event would belong to a held row."""
-        ids: Any = key, (len(key),)
-        return _kernels.find_row(self._writers[0].index, ids, _SEED, moment, max_wait) >= 0
+        return _kernels.find_row(self._writers[0].index, key, _SEED, moment, max_wait) >= 0
 
     def first_of_new(self, ids: Ids, moments: Array, max_wait: int, cutoff: int) -> Array:
         """The positions of the events that would add a row, but for those older than a cutoff."""
@@ -220,51 +237,24 @@ class HeldRows:
 
         An event passes over rows older than its cutoff. Times after `future` lose to others.
         """
-        counts = np.array([self.unlabelled, self.unpredicted, 0, 0])
         ids = events.ids.data, events.ids.ends
         given = ids, _hashes(ids, len(events.times)), events.times, events.is_label, cutoffs, clocks
-        held, first, placed = self, 0, np.full(len(events.times), -1)
-        if not self.shapes and self.logs.keys() - _EMPTY.keys() and not events.is_label.all():
-            held = self._rebuilt()  # which drops the columns, since these may be of another kind
-        while True:
-            writer, done = held._writers.pop(), int(np.count_nonzero(events.is_label[:first]))
-            columns = {
-                name: held._fitted(writer, name, column)[
-                    done if name == "y_true" else first - done :
-                ]
-                for name, column in events.columns.items()
-            }
-            labels, buffers = columns.pop("y_true", writer.buffers["y_true"]), writer.buffers
-            logs: Any = tuple(
-                buffers[name] for name in ("row.is_predicted", *_LABEL_LOGS, "ended.row")
-            )
-            sizes = np.array([len(held.logs[n]) for n in ("row.time", "label.row", "ended.row")])
-            limits = first, max_wait, future
-            stop = _kernels.place_events(
-                writer.index, logs, given, labels, limits, placed, sizes, counts
-            )
-            rows = placed[first:stop][~events.is_label[first:stop]]
-            winners = np.flatnonzero(rows >= 0)
-            for name in buffers.keys() - _EMPTY.keys():  # only weights can be absent, and are 1
-                buffers[name][rows[winners]] = columns[name][winners] if name in columns else 1
-            held, first = held._handed_on(writer, sizes, *counts[:2].tolist()), stop
-            if stop == len(placed):
-                return held, int(counts[2]), int(counts[3])
-            # Most labels find their rows, so they need no room for rows of their own.
-            is_label, lengths = events.is_label[stop:], np.diff(events.ids.ends, prepend=0)[stop:]
-            needed = (~is_label).sum(), is_label.sum(), lengths[0] + lengths[~is_label].sum()
-            held = held._rebuilt(needed, stop)
+        counts = np.array([self.unlabelled, self.unpredicted, 0, 0])
+        # Once no prediction is held, new ones may have other columns. A copy drops the old ones.
+        is_stale = not self.shapes and self.logs.keys() - _EMPTY.keys()
+        held: Self = self._rebuilt() if is_stale and not events.is_label.all() else self
+        return held._placed(events, given, (0, max_wait, future), counts), *counts[2:].tolist()
 
     def without(self, gone: Selection) -> Self:
         """The rows that are left when some are released."""
         ended, count = self.logs["ended.row"], len(gone.rows)
         if len(ended) + count > len(self._writers[0].buffers["ended.row"]):
             logs = self.logs | {"ended.row": np.concatenate([ended, gone.rows], dtype=np.int32)}
-            return type(self)(logs, self.words)._rebuilt()
+            return type(self)(logs, self.words).writable()
         writer = self._writers.pop()
         writer.buffers["ended.row"][len(ended) : len(ended) + count] = gone.rows
         writer.label_of[gone.rows] = _kernels.ENDED
-        sizes = np.array([len(self.times), len(self.logs["label.row"]), len(ended) + count])
+        sizes = _sizes(self.logs) + np.array([0, 0, count])
         unlabelled = self.unlabelled - int(np.count_nonzero(gone.labels < 0))
         unpredicted = self.unpredicted - count + int(np.count_nonzero(self.is_predicted[gone.rows]))
         return self._handed_on(writer, sizes, unlabelled, unpredicted)
@@ -308,7 +298,8 @@ class HeldRows:
             _require_below(logs[name], len(values))
         is_valid = logs["y_true"].shape[1:] == (label_width,) and "y_true" in words
         require(is_valid or logs["y_true"].shape == (0, 0), "a label is invalid")
-        live = (held := cls(logs, words)).live()
+        held = cls(logs, words)
+        live = held.live()
         require((held.is_predicted[live.rows] | (live.labels >= 0)).all(), "a row is empty")
         return held._rebuilt(max_steps=_MAX_STORED_STEPS)
 
@@ -320,23 +311,30 @@ class HeldRows:
         rows = (blocks[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
         return self._among(rows[rows < len(self.times)])
 
-    def _fitted(self, writer: _Writer, name: str, column: Categories) -> Array:
-        """A column as its log stores it. The log is made, or widened, to suit."""
-        values, log = column.codes, writer.buffers.get(name)
-        if column.names is not None:
-            words = self.words.setdefault(name, {})
-            values = column.recoded(words, name).astype(np.min_scalar_type(len(words)))
-        if name == "sample_weight" and log is not None and log.ndim != values.ndim:
-            # Beside a weight for each cell, that of a row holds for all its cells.
-            if log.ndim == 1:
-                log = log[:, np.newaxis].repeat(values.shape[1], 1)
-            else:
-                values = values[:, np.newaxis].repeat(log.shape[1], 1)
-        if log is None or log.shape[1:] != values.shape[1:]:
-            room = len(writer.buffers["label.row" if name == "y_true" else "row.time"])
-            log = np.full((room, *values.shape[1:]), name == "sample_weight", values.dtype)
-        log = writer.buffers[name] = log.astype(np.result_type(log, values), copy=False)
-        return values.astype(log.dtype, copy=False)
+    def _placed(
+        self, events: Events, given: Any, limits: tuple[int, int, int], counts: Array
+    ) -> Self:
+        """Write events as `place_events` does. If a log fills up, go on in longer logs."""
+        writer, sizes = self._writers.pop(), _sizes(self.logs)
+        buffers, placed = writer.buffers, np.full(len(events.times), -1)
+        columns = {name: writer.fitted(name, c, self.words) for name, c in events.columns.items()}
+        labels = columns.pop("y_true", buffers["y_true"])[events.is_label[: limits[0]].sum() :]
+        logs: Any = tuple(buffers[name] for name in ("row.is_predicted", *_LABEL_LOGS, "ended.row"))
+        stop = _kernels.place_events(
+            writer.index, logs, given, labels, limits, placed, sizes, counts
+        )
+        rows = placed[~events.is_label]
+        winners = np.flatnonzero(rows >= 0)
+        for name in buffers.keys() - _EMPTY.keys():  # only weights can be absent, and are 1
+            buffers[name][rows[winners]] = columns[name][winners] if name in columns else 1
+        held: Self = self._handed_on(writer, sizes, *counts[:2].tolist())
+        if stop == len(placed):
+            return held
+        # Most labels find their rows, so they need no room for rows of their own.
+        is_label, lengths = events.is_label[stop:], np.diff(events.ids.ends, prepend=0)[stop:]
+        needed = (~is_label).sum(), is_label.sum(), lengths[0] + lengths[~is_label].sum()
+        longer: Self = held._rebuilt(needed, stop)
+        return longer._placed(events, given, (stop, *limits[1:]), counts)
 
     def _handed_on(self, writer: _Writer, sizes: Array, unlabelled: int, unpredicted: int) -> Self:
         """The rows in the writer's longer logs, with its notes brought up to date."""
@@ -411,12 +409,17 @@ class HeldRows:
         writer = _Writer(buffers, entries, label_of, oldest, np.zeros(0, np.int64))
         is_built = _kernels.index_hashes(*writer.index[:2], _hashes(_ids(buffers), rows), max_steps)
         require(is_built, "an id is repeated")
-        return type(self)(words=words)._handed_on(writer, sizes, rows - labels, unpredicted)
+        empty: Self = type(self)(words=words)
+        return empty._handed_on(writer, sizes, rows - labels, unpredicted)
 
 
 def _hashes(ids: tuple[Array, Array], size: int) -> Array:
     _kernels.hash_ids(ids, _SEED, hashes := np.empty(size, np.uint64))
     return hashes
+
+
+def _sizes(logs: dict[str, Array]) -> Array:
+    return np.array([len(logs[name]) for name in _SIZED_LOGS])
 
 
 def _ids(logs: dict[str, Array]) -> tuple[Array, Array]:

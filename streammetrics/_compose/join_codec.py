@@ -29,24 +29,23 @@ class JoinCodec:
     """
 
     def __init__(self, template: Accumulator[Any], default_label: Label | None) -> None:
-        self._template, self._leaf, self._default = template, leaf_of(template), default_label
-        self.scores: Any = score_distribution(template) if has_scores(template) else None
+        self._template, self.leaf, self._default = template, leaf_of(template), default_label
+        self.scores = score_distribution(template) if has_scores(template) else None
         layout, self.max_groups = layout_and_limit(template.state)
         self.layout = layout if layout and not layout.by_rows else None  # of a window by time
         self.zone = self.layout.steps.zone if self.layout else dt.UTC  # of plain dates
         # With `classes`, a prediction may be a label. With `labels`, a row has many.
-        classes, labels = (vars(self._leaf.options).get(n, ()) for n in ("classes", "labels"))
+        classes, labels = (vars(self.leaf.options).get(n, ()) for n in ("classes", "labels"))
         self._columns = Classes(classes or labels) if classes or labels else None
         self._predicts_labels = bool(classes)
         self.label_shape = (len(self._columns),) if self._columns and labels else ()
 
     def first_learned(self) -> Learned:
         """What is known before any label comes. A negative default is never a stray."""
-        learned: Learned = self._leaf.learned
         if self._default is None:
-            return learned
+            return self.leaf.learned
         codes = np.zeros((MAX_STRAY_ROWS + 1, *self.label_shape), np.int32)
-        return learned.after(self.check_labels(Categories(codes, [self._default])))
+        return self.leaf.learned.after(self.check_labels(Categories(codes, [self._default])))
 
     def predictions(self, given: dict[str, ArrayLike], rows: Batch) -> Columns:
         """Check the arguments of `add_predictions`. Any group keys are noted in `rows`."""
@@ -64,7 +63,7 @@ class JoinCodec:
 
     def check_predictions(self, columns: Columns) -> None:
         given = {name: _plainest(c) for name, c in columns.items() if name != "groups"}
-        self._leaf.check(ABSENT, given.pop("y_score"), **given)
+        self.leaf.check(ABSENT, given.pop("y_score"), **given)
 
     def labels(self, y_true: ArrayLike, rows: int) -> Categories:
         """Labels as a row of codes for each id. They are not checked yet."""
@@ -76,9 +75,8 @@ class JoinCodec:
 
     def check_labels(self, column: Categories) -> Batch:
         codes = column.codes.reshape(len(column.codes), *self.label_shape)
-        scores = [ABSENT] * (2 if is_pair(self._leaf) else 1)
-        batch: Batch = self._leaf.check(_plainest(column._replace(codes=codes)), *scores)
-        return batch
+        scores = [ABSENT] * (2 if is_pair(self.leaf) else 1)
+        return self.leaf.check(_plainest(column._replace(codes=codes)), *scores)
 
     def batch(self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None) -> Batch:
         """The target's batch for held rows, in which -1 stands for the default label."""
@@ -96,12 +94,10 @@ class JoinCodec:
         self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None
     ) -> Batch:
         """As `batch`, for the distribution of the scores."""
-        own: Columns = {
-            name: columns[name] for name in ("groups", "sample_weight") if name in columns
-        }
+        own = {name: c for name, c in columns.items() if name in ("groups", "sample_weight")}
         own["y_score" if columns["y_score"].names is None else "y_pred"] = columns["y_score"]
-        batch: Batch = self.scores.check(**self._arguments(own, moments, key_names))
-        return batch
+        assert self.scores
+        return self.scores.check(**self._arguments(own, moments, key_names))
 
     def _arguments(
         self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None
@@ -137,9 +133,7 @@ def _plainest(column: Categories) -> Array | Categories:
     if column.names is None:
         return column.codes
     values = np.array(column.names) if set(map(type, column.names)) <= {int, float} else None
-    return (
-        values[column.codes] if values is not None and values.tolist() == column.names else column
-    )
+    return column if values is None or values.tolist() != column.names else values[column.codes]
 
 
 def _shape_refusal(name: str, shape: tuple[int, ...], rows: int) -> InputError:

@@ -29,7 +29,8 @@ class EventQueue:
 
     def __init__(self, state: JoinState) -> None:
         self.calls: list[Event | Events] = []
-        self._state, self._held, rules = state, state.held, state.rules
+        self._held, self._key_names, rules = state.held, state.learned.names, state.rules
+        self._max_wait, self._max_held = rules.max_wait, rules.max_held
         self._room, self._rows = rules.max_held - state.held.size, 0
         self._is_grouped = bool(rules.codec.max_groups)
         scalars: Shapes = dict.fromkeys(["y_score", "groups"][: 1 + self._is_grouped], ())
@@ -38,7 +39,8 @@ class EventQueue:
         self._takes_labels = not rules.codec.label_shape
         has_room_for_keys = not self._is_grouped or state.key_room >= MAX_ROWS
         self._keys = None if has_room_for_keys else state.held.groups()
-        self._new_ids: set[bytes] = set()
+        self._new_ids: set[Key] = set()
+        self._unsought: list[tuple[Key, int]] = []  # those taken for new without a look, and when
         self._first_times = state.held.first_times() if self._room < _NEARLY_FULL else []
         self._max_rows = min(self._room, MAX_ROWS) if self._room >= _NEARLY_FULL else MAX_ROWS
 
@@ -60,9 +62,9 @@ class EventQueue:
             for part in key if type(key) is tuple else (key,):
                 if not (isinstance(part, _KEY_PARTS) or part is None):
                     return False
-            if names != self._state.names.names or not (self._keys is None or key in self._keys):
+            if names != self._key_names or not (self._keys is None or key in self._keys):
                 return False
-        if self._room < _NEARLY_FULL and not self._has_room(encode_id(row_id), moment):
+        if self._room < _NEARLY_FULL and not self._has_room(row_id, moment, key is LABEL):
             return False
         self._rows += 1
         self.calls.append((row_id, moment, value, key, is_alone))
@@ -78,7 +80,7 @@ class EventQueue:
         if labels := columns.get("y_true"):
             is_known = self._labels.issuperset(labels.names or ())
         else:
-            is_known = self._held.is_like(events.shapes) and key_names == self._state.names.names
+            is_known = self._held.is_like(events.shapes) and key_names == self._key_names
             if self._keys is not None:
                 is_known &= self._keys.issuperset(columns["groups"].names or ())
         if not is_known:
@@ -110,23 +112,29 @@ class EventQueue:
         earlier = np.where(are_alone, 0, TOGETHER)
         return Events(encode_ids(list(ids)), np.array(moments), is_label, earlier, columns)
 
-    def _has_room(self, row_id: bytes, moment: int) -> bool:
+    def _has_room(self, row_id: Key, moment: int, is_label: bool) -> bool:
         """Whether an event has a row, or outdates one to make room. It is refused if it cannot."""
-        _, max_wait, max_held, _ = self._state.rules
-        if not self._held.is_writable or self._room <= -VOTERS:
+        new_ids, first_times, wait = self._new_ids, self._first_times, self._max_wait
+        if self._room <= -VOTERS or not self._held.is_writable:
             return False
-        if row_id in self._new_ids or self._held.has(row_id, moment, max_wait):
+        excess = len(new_ids) - self._room
+        fits = excess < 0 or (excess < len(first_times) and first_times[excess] < moment - wait)
+        if fits and not is_label:  # Few predictions are repeats, so the look is put off.
+            self._unsought.append((row_id, moment))
+        elif row_id in new_ids or self._held.has(encode_id(row_id), moment, wait):
             return True
-        if (excess := len(self._new_ids) - self._room) >= 0:
-            if excess >= len(self._first_times) or moment < self._first_times[0]:
-                return False
-            if self._first_times[excess] >= moment - max_wait:
-                raise too_many_rows(max_held + 1, max_held)
-        self._new_ids.add(row_id)
-        return True
+        elif not fits and self._unsought:
+            new_ids -= {i for i, at in self._unsought if self._held.has(encode_id(i), at, wait)}
+            self._unsought = []
+            return self._has_room(row_id, moment, is_label)
+        if fits:
+            new_ids.add(row_id)
+        elif excess < len(first_times) and moment >= first_times[0]:
+            raise too_many_rows(self._max_held + 1, self._max_held)
+        return fits
 
 
-def _coded(values: list[Any]) -> Categories:
+def _coded(values: list[Key]) -> Categories:
     numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
     codes = np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
     return Categories(codes, list(map(as_key, numbers)))

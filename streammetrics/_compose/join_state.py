@@ -1,15 +1,16 @@
 """All that a join keeps beside its target, and the steps by which it changes."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.buffer import Buffer, Contents
-from .._core.state import Learned
+from .._core.state import Learned, State
 from .._inputs import times
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
@@ -22,7 +23,7 @@ from .held import NEVER, TOGETHER, Columns, Events, HeldRows, Selection
 from .join_clock import TOLERANCE, VOTERS, Clock
 from .join_codec import JoinCodec
 from .limits import too_many_groups, too_many_rows
-from .nesting import total_window
+from .nested_state import GroupsOfPanes, Keyed, PanesOfGroups, Timed
 from .unlabelled import score_distribution
 
 Encoder = Callable[[Columns, Array, tuple[str, ...] | None], Batch]
@@ -46,27 +47,29 @@ class JoinState:
     """Immutable, like an accumulator's state. Only the newest one of a join may be stepped from."""
 
     rules: Rules
-    learned: Learned  # from the labels, which reach the target much later
-    names: KeyNames
+    learned: KeyNames  # from the held rows too, which reach the target much later
     scores: Contents | None  # of all released predictions, if the target's kind has a distribution
     held: HeldRows = field(default_factory=HeldRows)
     clock: Clock = field(default_factory=Clock)
-    expired: int = 0
-    duplicates: int = 0
-    corrected: int = 0
-    timed_out_labels: int = 0
+    totals: Counter[str] = field(default_factory=Counter)  # by the names in _COUNTERS
     # By the start of each pane: the predictions released, and how many of those had labels.
     released: dict[int, tuple[int, int]] = field(default_factory=dict)
-    # The clock may never reach a row far ahead. So by each deadline: the latest such row's time.
-    strays: dict[int, int] = field(default_factory=dict)
     key_room: int = 0  # new group keys that are sure to fit
 
     @classmethod
     def of(cls, rules: Rules, target: Accumulator[Any]) -> Self:
         """An empty state, for a target that may have rows already."""
-        names, inner = _taken_apart(target.learned)
-        learned = rules.codec.first_learned().merge(inner)
-        return cls(rules, learned, names, _scores(rules, target), released=_tally(rules, target))
+        learned = KeyNames(rules.codec.first_learned()).merge(_with_names(target.learned))
+        scores = score_distribution(target).buffer.contents if rules.codec.scores else None
+        return cls(rules, learned, scores, released=_tally(rules, target.state))
+
+    def copy(self) -> Self:
+        """The same state, for another join to step from."""
+        return replace(self, held=self.held.copy())
+
+    @property
+    def as_target_learns(self) -> Learned:
+        return self.learned if self.rules.codec.max_groups else self.learned.inner
 
     @property
     def cutoff(self) -> int:
@@ -76,83 +79,69 @@ class JoinState:
     @property
     def is_due(self) -> bool:
         """Whether `release` may have something to do."""
-        return self.held.oldest < self.cutoff or min(self.strays, default=NEVER) <= self.clock.time
+        return self.held.oldest < self.cutoff or self.clock.is_overdue
 
     def counters(self) -> dict[str, int]:
-        return {
-            "pending": self.held.unlabelled,
-            "expired": self.expired,
-            "duplicates": self.duplicates,
-            "corrected": self.corrected,
-            "unmatched_labels": self.timed_out_labels + self.held.unpredicted,
-        }
+        totals = {name: self.totals[name] for name in _COUNTERS}
+        unmatched = totals.pop("timed_out_labels") + self.held.unpredicted
+        return {"pending": self.held.unlabelled, **totals, "unmatched_labels": unmatched}
 
     @property
     def doubtful_labels(self) -> set[Key]:
         """The negative label, while it could still turn out to be a stray."""
-        return set() if getattr(self.learned, "is_settled", True) else {_negative(self.learned)}
+        is_settled = getattr(self.learned.inner, "is_settled", True)
+        return set() if is_settled else {_negative(self.learned)}
 
     def add(self, events: Events, checked: Batch, target: Buffer) -> Self:
         """Take in a batch of labels or of predictions, or refuse it and stay as we are."""
         clock, clocks = self.clock.after(events.times, self.rules.max_wait)
         newest = max(clock.time, min(int(events.times.max()), times.now()))
         self._require_room(events, clock.time, newest)
-        if "y_true" in events.columns:
-            state = self._having_learned(self.learned.after(checked))
-        else:
-            if self.held.shapes and not self.held.is_like(events.shapes):
-                raise InputError(
-                    f"each id has the shapes {events.shapes}, but those held have "
-                    f"{self.held.shapes}; pass the same kind of prediction every time"
-                )
-            state = self._with_keys(checked, target, newest) if checked.grouping else self
+        state: Self = self._admitting(events, checked, target, newest)
         return state._placed(events, clock, clocks)
 
     def add_queued(self, events: Events) -> Self:
         """Take in events that teach nothing new, and are known to fit."""
         keys = events.columns["groups"].names if "groups" in events.columns else None
-        state = replace(self, key_room=self.key_room - len(keys or ()))
-        return state._placed(events, *self.clock.after(events.times, self.rules.max_wait))
+        state = self._placed(events, *self.clock.after(events.times, self.rules.max_wait))
+        return replace(state, key_room=self.key_room - len(keys or ()))
 
     def release(self, target: Contents) -> tuple[Self, Contents]:
         """Move the rows whose wait is over into the target."""
-        held, clock, gone, state = self.held, self.clock, self.held.older_than(self.cutoff), self
-        if overdue := [time for deadline, time in self.strays.items() if deadline <= clock.time]:
+        held, clock, gone = self.held, self.clock, self.held.older_than(self.cutoff)
+        if overdue := [time for deadline, time in clock.strays.items() if deadline <= clock.time]:
             ahead = held.between(clock.time + self.rules.max_wait, max(overdue))
             moments = held.times[ahead.rows]
             is_recent = np.isin(moments, clock.recent)  # the next rows may yet confirm these
             gone = Selection(*map(np.append, gone, ahead.where(~is_recent)))
-            state = replace(
-                self, strays={at: t for at, t in self.strays.items() if at > clock.time}
-            )
-            state = state._suspecting(moments[is_recent], np.full(is_recent.sum(), clock.time))
+            clock = clock.past_deadlines(moments[is_recent], self.rules.max_wait)
         if not len(gone.rows):
-            return state, target
+            return replace(self, clock=clock), target
         predicted = held.predictions(gone)
         counted = predicted if self.rules.has_default else predicted.where(predicted.labels >= 0)
         target, refused = self.count(counted, target, self.cutoff - 1)
-        scores = self.with_scores(predicted, self.cutoff - 1).scores
+        scores = self.scores and self.scores_with(predicted, self.cutoff - 1)
+        totals = self.totals + Counter(
+            expired=len(predicted.rows) - len(counted.rows) + refused,
+            timed_out_labels=len(gone.rows) - len(predicted.rows),
+        )
         return replace(
-            state,
-            expired=self.expired + len(predicted.rows) - len(counted.rows) + refused,
-            timed_out_labels=self.timed_out_labels + len(gone.rows) - len(predicted.rows),
+            self,
+            clock=clock,
+            totals=totals,
             released=self._tallied(predicted),
             scores=scores and _within(scores, target, self.rules.codec.max_groups),
             held=held.without(gone),
         ), target
 
-    def with_scores(self, chosen: Selection, latest: int) -> Self:
-        """This state, with the scores of some held predictions among the released ones."""
-        encode = self.rules.codec.scores_batch
-        return replace(
-            self, scores=self.scores and self.count(chosen, self.scores, latest, encode)[0]
-        )
-
-    def distribution(self) -> Accumulator[Any]:
-        """The released scores as an accumulator."""
+    def scores_with(self, chosen: Selection, latest: int) -> Contents:
+        """The scores of the released predictions and of some held ones."""
         assert self.scores
-        blank: Accumulator[Any] = self.rules.codec.scores
-        return blank.with_state(self.scores.flush().state, self.scores.learned)
+        return self.count(chosen, self.scores, latest, self.rules.codec.scores_batch)[0]
+
+    def distribution(self, scores: Contents) -> Accumulator[Any]:
+        assert self.rules.codec.scores
+        return self.rules.codec.scores.with_state(scores.flush().state, scores.learned)
 
     def count(
         self, chosen: Selection, target: Contents, latest: int, encode: Encoder | None = None
@@ -167,7 +156,7 @@ class JoinState:
             part = parts.pop()
             try:
                 moments = np.minimum(self.held.times[part.rows], latest)
-                batch = encode(self.held.take(part), moments, self.names.names)
+                batch = encode(self.held.take(part), moments, self.learned.names)
                 target = self._agreeing(target, batch).add(batch) if batch.size else target
             except ValueError:  # a kind may refuse a pair of halves that were each valid
                 refused += (size := len(part.rows)) == 1
@@ -195,91 +184,84 @@ class JoinState:
             last -= 1
         return max(steps.start(last), times.EARLIEST)
 
-    def labelled_share(self, held: Selection, span: list[int], counted: int) -> float:
-        """Of the predictions within a span, or of all if there is none and `counted` had labels."""
-        rows, labelled = counted + self.expired + self.held.unlabelled, counted
-        if span:
-            (start, end), moments = span, self.held.times[held.rows]
-            labels = held.labels[(moments >= start) & (moments < end)]
-            counts = [counts for at, counts in self.released.items() if start <= at < end]
-            rows, labelled = map(sum, zip((len(labels), (labels >= 0).sum()), *counts, strict=True))
+    def labelled_share(self, held: Selection, target: State, end: int | None) -> float:
+        """Of the predictions in a window by time, or else of all. `target` has the labelled."""
+        labelled = target.size + target.omitted
+        rows = labelled + self.totals["expired"] + self.held.unlabelled
+        if layout := self.rules.codec.layout:
+            last = cast(Timed, target).newest if end is None else layout.steps.number(end)
+            if last is not None:
+                start, stop = map(layout.steps.start, (last + 1 - layout.steps_a_window, last + 1))
+                moments = self.held.times[held.rows]
+                labels = held.labels[(moments >= start) & (moments < stop)]
+                counts = [own for at, own in self.released.items() if start <= at < stop]
+                rows, labelled = np.sum([(len(labels), (labels >= 0).sum()), *counts], axis=0)
         return float(labelled / rows) if rows else np.nan
 
     def carried_over(self, old: Self) -> Self:
         """The rows of a join with other options, under the rules of this empty state."""
-        state = replace(old, rules=self.rules, names=self.names.merge(old.names), key_room=0)
-        state = state._having_learned(self.learned.merge(old.learned))
-        state._check_held()
-        if self.scores:
-            scores = self.distribution().carry_over(old.distribution())
-            state = replace(state, scores=scores.buffer.contents)
-        return state
+        learned = self.learned.merge(old.learned)
+        held = old._having_learned(learned.inner).held
+        _check(held, self.rules.codec)
+        scores = None
+        if self.scores and old.scores:
+            rows = self.distribution(self.scores).carry_over(old.distribution(old.scores))
+            scores = rows.buffer.contents
+        return replace(old, rules=self.rules, learned=learned, held=held, scores=scores, key_room=0)
 
     def dump(self) -> Saved:
         released = [(start, *counts) for start, counts in sorted(self.released.items())]
+        clock, strays = self.clock.dump()
         return {
-            "clock": self.clock.dump(),
-            "scores": self.scores and self.distribution().dump(),
-            "counters": {name: getattr(self, name) for name in _COUNTERS},
-            "key_names": self.names.names if self.held.shapes else None,
+            "clock": clock,
+            "scores": self.scores and self.distribution(self.scores).dump(),
+            "counters": {name: self.totals[name] for name in _COUNTERS},
+            "key_names": self.learned.names if self.held.shapes else None,
             "released": np.array(released, np.int64).reshape(-1, 3),
-            "strays": np.array(sorted(self.strays.items()), np.int64).reshape(-1, 2),
+            "strays": strays,
             **self.held.dump(),
         }
 
     @classmethod
     def load(cls, saved: Saved, rules: Rules, target: Accumulator[Any]) -> Self:
-        held = HeldRows.load(saved, math.prod(rules.codec.label_shape))
-        names, inner = _taken_apart(target.learned)
+        codec, known = rules.codec, _with_names(target.learned)
+        held = HeldRows.load(saved, math.prod(codec.label_shape))
+        learned = KeyNames(_check(held, codec))
         if held.shapes:
-            require(("groups" in held.words) == bool(rules.codec.max_groups), "keys are wrong")
-            found = restore_names(saved["key_names"], list(held.words.get("groups", ())))
-            names = names.merge(KeyNames(Learned(), found, "groups" in held.words))
+            require(("groups" in held.words) == bool(codec.max_groups), "keys are wrong")
+            names = restore_names(saved["key_names"], list(held.words.get("groups", ())))
+            learned = KeyNames(learned.inner, names, "groups" in held.words)
+        if _negative(learned) not in (None, _negative(known)):  # The target knows only a stray.
+            known = replace(known, inner=codec.leaf.learned)
         starts, rows, labelled = stored_array(saved["released"], np.int64, (None, 3)).T
         require(((labelled >= 0) & (labelled <= rows) & (rows < 2**53)).all(), "a count is invalid")
         counts = zip(rows.tolist(), labelled.tolist(), strict=True)
         released = dict(zip(starts.tolist(), counts, strict=True))
-        state = cls(
-            rules,
-            inner,
-            names,
-            _scores(
-                rules,
-                target if saved["scores"] is None else rules.codec.scores.restored(saved["scores"]),
-            ),
-            held,
-            released=released,
-            strays=dict(stored_array(saved["strays"], np.int64, (None, 2)).tolist()),
-            **{name: stored_count(saved["counters"][name]) for name in _COUNTERS},  # type: ignore[arg-type]
-        )
-        if saved["clock"] is not None:
-            state = replace(state, clock=Clock.load(saved["clock"]))
-        elif held.size:
-            moments = np.sort(np.append(held.times[held.is_predicted], held.logs["label.time"]))
-            clock, _ = state.clock.after(moments, rules.max_wait)
-            state = replace(state, clock=clock, strays={clock.time + rules.max_wait: times.LATEST})
-        learned = state._check_held()
-        if _negative(learned) in (None, _negative(inner)):  # or the target knows only a stray
-            learned = learned.merge(inner)
-        return replace(state, learned=learned)
+        totals = Counter({name: stored_count(saved["counters"][name]) for name in _COUNTERS})
+        scores = None
+        if codec.scores:
+            is_saved = saved["scores"] is not None
+            rows = (
+                codec.scores.restored(saved["scores"]) if is_saved else score_distribution(target)
+            )
+            scores = rows.buffer.contents
+        if saved["clock"] is None:
+            moments = np.append(held.times[held.is_predicted], held.logs["label.time"])
+            clock = Clock.of_rows(moments, rules.max_wait)
+        else:
+            clock = Clock.load(saved["clock"], saved["strays"])
+        return cls(rules, learned.merge(known), scores, held, clock, totals, released)
 
-    def _check_held(self) -> Learned:
-        """Check the held rows as if they came now, and return what their labels teach."""
-        held, codec, live = self.held, self.rules.codec, self.held.live()
-        learned = codec.first_learned()
-        for part in _slices(live, _MAX_BATCH):
-            columns = held.take(part)
-            codes, names = columns.pop("y_true", (None, None))
-            if codes is not None and len(codes := codes[part.labels >= 0]):
-                learned = learned.after(codec.check_labels(Categories(codes, names)))
-            if (is_predicted := held.is_predicted[part.rows]).any():
-                codec.check_predictions(
-                    {
-                        name: Categories(c.codes[is_predicted], c.names)
-                        for name, c in columns.items()
-                    }
-                )
-        return learned
+    def _admitting(self, events: Events, checked: Batch, target: Buffer, newest: int) -> Self:
+        """Learn a batch's labels or keys, unless they contradict earlier ones."""
+        if "y_true" in events.columns:
+            return self._having_learned(self.learned.inner.after(checked))
+        if self.held.shapes and not self.held.is_like(events.shapes):
+            raise InputError(
+                f"each id has the shapes {events.shapes}, but those held have "
+                f"{self.held.shapes}; pass the same kind of prediction every time"
+            )
+        return self._with_keys(checked, target, newest) if checked.grouping else self
 
     def _placed(self, events: Events, clock: Clock, clocks: Array) -> Self:
         """Each call passes over the rows that were due before it, released by now or not."""
@@ -289,40 +271,22 @@ class JoinState:
         cutoffs[events.earlier == TOGETHER] = -NEVER
         future = max(times.now(), clock.time) + TOLERANCE
         held, repeats, changes = self.held.add(events, cutoffs, clocks, self.rules.max_wait, future)
-        duplicates, corrected = self.duplicates + repeats, self.corrected + changes
-        state = replace(self, held=held, clock=clock, duplicates=duplicates, corrected=corrected)
-        # Where the clock went back, any of the first rows may be a stray.
-        return state._suspecting(np.where(clocks < before, times.LATEST, events.times), clocks)
+        totals = self.totals + Counter(duplicates=repeats, corrected=changes)
+        return replace(self, held=held, clock=clock, totals=totals)
 
-    def _suspecting(self, moments: Array, clocks: Array) -> Self:
-        """Give the rows that came far ahead of the clock a whole wait, or up to two."""
-        max_wait = self.rules.max_wait
-        if not (is_far := moments > clocks + max_wait).any():
-            return self
-        waits, strays = self.clock.time // max_wait, self.strays.copy()
-        deadlines = (clocks[is_far] // max_wait + 2).clip(waits, waits + 2) * max_wait
-        for at in np.unique(deadlines).tolist():
-            strays[at] = max(int(moments[is_far][deadlines == at].max()), strays.get(at, -NEVER))
-        # A deadline can itself be far ahead, if the clock has gone back since.
-        return replace(
-            self, strays={at: t for at, t in strays.items() if at <= (waits + 2) * max_wait}
-        )
-
-    def _having_learned(self, learned: Learned) -> Self:
+    def _having_learned(self, inner: Learned) -> Self:
         """When a stray negative label gives way, its held rows take the real one."""
-        if learned is self.learned:
+        if inner is self.learned.inner:
             return self
-        old, new = _negative(self.learned), _negative(learned)
+        old, new = _negative(self.learned), _negative(inner)
         held = self.held if old is None else self.held.relabelled(old, new)
-        return replace(self, learned=learned, held=held)
+        return replace(self, learned=replace(self.learned, inner=inner), held=held)
 
     def _agreeing(self, target: Contents, batch: Batch) -> Contents:
         """The target, told that a negative label gave way if it has not found that out itself."""
-        known: Any = target.learned
-        if batch.negative is None or _negative(_taken_apart(known)[1]) in (None, batch.negative):
+        if batch.negative is None or _negative(target.learned) in (None, batch.negative):
             return target
-        learned = replace(known, inner=self.learned) if batch.grouping else self.learned
-        return target._replace(learned=learned)
+        return target._replace(learned=self.as_target_learns)
 
     def _require_room(self, events: Events, clock: int, newest: int) -> None:
         held, (_, max_wait, max_held, _) = self.held, self.rules
@@ -339,25 +303,24 @@ class JoinState:
     def _with_keys(self, checked: Batch, target: Buffer, newest: int) -> Self:
         """Hold the keys to `max_groups` now, since a release must not refuse rows."""
         assert checked.grouping
-        names, keys, codec = self.names.after(checked), checked.grouping.keys, self.rules.codec
+        learned, keys, codec = self.learned.after(checked), checked.grouping.keys, self.rules.codec
         if len(keys) <= self.key_room:
-            return replace(self, names=names, key_room=self.key_room - len(keys))
-        state: Any = target.commit(Contents.flush).state
+            return replace(self, learned=learned, key_room=self.key_room - len(keys))
+        state = cast(Keyed, target.commit(Contents.flush).state)
         if layout := codec.layout:
             horizon = layout.steps.number(newest) - layout.steps_kept
-            known = set[Key](state.keys_after(horizon))
+            known = set(cast(GroupsOfPanes | PanesOfGroups, state).keys_after(horizon))
             leaving = self.held.older_than(layout.steps.start(horizon + 1))
         else:
             known = set(state.counted_keys)
-            leaving = self.held.older_than(
-                -NEVER if self.rules.has_default else newest - self.rules.max_wait
-            )
+            cutoff = -NEVER if self.rules.has_default else newest - self.rules.max_wait
+            leaving = self.held.older_than(cutoff)
             leaving = leaving.where(leaving.labels < 0)
         known |= self.held.groups(apart_from=leaving.rows)
         new = [key for key in keys if key not in known]
         if new and len(known) + len(new) > codec.max_groups:
             raise too_many_groups(len(known) + len(new), codec.max_groups, new)
-        return replace(self, names=names, key_room=codec.max_groups - len(known) - len(new))
+        return replace(self, learned=learned, key_room=codec.max_groups - len(known) - len(new))
 
     def _tallied(self, predicted: Selection) -> dict[int, tuple[int, int]]:
         """`released` with some more predictions, and without the panes that are no longer kept."""
@@ -377,38 +340,43 @@ class JoinState:
         return released
 
 
-def _tally(rules: Rules, target: Accumulator[Any]) -> dict[int, tuple[int, int]]:
+def _tally(rules: Rules, target: State) -> dict[int, tuple[int, int]]:
     """The rows that a target starts with, by pane, so that they count in the labelled share."""
-    if rules.has_default or not (layout := rules.codec.layout):
+    layout, panes = rules.codec.layout, cast(Timed, target)
+    if rules.has_default or layout is None or (newest := panes.newest) is None:
         return {}
-    panes = total_window(target).state
-    newest = panes.newest
-    believed = {at: rows for at, rows in panes.rows.items() if newest is not None and at <= newest}
-    return {layout.steps.start(at): (rows, rows) for at, rows in believed.items()}
+    return {layout.steps.start(at): (rows, rows) for at, rows in panes.rows.items() if at <= newest}
 
 
-def _scores(rules: Rules, rows: Accumulator[Any]) -> Contents | None:
-    return None if rules.codec.scores is None else score_distribution(rows).buffer.contents
+def _check(held: HeldRows, codec: JoinCodec) -> Learned:
+    """Check the held rows as if they came now, and return what their labels teach."""
+    learned = codec.first_learned()
+    for part in _slices(held.live(), _MAX_BATCH):
+        columns, is_predicted = held.take(part), held.is_predicted[part.rows]
+        codes, names = columns.pop("y_true", (None, None))
+        if codes is not None and len(codes := codes[part.labels >= 0]):
+            learned = learned.after(codec.check_labels(Categories(codes, names)))
+        if is_predicted.any():
+            given = {n: Categories(c.codes[is_predicted], c.names) for n, c in columns.items()}
+            codec.check_predictions(given)
+    return learned
 
 
 def _within(scores: Contents, target: Contents, max_groups: int) -> Contents:
     """Keys that never got a label pass `max_groups` unseen, so past it they are not told apart."""
-    groups: Any = scores.state
+    groups = scores.state
     if type(groups) is not Groups or len(groups.keys) <= max_groups:
         return scores
-    labelled: Any = target.flush().state
-    return scores._replace(state=groups.forget(set(groups.keys).difference(labelled.keys)))
+    labelled = cast(Groups, target.flush().state).keys
+    return scores._replace(state=groups.forget(set(groups.keys).difference(labelled)))
 
 
 def _negative(learned: Learned) -> Label | None:
-    return getattr(learned, "label", None)
+    return getattr(_with_names(learned).inner, "label", None)
 
 
-def _taken_apart(learned: Learned) -> tuple[KeyNames, Learned]:
-    """What a target has learned of its key columns, and of its labels."""
-    if isinstance(learned, KeyNames):
-        return replace(learned, inner=Learned()), learned.inner
-    return KeyNames(Learned()), learned
+def _with_names(learned: Learned) -> KeyNames:
+    return learned if isinstance(learned, KeyNames) else KeyNames(learned)
 
 
 def _slices(chosen: Selection, size: int) -> Iterator[Selection]:

@@ -256,7 +256,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             empty, target = self._read()
             if len(empty.clock.recent):
                 raise ValueError("joins do not merge, so carry over into one that has no rows yet")
-            state = empty.carried_over(replace(state, held=state.held.copy()))
+            state = empty.carried_over(state.copy())
             contents = target.carry_over(theirs).buffer.contents
             self._target.buffer.contents, self._state, self._queue = contents, state, None
             self._change()
@@ -283,15 +283,12 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         moment = None if now is None else times.checked(now, "now", self._state.rules.codec.zone)
         state, target = self._read()
         last, share = state.window_end(moment), None
-        end = None if last is None else times.as_datetime(last)
         if not state.rules.has_default:
             held = state.held.predictions(state.held.live())
             contents = state.count(held.where(held.labels >= 0), target.buffer.contents, NEVER)[0]
             target = target.with_state(contents.flush().state, contents.learned)
-            window = self.options.target if end else target  # which has no groups to merge
-            span = total_window(window).span(end) if state.rules.codec.layout else None
-            ends = [times.instant(at, "span") for at in span or ()]
-            share = state.labelled_share(held, ends, target.count + target.omitted)
+            share = state.labelled_share(held, target.state, last)
+        end = None if last is None else times.as_datetime(last)
         return JoinView(target, end, state.counters(), share)
 
     def current(self) -> Part:
@@ -329,8 +326,9 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         """
         state, target = self._read(with_scores=True)
         if state.scores is None:
-            score_distribution(target)  # This refuses the target's kind, and says why.
-        return state.with_scores(state.held.predictions(state.held.live()), NEVER).distribution()
+            return score_distribution(target)  # This refuses the target's kind, and says why.
+        held = state.held.predictions(state.held.live())
+        return state.distribution(state.scores_with(held, NEVER))
 
     def compute(self) -> Results:
         """The results of `current()`, in a window that ends where its rows end.
@@ -346,7 +344,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             [1.0, 1, 0.5]
         """
         target, end, counters, share = self.view()
-        results: Results = (target if end is None else total_window(target).current(end)).compute()
+        results = (target if end is None else total_window(target).current(end)).compute()
         return results | counters | ({} if share is None else {"labelled_share": share})
 
     def counters(self) -> dict[str, int]:
@@ -362,7 +360,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             {'pending': 0, 'expired': 0, 'duplicates': 0, 'corrected': 1, 'unmatched_labels': 1}
         """
         with self._lock:
-            return self._settled()._state.counters()
+            return self._settled()[0].counters()
 
     @property
     def learned(self) -> Learned:
@@ -374,12 +372,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             >>> join.learned.label
             -1
         """
-        state = self._state
-        return (
-            replace(state.names, inner=state.learned)
-            if state.rules.codec.max_groups
-            else state.learned
-        )
+        return self._state.as_target_learns
 
     pending = _counter("pending", "Predictions held without a label.")
     expired = _counter("expired", "Predictions that got no label in time, and no default one.")
@@ -393,7 +386,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
 
     def copy(self) -> Self:
         state, target = self._read()
-        return self._holding(target, replace(state, held=state.held.copy()))
+        return self._holding(target, state.copy())
 
     def reset(self) -> None:
         self._become(self.empty())
@@ -493,31 +486,24 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             if not self._is_changing:
                 self._change()
 
-    def _settled(self) -> Self:
-        """A join with these rows and none queued: this one, unless a change is under way."""
-        if not (self._queue and self._queue.calls) and not self._state.is_due:
-            return self
-        join = self
-        if self._is_changing:  # a signal handler is reading, and the change will go on afterwards
-            join = self._holding(
-                self._target_copy(), replace(self._state, held=self._state.held.copy())
-            )
-            join._queue, join._is_alone = self._queue, self._is_alone
-        join._change()
-        return join
+    def _settled(self) -> tuple[JoinState, Part]:
+        """The state and the target once no row is queued. The caller holds the lock."""
+        if (self._queue and self._queue.calls) or self._state.is_due:
+            if self._is_changing:  # A signal handler is reading, and the change goes on afterwards.
+                twin: LabelJoin[Part] = self._holding(_copy_of(self._target), self._state.copy())
+                twin._queue, twin._is_alone = self._queue, self._is_alone
+                return twin._settled()
+            self._change()
+        return self._state, self._target
 
     def _read(self, with_scores: bool = False) -> tuple[JoinState, Part]:
         """The state and a copy of the target, which can be read while updates go on."""
         with self._lock:
-            join = self._settled()
-            if with_scores and (scores := join._state.scores) and not join._is_changing:
+            state, target = self._settled()
+            if with_scores and state.scores and not self._is_changing:
                 # Scores that wait are counted for good, so that no later save has to repeat them.
-                join._state = replace(join._state, scores=scores.flush())
-            return join._state, join._target_copy()
-
-    def _target_copy(self) -> Part:
-        contents = self._target.buffer.commit(Contents.flush)  # `copy` would ask other joins first
-        return self._target.with_state(contents.state, contents.learned)
+                state = self._state = replace(state, scores=state.scores.flush())
+            return state, _copy_of(target)
 
     def _hold(self, target: Part, state: JoinState) -> None:
         self._lock, self._target, self._state = new_lock(), target, state
@@ -531,6 +517,11 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     def _become(self, other: Self) -> None:
         with self._lock:
             self._target, self._state, self._queue = other._target, other._state, None
+
+
+def _copy_of(target: Part) -> Part:
+    contents = target.buffer.commit(Contents.flush)  # `copy` would ask other joins first
+    return target.with_state(contents.state, contents.learned)
 
 
 Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]  # what analyses and reports read

@@ -59,6 +59,20 @@ class GroupsOfPanes(Groups):
 
     blank: Panes
 
+    @cached
+    def rows(self) -> dict[int, int]:
+        """The rows of all groups in each pane, oldest first."""
+        rows = Counter[int]()
+        for window in *self.slots, cast(Panes, self.forgotten):
+            rows.update(window.rows)
+        return dict(sorted(rows.items()))
+
+    @property
+    def newest(self) -> int | None:
+        """The newest pane of all groups together, found without merging them."""
+        recent = self.slots[0].recent if len(self.keys) == 1 else ()
+        return self.blank.layout.newest(self.rows, recent)
+
     def keys_after(self, pane: int) -> list[Key]:
         windows = zip(self.keys, self.slots, strict=True)
         return [key for key, window in windows if max(window.rows, default=NO_PANE) > pane]
@@ -67,15 +81,13 @@ class GroupsOfPanes(Groups):
         grown = super()._with(slot_of, slots, forgotten)
         if grown.keys is self.keys or not _idle_keys(grown.keys, (), self.max_groups):
             return grown
-        rows = Counter[int]()
-        for window in slots:
-            rows.update(window.rows)
-        live = set(grown.keys_after(self.blank.layout.horizon(dict(sorted(rows.items())))))
+        live = set(grown.keys_after(self.blank.layout.horizon(grown.rows)))
         idle = _idle_keys(grown.keys, live, self.max_groups)
         return grown.forget(idle) if idle else grown
 
 
 Keyed = Groups | PanesOfGroups  # the state of any nesting that has groups
+Timed = Panes | GroupsOfPanes  # and of any that has a window by time
 
 
 def layout_and_limit(state: State) -> tuple[PaneLayout | None, int]:

@@ -11,6 +11,7 @@ from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._inputs.times import Moment as Moment
 from .._measures.catalog import ResultNames
+from .._metrics.subclassing import with_own_results
 from .._tables import Table
 from .clock import PaneLayout
 from .clock import Start as Start
@@ -254,7 +255,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         return self.current().compute()
 
     def compute_all(self) -> Results:
-        return self.current().compute_all()
+        return with_own_results(self, self.current().compute_all())
 
     def table(
         self,

@@ -435,20 +435,10 @@ class Accumulator(Stateful, Generic[AnyState]):
         self._hold(other._flush())
 
 
-def all_results(model: Accumulator[Any]) -> Results:
-    """`compute_all`, with what a subclass has added to `compute` or changed there."""
-    for kind in type(model).__mro__:
-        if "compute_all" in vars(kind):
-            break
-        if "compute" in vars(kind):
-            return model.compute_all() | model.compute()
-    return model.compute_all()
-
-
 def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, object]) -> Results:
     """One row of a table. A name is that of a result, or else of a method."""
     if metrics is None or metrics == "all":
-        return all_results(model) if metrics else model.compute()
+        return model.compute_all() if metrics else model.compute()
     known = {} if arguments else model.compute()
     if not (arguments or known.keys() >= set(metrics)):
         known = model.compute_all() | known

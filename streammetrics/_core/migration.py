@@ -59,7 +59,6 @@ def _join(description: Saved, old: Saved) -> Saved:
         "clock": None,  # a stray may have pushed it ahead, so the held rows set it anew
         "scores": None,  # so they start from the target's rows
         "released": np.empty((0, 3), np.int64),
-        "strays": np.empty((0, 2), np.int64),
         "logs": {name: [log] for name, log in logs.items()},
         "words": words,
     }

@@ -115,8 +115,9 @@ def hash_ids(ids: IdBytes, seed: int, hashes: Array) -> None:
 
 
 @short_kernel
-def find_row(index: Index, ids: IdBytes, seed: int, time: int, wait: int) -> int:
+def find_row(index: Index, key: bytes, seed: int, time: int, wait: int) -> int:
     """The held row that one event belongs to, or -1."""
+    ids: Any = key, (len(key),)
     return _search(index, ids, 0, _hash(ids, 0, seed), (time, _LONG_AGO, time, wait))[0]
 
 

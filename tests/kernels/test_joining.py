@@ -61,7 +61,7 @@ def test_an_id_has_a_row_for_each_time_that_is_more_than_the_wait_from_the_other
     asked = tuple(encode_ids(["a", "a", "a", "b"]))
     _kernels.find_rows(index, asked, hashed(asked), np.array([10, 25, 45, 0]), 10, rows)
     assert rows.tolist() == [0, -1, 1, -1]
-    assert [_kernels.find_row(index, (b"a", (1,)), 7, at, 10) for at in (10, 25)] == [0, -1]
+    assert [_kernels.find_row(index, b"a", 7, at, 10) for at in (10, 25)] == [0, -1]
 
 
 @given(KEYS, st.data())
