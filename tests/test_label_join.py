@@ -127,6 +127,9 @@ def test_together_lets_a_replay_span_more_than_the_wait():
         (lambda m: m.add_predictions([3, 4], [0.5, math.nan], timestamp=9), "missing"),
         (lambda m: m.add_predictions([3, None], [0.5, 0.5], timestamp=9), "ids is missing"),
         (lambda m: m.add_predictions([3, 4], [0.5], timestamp=9), "shape"),
+        (lambda m: m.add_labels(np.float32([2, 2**24 + 1]), [1, 1]), "float32 at row 1, which"),
+        (lambda m: m.add_labels(np.float64([2**53 + 1]), [1]), "too large for float64"),
+        (lambda m: m.add_labels([2], [1], timestamp="9999-12-31"), "ahead of the clock$"),
         (lambda m: m.add_predictions([3, 4, 5], [0.5] * 3, timestamp=9), "max_held=4"),
         (lambda m: m.add_labels([2], [-1], timestamp=9), "third label"),
         (lambda m: m.add_labels([2], [1], timestamp=1.7e12), "millisecond"),
@@ -430,6 +433,15 @@ class TestLimits:
         with pytest.raises(sm.InputError, match="max_held"):
             m.add_predictions(-2, 0.9, timestamp=10.005)
         assert (m.current().count, m.pending) == (max_held, 1)
+
+    def test_repeated_predictions_use_up_no_room(self):
+        m = join(max_held=4)
+        m.add_predictions(range(2), [0.9] * 2, timestamp=0)
+        for row in 0, 1, 2, 0, 3:
+            m.add_predictions(row, 0.9, timestamp=1)
+        with pytest.raises(sm.InputError, match="max_held=4"):
+            m.add_predictions(4, 0.9, timestamp=1)
+        assert (m.pending, m.duplicates) == (4, 3)
 
     @pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [value]])
     def test_a_full_join_goes_on_after_a_gap(self, wrap):

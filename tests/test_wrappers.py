@@ -274,3 +274,26 @@ def test_one_long_key_does_not_widen_the_others():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2001 * 10_000
+
+
+def test_the_weights_of_a_mean_and_of_kappa_can_be_given_together():
+    y, predicted = np.array([[0, 1, 2, 2, 0, 1, 2], [0, 2, 0, 2, 0, 1, 1]])
+    keys = np.array([1, 1, 1, 1, 2, 2, 2])
+    m = filled(sm.Grouped(sm.MulticlassMetrics(3)), y, predicted, groups=keys)
+    own = [
+        metrics.cohen_kappa_score(y[keys == key], predicted[keys == key], weights="quadratic")
+        for key in (1, 2)
+    ]
+    assert m.table("kappa", weights="quadratic")["kappa"] == close(own)
+    assert m.mean("kappa", weights="quadratic") == close(np.mean(own))
+    assert m.mean("kappa", ("rows", "quadratic")) == close(np.average(own, weights=[4, 3]))
+
+
+@pytest.mark.parametrize("wrap", [list, np.array, pa.array])
+def test_bytes_that_are_no_text_serve_as_keys_and_ids(wrap):
+    keys = wrap([b"\xff\x01", b"\xfe\x01"])
+    join = sm.LabelJoin(grouped(), max_wait="1h")
+    join.add_predictions(keys, [0.9, 0.2], groups=keys)
+    join.add_labels(b"\xff\x01", 1)
+    table = sm.from_bytes(join.to_bytes()).current().table(["recall"])
+    assert (table, join.pending) == ({"group": ["\\xff\x01"], "recall": [1]}, 1)

@@ -1,6 +1,6 @@
 """Each group within each pane, whichever of the two is outside."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def cells(state: Groups | Panes) -> Cells:
         owners = [state.keys[slot] for slot, own in zip(order, kept, strict=True) for _ in own]
         stack = blank.stack([pane.state for own in kept for pane in own.values()])
         return Cells(owners, np.array([at for own in kept for at in own], np.int64), stack)
-    parts: list[Any] = [pane.state for pane in state.panes.values()]
+    parts = [cast(Groups, pane.state) for pane in state.panes.values()]
     if not parts:
         return Cells([], np.empty(0, np.int64), blank.stack())
     keys, places = united([groups.keys for groups in parts])

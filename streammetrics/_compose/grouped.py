@@ -28,6 +28,9 @@ from .wrapper import Part, Wrapper
 
 DEFAULT_MAX_GROUPS = 10_000_000
 
+Shares = Literal["rows", "positives"]
+KappaWeights = Literal["linear", "quadratic"]
+
 
 @dataclass(frozen=True, repr=False)
 class GroupedOptions(Options, Generic[Part]):
@@ -195,7 +198,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
     def mean(
         self,
         metric: ResultName,
-        weights: Literal["rows", "positives"] | None = None,
+        weights: Shares | KappaWeights | tuple[Shares, KappaWeights] | None = None,
         **arguments: object,
     ) -> float:
         """The mean of a metric over the groups for which it is defined, such as AUC by user.
@@ -203,6 +206,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         Args:
             metric: Its name.
             weights: "rows" or "positives" weighs each group by those; by default all weigh alike.
+                The weights of kappa, "linear" or "quadratic", go to that metric. For both kinds
+                pass a pair, such as `("rows", "quadratic")`.
             **arguments: The metric's arguments, such as `threshold`.
 
         Returns:
@@ -215,16 +220,21 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             >>> m.mean("roc_auc")
             0.5
         """
-        if weights not in (None, "rows", "positives"):
-            raise ValueError(f'weights must be "rows", "positives" or None, not {brief(weights)}')
+        by: object = weights
+        if isinstance(weights, tuple) and len(weights) == 2:
+            by, arguments["weights"] = weights
+        elif weights in ("linear", "quadratic"):
+            by, arguments["weights"] = None, weights
+        if by not in (None, "rows", "positives"):
+            raise ValueError(f'weights must be "rows", "positives" or None, not {brief(by)}')
         slots = headlines(self.state.slots, self._template.state)
         values = np.asarray(self._leaf.tabulate(slots, [metric], **arguments)[metric], float)
         if values.ndim > 1:
             raise ValueError("mean gives one number; for each class's values, use table")
         require_suited(self._leaf, slots, values, metric, **arguments)
-        shares = np.isfinite(values) | np.isinf(values)
-        if weights:
-            name = "count" if weights == "rows" else weights
+        shares = ~np.isnan(values)
+        if by:
+            name = "count" if by == "rows" else "positives"
             shares = shares * np.asarray(self._leaf.tabulate(slots, [name])[name])
         used = np.flatnonzero(shares)
         return float(np.average(values[used], weights=shares[used])) if len(used) else np.nan

@@ -52,6 +52,7 @@ _SIZED_LOGS = ("row.time", "label.row", "ended.row")  # their lengths give those
 Columns = dict[str, Categories]
 Shapes = dict[str, tuple[int, ...]]  # of one record of each column
 Words = dict[str, dict[Key, int]]  # for each column of codes, the code of each value
+_Given = tuple[tuple[Array, Array], Array, Array, Array, Array, Array]  # see `place_events`
 
 
 class Events(NamedTuple):
@@ -243,7 +244,8 @@ class HeldRows:
         # Once no prediction is held, new ones may have other columns. A copy drops the old ones.
         is_stale = not self.shapes and self.logs.keys() - _EMPTY.keys()
         held: Self = self._rebuilt() if is_stale and not events.is_label.all() else self
-        return held._placed(events, given, (0, max_wait, future), counts), *counts[2:].tolist()
+        placed = held._placed(events, given, (0, max_wait, future), counts)
+        return placed, int(counts[2]), int(counts[3])
 
     def without(self, gone: Selection) -> Self:
         """The rows that are left when some are released."""
@@ -312,7 +314,7 @@ class HeldRows:
         return self._among(rows[rows < len(self.times)])
 
     def _placed(
-        self, events: Events, given: Any, limits: tuple[int, int, int], counts: Array
+        self, events: Events, given: _Given, limits: tuple[int, int, int], counts: Array
     ) -> Self:
         """Write events as `place_events` does. If a log fills up, go on in longer logs."""
         writer, sizes = self._writers.pop(), _sizes(self.logs)

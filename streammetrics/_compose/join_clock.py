@@ -35,7 +35,7 @@ class Clock(NamedTuple):
 
     @classmethod
     def of_rows(cls, moments: Array, max_wait: int) -> Self:
-        """The clock of held rows whose order is not known. Any of them may be a stray."""
+        """The clock of held rows whose order is not known. Each may be a stray."""
         if not len(moments):
             return cls()
         clock, _ = cls().after(np.sort(moments), max_wait)

@@ -1,7 +1,7 @@
 """Single events and small batches on their way into a join, to be placed in one pass."""
 
 from itertools import compress, groupby
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -94,11 +94,11 @@ class EventQueue:
         """All that was taken, in order."""
         parts: list[Events] = []
         for kind, run in groupby(self.calls, type):
-            calls: list[Any] = list(run)
-            parts += calls if kind is Events else [self._as_batch(calls)]
+            calls = list(run)
+            parts += cast(list[Events], calls) if kind is Events else [self._as_batch(calls)]
         return _joined(parts) if len(parts) > 1 else parts[0]
 
-    def _as_batch(self, events: list[Event]) -> Events:
+    def _as_batch(self, events: list[Event | Events]) -> Events:
         ids, moments, values, keys, are_alone = zip(*events, strict=True)
         is_label = np.array([key is LABEL for key in keys])
         columns, are_scores = Columns(), (~is_label).tolist()

@@ -10,7 +10,7 @@ from .._core.stateful import options_of
 from .group_state import Groups, KeyNames
 from .grouped import Grouped
 from .pane_state import Pane, Panes
-from .window import Moment, Window
+from .window import Moment, Start, Window
 from .wrapper import Wrapper
 
 
@@ -34,6 +34,12 @@ def late_rows(model: Accumulator[Any]) -> int:
     state = model.state
     windows = [*state.slots, state.forgotten] if isinstance(state, Groups) else [state]
     return sum(cast(Panes, window).late for window in windows)
+
+
+def newest_start(model: Accumulator[Any]) -> Start | None:
+    """Where the newest pane of a window by time starts, for all groups together."""
+    window, newest = window_of(model), model.state.newest
+    return window.pane_start(newest) if window and newest is not None else None
 
 
 def whole(model: Accumulator[Any]) -> Accumulator[Any]:

@@ -32,6 +32,7 @@ def results(
     arguments: Arguments,
 ) -> Columns:
     """`leaf.tabulate`, and at a level the two ends of each metric's interval after it."""
+    metrics = [metrics] if isinstance(metrics, str) and metrics != "all" else metrics
     found = leaf.tabulate(stack, metrics, **arguments)
     if level is None:
         return found

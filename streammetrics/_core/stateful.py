@@ -325,8 +325,8 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
         data: The bytes. If they are damaged, this raises `DamagedStateError`.
 
     Returns:
-        The accumulator or join. Its class depends on the bytes, so annotate the result if your
-        editor should show the members of one kind.
+        The accumulator or join. Its class depends on the bytes, so annotate the result to
+        have the members of one kind checked, and the results of `drift` and the like.
 
     Examples:
         >>> sm.from_bytes(sm.evaluate([0, 1], [0.2, 0.9]).to_bytes()).count

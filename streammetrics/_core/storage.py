@@ -5,7 +5,6 @@ import math
 import os
 import struct
 import zlib
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,7 @@ def _encode(tree: Saved, offset: int, earlier: Places) -> tuple[list[bytes], Pla
     pieces: list[tuple[Piece, bytes]] = []
     places: Places = {}
 
-    def set_aside(piece: Any) -> Any:
+    def set_aside(piece: object) -> object:
         if isinstance(piece, np.generic):
             return piece.item()
         if isinstance(piece, Block):
@@ -125,7 +124,7 @@ def _decode(body: memoryview, earlier: memoryview, depth: int = 0) -> Saved:
         require(len(data) == length and reused <= len(earlier), "an array is longer than its data")
         return data
 
-    def read_piece(node: Saved) -> Any:
+    def read_piece(node: Saved) -> Piece | Saved:
         if "$block" in node:
             return Block(_decode(take(stored_count(node["$block"]), node), body[:0], depth + 1))
         if "$array" not in node:

@@ -40,7 +40,7 @@ def plain(value: Value) -> Value:
         number = float(value)  # type: ignore[arg-type]
         return int(value) if number.is_integer() else number  # type: ignore[call-overload]
     if isinstance(value, bytes):
-        return value.decode()
+        return value.decode(errors="backslashreplace")  # Those of a UUID are no text.
     return str.__str__(value) if isinstance(value, str) else value
 
 

@@ -29,6 +29,13 @@ def read_ids(ids: ArrayLike) -> tuple[Ids, bool]:
         return encode_ids(list(ids)), False
     array = as_array(ids, "ids")
     flat = array.ravel()
+    if flat.dtype.kind == "f" and (is_rounded := np.spacing(abs(flat)) > 1).any():
+        raise InputError(
+            Argument("ids"),
+            f" is too large for {flat.dtype}",
+            Row((int(is_rounded.argmax()),)),
+            ", which rounds it so that it may match another; pass integers or text",
+        )
     return _integers(flat) if flat.dtype.kind in "iu" else encode_ids(flat.tolist()), not array.ndim
 
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,23 +24,31 @@ from .distinct import MIN_INTEGER_KEYS, IntegerKeys
 from .stored import require
 
 Key = Any  # None, a number, text, a date, a datetime, or a tuple of those
+StoredKey = Any  # the same as a JSON value
+Codes = Array | int  # one for each row, or one for all
+
+_READERS: dict[str, Callable[[str], Key]] = {
+    "date": dt.date.fromisoformat,
+    "datetime": dt.datetime.fromisoformat,
+    "float": float,
+}
 
 
 class CodedKeys(NamedTuple):
-    """Codes into `grouping.keys`: one for each row, or one for all."""
+    """Codes into `grouping.keys`."""
 
-    codes: Array | int
+    codes: Codes
     grouping: Grouping
 
 
-def as_key(value: Any) -> Key:
+def as_key(value: object) -> Key:
     """The plain value that stands for a key. Other kinds, such as intervals, become their text."""
     if type(value) is tuple:
         return tuple(map(_as_key_part, value))
     return _as_key_part(value)
 
 
-def _as_key_part(value: Any) -> Key:
+def _as_key_part(value: object) -> Key:
     if type(value) is str or type(value) is int:
         return value
     if isinstance(value, list | tuple | dict | set | np.ndarray):
@@ -54,15 +62,14 @@ def _as_key_part(value: Any) -> Key:
 
 def read_keys(groups: ArrayLike, batch: Batch) -> CodedKeys:
     """The keys of a batch's kept rows. Each key listed has a row."""
+    codes: Codes
     names = None
     if isinstance(groups, CodedKeys):
         names, keys = groups.grouping
         codes, keys = _in_use(Categories(np.asarray(groups.codes), list(keys)), batch)
     elif isinstance(groups, Mapping) or hasattr(groups, "columns"):
         is_mapping = isinstance(groups, Mapping)
-        given = list(
-            groups if is_mapping else getattr(groups, "column_names", None) or groups.columns
-        )
+        given = list(groups if is_mapping else getattr(groups, "column_names", groups.columns))
         if not given:
             raise InputError(Argument("groups"), " has no columns; pass at least one")
         names = tuple(map(str, given))
@@ -72,7 +79,7 @@ def read_keys(groups: ArrayLike, batch: Batch) -> CodedKeys:
     return CodedKeys(codes, Grouping(names, keys))
 
 
-def _read_column(values: ArrayLike, batch: Batch) -> tuple[Any, Sequence[Key]]:
+def _read_column(values: ArrayLike, batch: Batch) -> tuple[Codes, Sequence[Key]]:
     if type(values) is Categories:
         return _in_use(values, batch)
     if is_tensor(values) or isinstance(values, np.ndarray):
@@ -85,7 +92,7 @@ def _read_column(values: ArrayLike, batch: Batch) -> tuple[Any, Sequence[Key]]:
     return _in_use(as_categories(values, "groups"), batch)
 
 
-def _would_lose(values: Sequence[Any]) -> bool:
+def _would_lose(values: Sequence[Key]) -> bool:
     """Whether NumPy would unpack tuples, pad text to the longest, or round large integers."""
     kinds = set(map(type, values))
     if not kinds.isdisjoint((tuple, str, bytes)):
@@ -106,22 +113,21 @@ def _in_use(column: Categories, batch: Batch) -> tuple[Array, Sequence[Key]]:
     return with_plain_names(codes, values, as_key).named("groups")
 
 
-def _combined(columns: list[tuple[Any, Sequence[Key]]]) -> tuple[Any, Sequence[Key]]:
-    codes: Any = 0
+def _combined(columns: list[tuple[Codes, Sequence[Key]]]) -> tuple[Codes, Sequence[Key]]:
+    """Several columns as one, whose keys are tuples."""
+    codes: Codes = 0
     keys: list[Key] = [()]
     for more_codes, more_keys in columns:
-        pairs = codes * np.int64(len(more_keys)) + more_codes
-        if np.ndim(pairs):
+        pairs, used = np.asarray(codes * np.int64(len(more_keys)) + more_codes), [0]
+        if pairs.ndim:
             codes, firsts = factorize(pairs)
-        used = pairs[firsts].tolist() if np.ndim(pairs) else [0]
-        keys = [
-            (*keys[pair // len(more_keys)], _as_key_part(more_keys[pair % len(more_keys)]))
-            for pair in used
-        ]
+            used = pairs[firsts].tolist()
+        places = (divmod(pair, len(more_keys)) for pair in used)
+        keys = [(*keys[old], _as_key_part(more_keys[new])) for old, new in places]
     return codes, keys
 
 
-def key_order(key: Key) -> tuple[Any, ...]:
+def key_order(key: Key) -> tuple[Key, ...]:
     """A sort key that puts keys of any kinds in one order, with None last."""
     if isinstance(key, int | float):
         return 0, key
@@ -141,16 +147,16 @@ def sorted_places(keys: Sequence[Key]) -> Array:
     return np.array(sorted(range(len(keys)), key=ranks.__getitem__), np.intp)
 
 
-def dump_keys(keys: list[Key]) -> list[Any]:
+def dump_keys(keys: list[Key]) -> list[StoredKey]:
     return keys if are_plain(keys) else list(map(_dump_key, keys))
 
 
-def restore_keys(saved: list[Any]) -> list[Key]:
+def restore_keys(saved: list[StoredKey]) -> list[Key]:
     require(isinstance(saved, list), "keys are not a list")
     return saved if are_plain(saved) else list(map(_restore_key, saved))
 
 
-def restore_names(saved: Any, keys: Sequence[Key]) -> tuple[str, ...] | None:
+def restore_names(saved: StoredKey, keys: Sequence[Key]) -> tuple[str, ...] | None:
     """The names of the key columns."""
     if saved is None:
         return None
@@ -161,7 +167,7 @@ def restore_names(saved: Any, keys: Sequence[Key]) -> tuple[str, ...] | None:
     return tuple(map(str.__str__, saved))
 
 
-def _dump_key(key: Key) -> Any:
+def _dump_key(key: Key) -> StoredKey:
     if isinstance(key, tuple):
         return list(map(_dump_key, key))
     if isinstance(key, dt.date):
@@ -169,16 +175,11 @@ def _dump_key(key: Key) -> Any:
     return {"float": str(key)} if isinstance(key, float) and math.isinf(key) else key
 
 
-def _restore_key(saved: Any) -> Key:
+def _restore_key(saved: StoredKey) -> Key:
     if isinstance(saved, dict):
         ((kind, text),) = saved.items()
-        readers: dict[str, Any] = {
-            "date": dt.date.fromisoformat,
-            "datetime": dt.datetime.fromisoformat,
-            "float": float,
-        }
         require(isinstance(text, str), "a key is invalid")
-        return as_key(readers[kind](text))
+        return as_key(_READERS[kind](text))
     return as_key(tuple(map(_restore_key, saved)) if isinstance(saved, list) else saved)
 
 

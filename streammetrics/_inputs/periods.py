@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Length(NamedTuple):
         return f"{self.micros // (7 * DAY)}w" if self.unit else times.duration_text(self.micros)
 
 
-def length(value: Any, name: str) -> Length:
+def length(value: object, name: str) -> Length:
     """Read a duration, or whole weeks, months, quarters or years such as "2w" and "1mo"."""
     found = isinstance(value, str) and re.fullmatch(r"\s*(\d{1,9})\s*([a-z]+?)s?\s*", value.lower())
     count, unit = (int(found[1]), found[2]) if found else (0, "")

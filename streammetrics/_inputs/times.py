@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -37,20 +37,12 @@ _UNITS = {
     "ms": 1000,
     "us": 1,
 }
-_SPELLINGS = {
-    "week": "w",
-    "day": "d",
-    "hour": "h",
-    "hr": "h",
-    "min": "m",
-    "minute": "m",
-    "sec": "s",
-    "second": "s",
-}
+# Each of these stands for the unit of its first letter.
+_WORDS = ("week", "day", "hour", "hr", "minute", "min", "second", "sec")
 _TERM = r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*"
 
 
-def duration(value: Any, name: str, examples: str = '"30s", "5m", "1h" or "7d"') -> int:
+def duration(value: object, name: str, examples: str = '"30s", "5m", "1h" or "7d"') -> int:
     """Read "90s", "1h30m", "7 days" or a timedelta."""
     micros: float = 0
     if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in "YM":
@@ -60,7 +52,7 @@ def duration(value: Any, name: str, examples: str = '"30s", "5m", "1h" or "7d"')
     elif isinstance(value, str) and len(value) < 100 and not re.sub(_TERM, "", value):
         for number, spelling in re.findall(_TERM, value):
             unit = spelling if spelling == "M" else spelling.lower()  # M could be months
-            size = _UNITS.get(_SPELLINGS.get(unit.removesuffix("s"), unit), math.nan)
+            size = _UNITS.get(unit[0] if unit.removesuffix("s") in _WORDS else unit, math.nan)
             micros += (float(number) if "." in number else int(number)) * size
     if not 1 <= micros <= LONGEST:
         raise ValueError(
@@ -97,7 +89,7 @@ def frozen(moment: int) -> Iterator[None]:
         _FROZEN.reset(token)
 
 
-def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = False) -> int:
+def instant(value: ArrayLike, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = False) -> int:
     """One datetime, ISO 8601 text or number of epoch seconds.
 
     A plain date is the start of that day in the zone. A naive time is in UTC unless it `is_local`.
@@ -110,10 +102,8 @@ def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = Fa
     if isinstance(value, np.datetime64):
         if not np.isnat(value):
             is_coarse = np.datetime_data(value.dtype)[0] not in ("us", "ns", "ps", "fs", "as")
-            if (
-                is_coarse
-                and abs(seconds := int(value.astype("datetime64[s]").astype(np.int64))) > 6e10
-            ):
+            seconds = int(value.astype("datetime64[s]").astype(np.int64)) if is_coarse else 0
+            if abs(seconds) > 6e10:
                 return seconds * SECOND  # as microseconds or as a datetime, it could overflow
             if zone is dt.UTC or not (is_local := is_local or _has_dates(value)):
                 return int(value.astype("datetime64[us]").astype(np.int64))
@@ -121,13 +111,12 @@ def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = Fa
     elif isinstance(value, np.number):
         return instant(value.item(), name)
     elif isinstance(value, str):
+        is_local = is_local or len(value.strip()) <= len("2026-03-04")
         try:
-            is_local = is_local or len(value.strip()) <= len("2026-03-04")
             value = dt.datetime.fromisoformat(value.strip())
         except ValueError:
-            raise _refusal(
-                name, f"holds {brief(value)}", ", which is not an ISO 8601 time"
-            ) from None
+            found = f"holds {brief(str(value))}"
+            raise _refusal(name, found, ", which is not an ISO 8601 time") from None
     if np.ndim(value) == 0 and is_missing(value):
         raise _refusal(name, "is missing (NaN, NaT or null)", "; give every row a time")
     if isinstance(value, float):
@@ -141,13 +130,14 @@ def instant(value: Any, name: str, zone: dt.tzinfo = dt.UTC, is_local: bool = Fa
     return int((value - EPOCH) // _MICROSECOND)
 
 
-def checked(value: Any, name: str = "timestamp", zone: dt.tzinfo = dt.UTC) -> int:
+def checked(value: ArrayLike, name: str = "timestamp", zone: dt.tzinfo = dt.UTC) -> int:
     """As `instant`, for the time of a row. None is now."""
     if value is None:
         return now()
     micros = instant(value, name, zone)
     if micros > now() + DAY:
-        hint = "; numbers are epoch seconds, not milliseconds" * (micros > 100 * now())
+        is_millis = micros > 100 * now() and isinstance(value, int | float | np.number)
+        hint = "; numbers are epoch seconds, not milliseconds" * is_millis
         raise _refusal(name, f"holds {value}", f", more than a day ahead of the clock{hint}")
     if micros < EARLIEST:
         raise _refusal(name, f"holds {value}", ", which is before the year 1000")
@@ -174,7 +164,7 @@ def _refusal(name: str, found: str, reason: str) -> InputError:
     return InputError(Argument(name), f" {found}", reason)
 
 
-def _checked_at(value: Any, batch: Batch, row: int, zone: dt.tzinfo) -> int:
+def _checked_at(value: ArrayLike, batch: Batch, row: int, zone: dt.tzinfo) -> int:
     try:
         return checked(math.nan if value is None else value, zone=zone)
     except InputError as error:
@@ -193,8 +183,7 @@ class Times:
             timestamp = timestamp.to_numpy("datetime64[us]")  # in UTC, and not as objects
         values = None if timestamp is None else as_array(timestamp, "timestamp")
         if values is None or not values.ndim:
-            single = values if values is None else _item(values[()])
-            self.first = self.last = checked(single, zone=zone)
+            self.first = self.last = checked(None if values is None else values[()], zone=zone)
             return
         values = batch.spread(values, "timestamp")
         if values.dtype == np.float32 and len(values) and np.abs(values).max() > 2**24:
@@ -224,7 +213,3 @@ class Times:
         if values.dtype.kind == "M":
             return values.astype("datetime64[us]", copy=False).view(np.int64)
         return to_micros(values)
-
-
-def _item(value: Any) -> Any:
-    return str(value) if isinstance(value, np.str_) else value
