@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import _kernels
 from .._core.buffer import Buffer, Change, Contents
+from .._core.state import Learned
 from .._core.untraced import is_marking_due
 from .._inputs import devices, times
 from .._inputs.arrays import (
@@ -31,7 +32,7 @@ from .._inputs.arrays import (
 )
 from .._inputs.batch import MAX_WEIGHT, UNSET, Batch, Grouping
 from .._inputs.binary_rows import is_small_integer, may_be_labels
-from .._inputs.categories import as_categories, flag_text
+from .._inputs.categories import Label, as_categories, flag_text
 from .._inputs.keys import Key, as_key
 from .._inputs.periods import Steps
 from .binary_state import BinaryState
@@ -92,10 +93,10 @@ class Inbox:
         """Learn what PyTorch calls the types of the rows that came so far."""
         torch, like = sys.modules["torch"], np.empty(0, self.label_dtype)
         names = like.dtype.name, self.dtype.name
-        self._tensor_form: tuple[Any, ...] = like, *(getattr(torch, name, None) for name in names)
+        self._tensor_form = like, *(getattr(torch, name, None) for name in names)
         self.tensor = torch.Tensor
 
-    def append_tensors(self, labels: Any, scores: Any, pair: Sequence[int]) -> bool:
+    def append_tensors(self, labels: ArrayLike, scores: ArrayLike, pair: Sequence[int]) -> bool:
         """Read two columns at their addresses, since viewing them as arrays takes twice as long."""
         like, label_dtype, dtype = self._tensor_form
         try:
@@ -133,7 +134,7 @@ class BinaryBuffer(Buffer):
         self._lanes: tuple[list[float], list[float]] = [], []  # floats of negatives and positives
         self._events: list[Any] = []  # their fields, end to end
         self._inbox = _NO_INBOX
-        self._labels: tuple[Any, Any]
+        self._labels: tuple[Label | None, Label | None]
         self._pair: Pair
         self._learn(None)  # a copy that is only read need not know any labels
 
@@ -188,7 +189,7 @@ class BinaryBuffer(Buffer):
         assert isinstance(contents.learned, NegativeLabel)
         return contents.learned
 
-    def _learned_from(self, contents: Contents, batch: Batch) -> Any:
+    def _learned_from(self, contents: Contents, batch: Batch) -> Learned:
         """Count the rows of a negative label that might still give way."""
         if not (known := self._negative_label(contents)).is_settled and not batch["flag"].all():
             batch.negative = known.label
@@ -207,7 +208,9 @@ class BinaryBuffer(Buffer):
         is_numeric = is_small_integer(positive) and is_small_integer(negative)
         self._pair, self._labels = (positive, negative) if is_numeric else None, labels
 
-    def _take_event(self, label: Any, score: Any, weight: Any, key: Key, seconds: float) -> bool:
+    def _take_event(
+        self, label: ArrayLike, score: float, weight: object, key: Key, seconds: float
+    ) -> bool:
         try:
             flag = self._flag_of[label]
         except (KeyError, TypeError):
@@ -223,7 +226,9 @@ class BinaryBuffer(Buffer):
             self.commit(unchanged)
         return True
 
-    def _converted(self, labels: ArrayLike, scores: ArrayLike, weights: Any) -> Columns | None:
+    def _converted(
+        self, labels: ArrayLike, scores: ArrayLike, weights: ArrayLike
+    ) -> Columns | None:
         """A large batch that is no array is declined, so that it is never converted twice."""
         kind, pair = type(scores), self._pair
         if kind is _ARRAY:
@@ -353,7 +358,12 @@ class NestedBuffer(BinaryBuffer):
         super().__init__(contents)
 
     def take_nested(
-        self, y_true: ArrayLike, y_score: ArrayLike, weight: Any, key: Any, timestamp: Any
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        weight: ArrayLike,
+        key: ArrayLike,
+        timestamp: ArrayLike,
     ) -> bool:
         """Hold an event, or a small batch with one key and one pane, or else return False."""
         kind = type(y_score)
@@ -392,7 +402,7 @@ class NestedBuffer(BinaryBuffer):
         )
         super()._learn(contents if has_rows else None)
 
-    def _seconds(self, timestamp: Any) -> float | None:
+    def _seconds(self, timestamp: ArrayLike) -> float | None:
         """The time of all the rows, if it is plainly valid."""
         if self._steps is None:
             return 0.0
@@ -410,7 +420,7 @@ class NestedBuffer(BinaryBuffer):
             return None
         return seconds if seconds >= _EARLIEST_SECOND else None
 
-    def _pane(self, timestamp: Any, shape: tuple[int, ...]) -> int | None:
+    def _pane(self, timestamp: ArrayLike, shape: tuple[int, ...]) -> int | None:
         """The pane of all the rows, if there plainly is just one."""
         if self._steps is None:
             return 0
@@ -487,7 +497,7 @@ def _views(labels: ArrayLike, scores: ArrayLike, is_numeric: bool) -> tuple[Arra
     return devices.host_views(labels, scores)
 
 
-def _as_scores(scores: list[Any]) -> Array:
+def _as_scores(scores: list[float]) -> Array:
     if type(scores[0]) is np.float32 and countOf(map(type, scores), np.float32) == len(scores):
         return np.fromiter(scores, FLOAT32, len(scores))
     return packed_floats(scores)
