@@ -92,8 +92,11 @@ class Inbox:
     def expect_tensors(self) -> None:
         """Learn what PyTorch calls the types of the rows that came so far."""
         torch, like = sys.modules["torch"], np.empty(0, self.label_dtype)
-        names = like.dtype.name, self.dtype.name
-        self._tensor_form = like, *(getattr(torch, name, None) for name in names)
+        self._tensor_form = (
+            like,
+            getattr(torch, like.dtype.name, None),
+            getattr(torch, self.dtype.name),
+        )
         self.tensor = torch.Tensor
 
     def append_tensors(self, labels: ArrayLike, scores: ArrayLike, pair: Sequence[int]) -> bool:
@@ -497,7 +500,7 @@ def _views(labels: ArrayLike, scores: ArrayLike, is_numeric: bool) -> tuple[Arra
     return devices.host_views(labels, scores)
 
 
-def _as_scores(scores: list[float]) -> Array:
+def _as_scores(scores: list[ArrayLike]) -> Array:
     if type(scores[0]) is np.float32 and countOf(map(type, scores), np.float32) == len(scores):
         return np.fromiter(scores, FLOAT32, len(scores))
     return packed_floats(scores)
