@@ -102,7 +102,7 @@ class Batch:
     def aligned(self, array: Array, name: str) -> Array:
         """An array with a value for each row passed, cut down to the rows kept."""
         if array.shape != self.shape and not are_alike(array.shape, self.shape):
-            raise misfit(name, array.shape, self.shape, "one value for each row")
+            raise self.misfit(name, array.shape, "one value for each row")
         return array.ravel() if self.kept is None else array.ravel()[self.kept]
 
     def spread(self, array: Array, name: str) -> Array:
@@ -113,9 +113,14 @@ class Batch:
         if len(row_shape(self.shape)) > 1 and not are_alike(array.shape, self.shape):
             if row_shape(array.shape) != row_shape(self.shape[:1]):
                 each = f"one for each of the {self.shape[0]} on the first axis"
-                raise misfit(name, array.shape, self.shape, f"one value for each row, or {each}")
+                raise self.misfit(name, array.shape, f"one value for each row, or {each}")
             array = array.repeat(math.prod(self.shape[1:])).reshape(self.shape)
         return self.aligned(array, name)
+
+    def misfit(self, name: str, shape: Shape, *wanted: str | Part) -> InputError:
+        """The refusal of an argument whose shape does not suit the rows."""
+        found = f" has shape {shape} but the rows have shape {self.shape}; pass "
+        return InputError(Argument(name), found, *wanted)
 
     def row(self, row: int) -> Row:
         """Where a kept row was among those passed, for messages."""
@@ -218,12 +223,6 @@ def are_alike(first: Shape, second: Shape) -> bool:
     """Whether two shapes differ only in axes of size 1: trailing ones, or that of one channel."""
     shorter, longer = sorted((row_shape(first), row_shape(second)), key=len)
     return shorter == longer or (longer[1:2] == (1,) and shorter == longer[:1] + longer[2:])
-
-
-def misfit(name: str, shape: Shape, rows: Shape, *wanted: str | Part) -> InputError:
-    """The refusal of an argument whose shape does not suit the rows."""
-    found = f" has shape {shape} but the rows have shape {rows}; pass "
-    return InputError(Argument(name), found, *wanted)
 
 
 def prediction_given(y_score: ArrayLike, y_pred: ArrayLike) -> tuple[str, ArrayLike]:

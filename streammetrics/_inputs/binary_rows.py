@@ -8,17 +8,8 @@ import numpy as np
 from .. import _kernels
 from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option, Part, Row
-from .arrays import Array, ArrayLike, Shape, as_array, as_floats, brief
-from .batch import (
-    ABSENT,
-    Batch,
-    NanPolicy,
-    are_alike,
-    mark_missing,
-    misfit,
-    start_batch,
-    start_labelled,
-)
+from .arrays import Array, ArrayLike, as_array, as_floats, brief
+from .batch import ABSENT, Batch, NanPolicy, are_alike, mark_missing, start_batch, start_labelled
 from .categories import Categories, Label, as_categories
 from .options import ROUNDING
 
@@ -156,7 +147,7 @@ class BinaryRule(NamedTuple):
         """Add a column for each score, and say whether any came as a column for each class."""
         has_two_columns = False
         for name, scores in given.items():
-            if scores.shape != batch.shape and (axis := _axis_of_two(batch.shape, scores, name)):
+            if scores.shape != batch.shape and (axis := _axis_of_two(batch, scores, name)):
                 low, high = (batch.aligned(side, name) for side in np.moveaxis(scores, axis, 0))
                 batch.columns[name], has_two_columns = self._one_score(batch, name, low, high), True
             else:
@@ -239,9 +230,9 @@ class BinaryRule(NamedTuple):
         return next(filter(self.may_be_negative, found), None)
 
 
-def _axis_of_two(rows: Shape, scores: Array, name: str) -> int | None:
+def _axis_of_two(batch: Batch, scores: Array, name: str) -> int | None:
     """The axis with a score for each class, if there is one: the channels, or the last."""
-    shape = scores.shape
+    shape, rows = scores.shape, batch.shape
     if len(shape) <= min(len(rows), 1):
         return None
     fitting = [
@@ -257,7 +248,7 @@ def _axis_of_two(rows: Shape, scores: Array, name: str) -> int | None:
         )
     if not fitting and shape[:-1] == rows and shape[-1] > 2:
         wanted = "one value for each row or, for more than two classes, use MulticlassMetrics with "
-        raise misfit(name, shape, rows, wanted, Option("classes", shape[-1]))
+        raise batch.misfit(name, shape, wanted, Option("classes", shape[-1]))
     return fitting[0] - len(shape) if fitting else None
 
 

@@ -10,16 +10,7 @@ from .._kernels.threads import in_parts
 from ..exceptions import Argument, InputError, Option
 from . import devices
 from .arrays import Array, ArrayLike, Shape, as_array, as_floats, is_tensor
-from .batch import (
-    ABSENT,
-    Batch,
-    NanPolicy,
-    are_alike,
-    mark_missing,
-    misfit,
-    start_batch,
-    start_labelled,
-)
+from .batch import ABSENT, Batch, NanPolicy, are_alike, mark_missing, start_batch, start_labelled
 from .categories import Categories, Label, as_categories, encoded_by_owner
 from .classes import Classes, as_rows, chosen_axis
 from .options import ROUNDING
@@ -165,7 +156,7 @@ class ClassRule(NamedTuple):
         predicted = as_categories(given, name)
         shape = predicted.codes.shape
         if name == "y_pred" and shape == (*batch.shape, len(self.classes)):
-            raise misfit(name, shape, batch.shape, "labels, or scores as ", Argument("y_score"))
+            raise batch.misfit(name, shape, "labels, or scores as ", Argument("y_score"))
         if truth is not None:
             self._refuse_one_hot(truth, predicted, name)
         return predicted

@@ -36,6 +36,14 @@ class Confidence(NamedTuple):
     seed: int = 0
 
 
+class Scope(NamedTuple):
+    """What a caller asks about. Without `every_class`, those without rows may be left out."""
+
+    chosen: Array | None = None  # the classes that it listed, in that order
+    every_class: bool = False
+    confidence: Confidence = Confidence()
+
+
 class Answer(NamedTuple):
     """One number about a model. Its interval costs more, so it is found only when called for."""
 
@@ -54,7 +62,6 @@ class Answer(NamedTuple):
         return {name: self.value}
 
 
-USUAL = Confidence()
 UNKNOWN = Answer.exact(math.nan, lambda: UNDEFINED)
 
 
@@ -68,12 +75,12 @@ class ClassEvaluator(ABC):
 
     OVERALL: ClassVar[tuple[str, ...]]  # The metrics that have a form of their own for whole rows.
 
-    def __init__(
-        self, scoring: Scoring, numbers: Array, chosen: Array | None, confidence: Confidence
-    ) -> None:
-        self.scoring, self.numbers, self.confidence = scoring, numbers, confidence
-        self.chosen = chosen
-        self.shown = slice(None) if chosen is None else chosen  # in results for each class
+    def __init__(self, scoring: Scoring, numbers: Array, scope: Scope) -> None:
+        self.scoring, self.numbers = scoring, numbers
+        self.chosen, self.confidence = scope.chosen, scope.confidence
+        self.shown = (
+            slice(None) if self.chosen is None else self.chosen
+        )  # in each result
         self.is_averaged = np.zeros(len(numbers), bool)
         self.is_averaged[self.shown] = True
 

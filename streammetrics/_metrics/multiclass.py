@@ -21,7 +21,7 @@ from . import class_pairs
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS
 from .binary_state import BinaryState
-from .class_evaluator import Confidence
+from .class_evaluator import Scope
 from .class_states import MulticlassState
 from .multiclass_evaluator import MulticlassEvaluator
 from .negative_label import NegativeLabel
@@ -148,7 +148,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
 
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, one = self.state, self._one_class
-        sketches = MulticlassEvaluator(state, every_class=True).sketches("a curve")
+        sketches = MulticlassEvaluator(state, Scope(every_class=True)).sketches("a curve")
         own = BinaryState(sketches[column := self._classes.column(label)], state.omitted)
         if (excess := state.excess) is not None:
             own = replace(own, excess=float(excess.sum()), positive_excess=float(excess[column]))
@@ -184,7 +184,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
             >>> sm.evaluate([0, 1], [[0.75, 0.25]] * 2, classes=2).calibration_curve()
             (array([0.5]), array([0.75]))
         """
-        top = MulticlassEvaluator(self.state).top("calibration_curve")
+        top = self._evaluator(Scope()).top("calibration_curve")
         return calibration_curve(top, False, bins, strategy)
 
     def top_k_accuracy(self, k: int) -> float:
@@ -202,11 +202,9 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
         """
         return float(self._value("top_k_accuracy", "auto", k=k))
 
-    def _evaluator(
-        self, chosen: Array | None, every_class: bool, confidence: Confidence
-    ) -> MulticlassEvaluator:
+    def _evaluator(self, scope: Scope) -> MulticlassEvaluator:
         ignored = self._classes.find(self.options.ignore_label)
-        return MulticlassEvaluator(self.state, chosen, every_class, confidence, ignored)
+        return MulticlassEvaluator(self.state, scope, ignored)
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
         if len(call.columns) != 2:

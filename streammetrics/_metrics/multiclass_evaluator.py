@@ -21,16 +21,7 @@ from .._sketch.stack import SketchStack
 from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
 from . import class_pairs
-from .class_evaluator import (
-    UNKNOWN,
-    USUAL,
-    Answer,
-    Averaging,
-    ClassEvaluator,
-    Confidence,
-    Threshold,
-    checked,
-)
+from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
 from .class_states import MulticlassState
 
 
@@ -46,24 +37,17 @@ class MulticlassEvaluator(ClassEvaluator):
         "calibration_error",
     )
 
-    def __init__(
-        self,
-        state: MulticlassState,
-        chosen: Array | None = None,
-        every_class: bool = False,
-        confidence: Confidence = USUAL,
-        ignored: int = -1,
-    ) -> None:
+    def __init__(self, state: MulticlassState, scope: Scope, ignored: int = -1) -> None:
         self._state, self._cell_weights = state, state.cells.weights
         self._cells = np.array(np.divmod(state.cells.keys, state.width))  # True, then predicted.
         self._has_sketches = state.keeps_scores and not state.predicted_rows
-        if every_class or (self._has_sketches and state.size):
+        if scope.every_class or (self._has_sketches and state.size):
             numbers = np.arange(state.width)
         else:
             numbers = Tally.of(self._cells.ravel(), None, state.width).keys
         if len(numbers) < state.width:
             self._cells = numbers.searchsorted(self._cells)
-        super().__init__(Scoring((), from_logits=False), numbers, chosen, confidence)
+        super().__init__(Scoring((), from_logits=False), numbers, scope)
         self.is_averaged &= numbers != ignored
 
     def offers(self, need: Need) -> bool:
@@ -211,7 +195,7 @@ class MulticlassEvaluator(ClassEvaluator):
 
     def _brier_score(self) -> Answer:
         """It judges a whole row of probabilities, with any for an ignored class."""
-        every_column = MulticlassEvaluator(self._state, confidence=self.confidence)
+        every_column = MulticlassEvaluator(self._state, Scope(confidence=self.confidence))
         value, (lower, upper), interval = every_column.answer("brier_score", "macro", {})
         # scikit-learn sums over the classes, and halves the sum if there are two.
         scale = self._state.width if self._state.width > 2 else 1

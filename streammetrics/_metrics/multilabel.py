@@ -21,7 +21,7 @@ from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, SharedOptions, Thresholds
 from .binary_state import BinaryState
-from .class_evaluator import Confidence, Threshold
+from .class_evaluator import Scope, Threshold
 from .class_states import MultilabelState
 from .multilabel_evaluator import MultilabelEvaluator, one_for_each
 from .negative_label import NegativeLabel
@@ -226,10 +226,8 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         sketches = evaluator.sketches("a threshold")
         return (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
 
-    def _evaluator(
-        self, chosen: Array | None, every_class: bool, confidence: Confidence
-    ) -> MultilabelEvaluator:
-        return MultilabelEvaluator(self.state, self._scoring, chosen, every_class, confidence)
+    def _evaluator(self, scope: Scope) -> MultilabelEvaluator:
+        return MultilabelEvaluator(self.state, scope, self._scoring)
 
 
 def _checked_thresholds(

@@ -15,15 +15,7 @@ from .._measures.metric import Arguments
 from .._measures.scoring import Need, Scoring, are_probabilities
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
-from .class_evaluator import (
-    UNKNOWN,
-    Answer,
-    Averaging,
-    ClassEvaluator,
-    Confidence,
-    Threshold,
-    checked,
-)
+from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
 from .class_states import MultilabelState
 
 
@@ -32,18 +24,13 @@ class MultilabelEvaluator(ClassEvaluator):
 
     OVERALL = ("subset_accuracy", "hamming_loss")
 
-    def __init__(
-        self,
-        state: MultilabelState,
-        scoring: Scoring,
-        chosen: Array | None,
-        every_class: bool,
-        confidence: Confidence,
-    ) -> None:
+    def __init__(self, state: MultilabelState, scope: Scope, scoring: Scoring) -> None:
         self._state, self._counts = state, dict[object, CountLimits]()
-        self._sketches = state.sketches.merge([], state.width) if every_class else state.sketches
+        self._sketches = state.sketches
+        if scope.every_class:
+            self._sketches = state.sketches.merge([], state.width)
         scoring = scoring._replace(has_scores=not state.predicted_rows)
-        super().__init__(scoring, np.arange(len(self._sketches)), chosen, confidence)
+        super().__init__(scoring, np.arange(len(self._sketches)), scope)
 
     def offers(self, need: Need) -> bool:
         cells = int(self._sketches.rows.sum())

@@ -17,7 +17,7 @@ from .._measures.catalog import MetricName
 from .._measures.intervals import Interval
 from .._tables import Table
 from .binary import BinaryMetrics
-from .class_evaluator import USUAL, Averaging, ClassEvaluator, Confidence
+from .class_evaluator import Averaging, ClassEvaluator, Confidence, Scope
 from .class_methods import ClassArguments, ClassMethods, Labels
 from .subclassing import with_own_results
 
@@ -36,9 +36,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
     _classes: Classes
 
     @abstractmethod
-    def _evaluator(
-        self, chosen: Array | None, every_class: bool, confidence: Confidence
-    ) -> ClassEvaluator: ...
+    def _evaluator(self, scope: Scope) -> ClassEvaluator: ...
 
     @abstractmethod
     def __getitem__(self, label: Label) -> BinaryMetrics:
@@ -242,14 +240,14 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
         return evaluator.interval(name, average, arguments)
 
     def evaluator(
-        self, labels: Labels = None, every_class: bool = False, confidence: Confidence = USUAL
+        self, labels: Labels = None, every_class: bool = False, confidence: Confidence | None = None
     ) -> ClassEvaluator:
         """A snapshot that answers by a metric's name, which the methods and analyses all use.
 
         Args:
             labels: The classes to cover, if not all.
             every_class: Whether it must also have the classes without rows.
-            confidence: What its intervals should mean.
+            confidence: What its intervals should mean, if not the usual.
 
         Returns:
             An object that later updates do not change.
@@ -259,7 +257,8 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             0.5
         """
         chosen = None if labels is None else self._classes.chosen(labels)
-        return self._evaluator(chosen, every_class or chosen is not None, confidence)
+        every_class = every_class or chosen is not None
+        return self._evaluator(Scope(chosen, every_class, confidence or Confidence()))
 
     def _value(
         self, name: str, average: Averaging | None, labels: Labels = None, **arguments: object

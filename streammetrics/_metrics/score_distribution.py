@@ -246,9 +246,9 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             >>> sm.score_distribution(sm.evaluate([0, 1, 1], [0.2, 0.6, 0.9])).compute()["median"]
             0.6
         """
-        bins, scoring, omitted, *_ = self.scores.evaluator(self._binary)
+        bins, scoring, omitted, *_ = (scores := self.scores).evaluator(self._binary)
         found = distribution.table([bins], scoring, None, omitted)
-        return {key: column.item() for key, column in found.items()} | {"count": self.count}
+        return {key: column.item() for key, column in found.items()} | {"count": scores.size}
 
     def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: object) -> Columns:
         if type(self) is not ScoreDistribution:  # only its own methods can give its results

@@ -11,17 +11,11 @@ class _Computes(Protocol):
     def compute(self) -> Results: ...
 
 
-def has_own_compute(model: _Computes) -> bool:
-    return not model.compute.__module__.startswith("streammetrics._")
-
-
 def with_own_results(model: _Computes, results: Results) -> Results:
     """Built-in results, with what a subclass has added to `compute` or changed there."""
-    if not has_own_compute(model):
+    if model.compute.__module__.startswith("streammetrics._"):
         return results
     # A `compute` may itself start from `compute_all`, and must then get the built-in results.
     code = inspect.unwrap(model.compute).__code__
-    is_asking = any(
-        frame.f_code is code for frame, _ in traceback.walk_stack(inspect.currentframe())
-    )
-    return results if is_asking else results | model.compute()
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return results if code in callers else results | model.compute()

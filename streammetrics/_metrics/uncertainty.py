@@ -11,7 +11,7 @@ from .._measures import catalog, noise
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
-from .binary_options import BinaryOptions
+from .binary import BinaryMetrics
 from .binary_state import BinaryStack
 from .class_evaluator import Confidence
 from .paired import is_pair, side_and_metric
@@ -43,10 +43,10 @@ def uncertainty(
         side = side or "a"
         template = getattr(template, side).empty()
         stack = template.state.stack([getattr(state, side) for state in stack])
-    if isinstance(stack, BinaryStack) and template.kind == "binary":
+    if isinstance(template, BinaryMetrics):
         given = catalog.arguments_by_metric([metric], arguments)[metric]
         entry = catalog.METRICS[metric]
-        found = stack.noise(entry, cast(BinaryOptions, template.options), given, frequency_weights)
+        found = cast(BinaryStack, stack).noise(entry, template.options, given, frequency_weights)
         return noise.uncertain(entry, found, level)
     if not isinstance(template, PerClassMetrics):
         raise InputError(
@@ -67,6 +67,5 @@ def uncertainty(
             return math.nan, math.nan, math.nan
         return float(own.value(metric, average, arguments)), *ends
 
-    rows = [*map(measure, stack)]
-    value, lower, upper = np.reshape(rows, (-1, 3)).T
+    value, lower, upper = np.reshape([*map(measure, stack)], (-1, 3)).T
     return Uncertain(value, (upper - lower) / (2 * z), lower, upper)
