@@ -14,6 +14,7 @@ from ._analysis.fairness import fairness as fairness
 from ._analysis.judging import verdict as verdict
 from ._analysis.slices import weak_slices as weak_slices
 from ._analysis.verdict import Finding as Finding
+from ._analysis.verdict import Outage as Outage
 from ._analysis.verdict import Verdict as Verdict
 from ._client.client import Client as Client
 from ._compose.grouped import Grouped as Grouped

@@ -6,30 +6,27 @@ from contextlib import suppress
 from typing import Any, Self, cast
 
 from .._compose.grouped import Grouped
-from .._compose.window import Window
-from .._core.accumulator import Accumulator, Results
+from .._compose.nesting import groups_of, whole, without_panes
+from .._core.accumulator import Accumulator
 from .._core.stateful import options_of
 from .._inputs.arrays import brief
 from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
-from .._measures.catalog import MAX_ERROR, METRICS, MetricName
+from .._measures.catalog import METRICS, MetricName
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError, Option
 from .criteria import COSTS, Rules
 from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
-from .reading import Reading, Source, scores_of, whole
+from .reading import Reading, Source, scores_of
 from .references import TooFewRows, require_alike, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
-_DISTANCES = ("ks", "ks" + MAX_ERROR, "ks_limit", "wasserstein", "psi", "jensen_shannon")
-_ENDS = ("", "_lower", "_upper")
-_ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
 
 
 class Baseline:
-    """Gives drift and, if the reference has labels, estimates, under the names of a snapshot.
+    """Gives drift and, if the reference has labels, estimates.
 
     Attributes:
         reading: The reference's rows.
@@ -123,11 +120,11 @@ class Baseline:
         """As `narrowed` for one group, and kept for the next scrape."""
         if (text := as_text(key)) not in self._keys or self._groups[0].key_names != key_names:
             return None
-        if (key := self._keys[text]) not in self._own:
-            scored, labelled = self._groups
-            rows = labelled[key] if key in labelled else labelled.layers()[1]
-            self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
-        return self._own[key]
+        if text not in self._own:
+            key, (scored, labelled) = self._keys[text], self._groups
+            rows = labelled.get(key, self.reading.leaf)
+            self._own[text] = self._of_part(Reading(rows, scored[key], None, {}))
+        return self._own[text]
 
     def drift(
         self,
@@ -146,45 +143,20 @@ class Baseline:
 
     def estimates(
         self, scores: ScoreDistribution, names: Sequence[str], level: float, rules: Rules
-    ) -> Results:
-        """Each metric with its `_lower` and `_upper`, or NaN if the rows lack what it needs."""
-        found = {name + end: math.nan for name in names for end in _ENDS}
+    ) -> dict[str, tuple[float, float, float]]:
+        """Each metric with the ends of its interval, or NaN if the rows lack what it needs."""
+        found = dict.fromkeys(names, (math.nan, math.nan, math.nan))
         if not (self._fit and names):
             return found
         with suppress(InputError):
             request = Request(rules.shift, None, level, False)
             estimate = Estimate(self._fit._replace(request=request), scores)
-            for name in names:
+            for name in cast(Sequence[MetricName], names):
                 with suppress(InputError):
-                    metric, costs = cast(MetricName, name), rules.costs(name)
-                    value = estimate.value(metric, **costs)
-                    three = value, *estimate.confidence_interval(metric, **costs)
-                    found |= {name + end: n for end, n in zip(_ENDS, three, strict=True)}
+                    costs = rules.costs(name)
+                    interval = estimate.confidence_interval(name, **costs)
+                    found[name] = estimate.value(name, **costs), *interval
         return found
-
-    def results(
-        self,
-        scores: ScoreDistribution,
-        metrics: Sequence[str] | None,
-        level: float,
-        rules: Rules,
-        parts: int,
-    ) -> Results:
-        """Drift and estimates, or NaN, for one of so many parts that share `false_alarm`."""
-        chance = rules.false_alarm / parts
-        try:
-            drift = self.drift(
-                scores, tolerance=rules.drift_tolerance, false_alarm=chance
-            ).compute()
-        except InputError:
-            drift = self.drift(scores.empty()).compute()
-        distances = (*_DISTANCES, "class_shift") if self._has_classes else _DISTANCES
-        found = {f"drift_{name}": drift[name] for name in distances}
-        found |= {name: drift[name] for name in ("has_drifted", "outside_share")}
-        wanted = dict.fromkeys([*(metrics or _ESTIMATED), *rules.asked_for])
-        names = [name for name in wanted if self.can_estimate(name)]
-        estimates = self.estimates(scores, names, level, rules)
-        return found | {f"estimated_{key}": value for key, value in estimates.items()}
 
     def check(
         self, labelled: Accumulator[Any], metric: str, level: float, shift: Shift
@@ -214,13 +186,12 @@ class Baseline:
             return None
 
     @cached
-    def _groups(self) -> list[Any]:
-        """The scored and the labelled rows, out of any window around their groups."""
-        both = self.reading.scored, self.reading.rows
-        return [rows.total() if isinstance(rows, Window) else rows for rows in both]
+    def _groups(self) -> list[Grouped[Any]]:
+        """The scored and the labelled rows without their window, if they have groups."""
+        both = filter(None, (self.reading.scored, self.reading.rows))
+        return [groups for rows in both if (groups := groups_of(without_panes(rows)))]
 
     @cached
     def _keys(self) -> dict[Key, Key]:
         """The reference's groups by their text, since the command line reads the key 7 as "7"."""
-        scored = self._groups[0]
-        return {as_text(key): key for key in scored} if isinstance(scored, Grouped) else {}
+        return {as_text(key): key for key in self._groups[0]} if self._groups else {}

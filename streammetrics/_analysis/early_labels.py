@@ -4,9 +4,8 @@ Flagged rows are often reviewed first, or one class is reported sooner than the 
 a healthy model look worse, and either shows in the share of the labelled rows that is flagged.
 """
 
-import datetime as dt
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +20,7 @@ _TRIFLE = 0.02  # Odds of a flag that are off by less do not hold a pane back.
 class Unsettled(NamedTuple):
     """The first pane that waits for more labels, and whether flagged rows got theirs first."""
 
+    pane: int
     start: Start
     favours_flagged: bool
 
@@ -28,26 +28,24 @@ class Unsettled(NamedTuple):
 def unsettled_panes(
     labelled: Window[Any],
     predictions: Window[Any],
-    wait: dt.timedelta,
+    waiting: range,
     flag_rate: Callable[[Accumulator[Any]], float],
 ) -> Unsettled | None:
-    """None if the labels that have come within the wait are a fair sample."""
-    steps, newest = [*predictions.state.panes], predictions.state.newest
-    if newest is None or predictions.by_rows:
-        return None
-    first = predictions.pane_at(cast(dt.datetime, predictions.pane_start(newest)) - wait)
-    edges = [predictions.pane_start(step) for step in (min(steps[0], first), first)]
-    starts = [step for step in steps if first <= step <= newest]
-    spans = [edges, *([*map(predictions.pane_start, (step, step + 1))] for step in starts)]
+    """None if the labels that have come in the panes that are `waiting` are a fair sample."""
+    steps = [step for step in predictions.state.panes if step in waiting]
+    oldest = min(*predictions.state.panes, waiting.start)
+    spans = [(oldest, waiting.start), *((step, step + 1) for step in steps)]
 
     def counts(window: Window[Any]) -> Array:
         """The flagged and the other rows of all panes past the wait, and of each later one."""
-        parts = [window.between(*span) for span in spans]
+        parts = [window.between(*map(window.pane_start, span)) for span in spans]
         rates = np.array([flag_rate(part) if part.count else 0 for part in parts])
         return np.multiply([rates, 1 - rates], [part.count for part in parts])
 
     kept, excess = _fair_panes(counts(labelled), counts(predictions))
-    return Unsettled(spans[kept + 1][0], excess > 0) if kept < len(starts) else None
+    if kept == len(steps):
+        return None
+    return Unsettled(steps[kept], predictions.pane_start(steps[kept]), excess > 0)
 
 
 def _fair_panes(known: Array, every: Array) -> tuple[int, float]:

@@ -1,13 +1,13 @@
 """A model beside what it is compared with: their values, and whether their rows are enough."""
 
 import math
-import operator
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compose.narrowing import before
-from .._compose.nesting import total_window
+from .._compose.nesting import pooled_window
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, leaf_of
 from .._kernels.threads import cached
@@ -19,15 +19,12 @@ from .alarms.baselines import MIN_PANES
 from .baseline import Baseline
 from .criteria import Rules
 from .difference import difference
-from .reading import plain, window_of
-
-Lack = Literal["rows", "periods", "recent rows", "usable rows"]
+from .reading import has_periods, plain
 
 # Rows are too few to call a model healthy if noise could hide a change this far past the tolerance.
 _MAX_HIDDEN = 0.1
 _MIN_CLASS_ROWS = 20  # Fewer can look free of noise by chance.
 _MIN_DRIFT_ROWS = 200  # These show a KS distance of that size.
-_MIN_USABLE = 0.25  # of the earlier share of rows that have both a score and a label
 
 
 class Worsening(NamedTuple):
@@ -46,53 +43,42 @@ class Worsening(NamedTuple):
         return cls(float(least), float(np.max(ends)))
 
 
+@dataclass(eq=False)
 class Evidence:
     """One model's labelled rows, or all its scores.
 
     Attributes:
         rows: Those rows, in the model's nesting.
         baseline: The baseline, if it has the same sort of rows. Otherwise earlier panes serve.
-        has_periods: Whether all rows share the panes of a window.
+        now: The time of the verdict, which shows whether the stream has stopped.
     """
 
-    def __init__(
-        self,
-        rows: Accumulator[Any],
-        baseline: Baseline | None,
-        rules: Rules,
-        now: Moment | None,
-        offered: "Evidence | None" = None,
-    ) -> None:
-        """`now` shows that a stream has stopped, and a join's `offered` rows that labels have."""
-        self._offered = offered
-        self.rows, self.baseline, self.rules, self._now = rows, baseline, rules, now
-        window = window_of(rows)
-        # Groups that each count their own rows share no panes.
-        self.has_periods = window is not None and (window is rows or not window.by_rows)
+    rows: Accumulator[Any]
+    baseline: Baseline | None
+    rules: Rules
+    now: Moment | None
 
     @cached
-    def history(self) -> Window[Any]:
-        """The window of all groups together, for rows that have periods."""
-        return total_window(self.rows)
+    def history(self) -> Window[Any] | None:
+        """The window of all groups together, if they share one."""
+        return pooled_window(self.rows) if has_periods(self.rows) else None
 
     @cached
     def current(self) -> Accumulator[Any]:
         """The rows that are judged, as one plain accumulator."""
-        if not self.has_periods:
+        if not (window := self.history):
             return plain(self.rows)
-        steps = [*self.history.state.panes][self._split :] or [0]
-        span = map(self.history.pane_start, (steps[0], steps[-1] + 1))
-        return plain(self.history.between(*span))
+        steps = [*window.state.panes][self._baseline_panes(window) :] or [0]
+        return plain(window.between(window.pane_start(steps[0]), window.pane_start(steps[-1] + 1)))
 
     def arguments(self, *metrics: str) -> dict[str, Any]:
         """The metrics' costs and, where it would not be their default, the model's threshold."""
         found = {key: cost for name in metrics for key, cost in self.rules.costs(name).items()}
         if any("threshold" in METRICS[name].arguments for name in metrics):
-            ours: Any = leaf_of(self.rows).options
-            theirs = self.baseline.reading.leaf.options if self.baseline else ours
-            thresholds = getattr(ours, "thresholds", None)
-            if thresholds != getattr(theirs, "thresholds", None) or self._has_left_range:
-                found["threshold"] = Scoring(thresholds, ours.from_logits).threshold()
+            ours = vars(leaf_of(self.rows).options)
+            theirs = vars(self.baseline.reading.leaf.options) if self.baseline else ours
+            if ours.get("thresholds") != theirs.get("thresholds") or self._has_left_range:
+                found["threshold"] = Scoring(ours["thresholds"], ours["from_logits"]).threshold()
         return found
 
     def value(self, rows: Accumulator[Any], metric: str) -> float:
@@ -123,84 +109,61 @@ class Evidence:
         before = self.value(other, metric)
         return before + found.lower, before + found.upper
 
-    def lack(self, metric: str | None = None, had_alarm: bool = False) -> Lack | None:
-        """What is too few to call the model healthy by a metric, or else by its scores."""
-        if self.has_periods and (lack := self._lack_of_periods()):
-            return lack
-        earlier, current = self._sizes
-        if not (earlier and current):
-            return "rows"
-        if metric is None:
-            return None if 1 / (1 / earlier + 1 / current) >= _MIN_DRIFT_ROWS else "rows"
-        if self.current.kind == "binary" and isinstance(METRICS[metric], ScoreMetric):
-            negatives = self.current.state.negative_rows
-            if min(negatives, self.current.count - negatives) < _MIN_CLASS_ROWS:
-                return "rows"
+    @property
+    def obstacle(self) -> str | None:
+        """Why the periods allow no verdict, however many rows they have."""
+        if not ((window := self.history) and (newest := window.state.newest) is not None):
+            return None
+        silence = 0 if self.now is None or window.by_rows else window.pane_at(self.now) - newest
+        # A window of one pane is empty for a moment whenever it moves on.
+        if silence >= max(window.state.layout.steps_a_window, 2):
+            return "There are no recent rows to judge."
+        if self.baseline or (self._earlier_count and self.current.count):
+            return None
+        return f"There are too few periods to say. Without a baseline it takes {MIN_PANES + 1}."
+
+    @property
+    def would_show_drift(self) -> bool:
+        """Whether the rows are enough for a large move of the scores to be noticed."""
+        earlier, current = self._earlier_count, self.current.count
+        are_enough = earlier * current >= _MIN_DRIFT_ROWS * max(earlier + current, 1)
+        return are_enough and not self.obstacle
+
+    @property
+    def would_show_estimate(self) -> bool:
+        """The same for an estimate, which needs the rarer class, going by the baseline's share."""
+        assert self.baseline
+        share = _rarer_rows(plain(self.baseline.total)) / self.baseline.total.count
+        return self.would_show_drift and share * self.current.count >= _MIN_CLASS_ROWS
+
+    def would_show(self, metric: str, had_alarm: bool) -> bool:
+        """Whether the rows are enough for a large fall of a metric to be noticed."""
+        current = self.current
+        if self.obstacle or not (self._earlier_count and current.count):
+            return False
+        if isinstance(METRICS[metric], ScoreMetric) and _rarer_rows(current) < _MIN_CLASS_ROWS:
+            return False
         lower, upper = self.ends(metric, 0.95)
         hidden = (upper - lower) / 2
         if not self.baseline:  # The rows were set against as many of their like.
-            hidden *= math.sqrt((1 + current / earlier) / 2)
+            hidden *= math.sqrt((1 + current.count / self._earlier_count) / 2)
         elif not had_alarm:  # Nor may a large fall pass just because it is not yet certain.
             worsening = Worsening.of(metric, self.baseline_value(metric), lower, upper)
             hidden = max(hidden, worsening.most)
-        scale = max(1, abs(self.value(self.current, metric)))
-        return None if hidden <= self.rules.tolerance(metric) + _MAX_HIDDEN * scale else "rows"
+        scale = max(1, abs(self.value(current, metric)))
+        return hidden <= self.rules.tolerance(metric) + _MAX_HIDDEN * scale
 
     @property
-    def expects_both_classes(self) -> bool:
-        """Whether an estimate has enough rows of the rarer class, going by the baseline's share."""
-        if not self.baseline or (earlier := plain(self.baseline.total)).kind != "binary":
-            return True
-        share = earlier.state.negative_rows / earlier.count
-        return bool(min(share, 1 - share) * self._sizes[1] >= _MIN_CLASS_ROWS)
+    def _earlier_count(self) -> int:
+        """The number of rows that are the standard."""
+        return self.baseline.count if self.baseline else self.rows.count - self.current.count
 
-    def _lack_of_periods(self) -> Lack | None:
-        window = self.history
-        if not (newest := window.span()):
-            return "rows"
-        current = newest if self._now is None or window.by_rows else window.span(self._now)
-        # A window of one pane is empty for a moment whenever it moves on.
-        is_single = window.state.layout.steps_a_window == 1
-        if current and (operator.gt if is_single else operator.ge)(current[0], newest[1]):
-            return "recent rows"
-        if self._are_most_unusable():
-            return "usable rows"
-        return None if self.baseline or all(self._sizes) else "periods"
-
-    def _are_most_unusable(self) -> bool:
-        """Whether far more of the newest rows lack a score or a label than of the earlier ones."""
-        usable, offered = self.history.state, (self._offered or self).history.state
-        newest, counted, total = offered.newest or 0, 0, 0
-        for step in sorted((step for step in offered.rows if step <= newest), reverse=True):
-            if step <= newest - offered.layout.steps_a_window and total >= _MIN_DRIFT_ROWS:
-                break  # That is the current window, and more if it has few rows.
-            counted += usable.panes[step].state.size if step in usable.panes else 0
-            total += offered.rows[step]
-        earlier = offered.size + offered.omitted - total
-        expected = total * (usable.size - counted) / max(earlier, 1)
-        return expected >= _MIN_CLASS_ROWS and counted < _MIN_USABLE * expected
-
-    @cached
-    def _has_left_range(self) -> bool:
-        """Whether probabilities gave way to other scores, which have no default threshold."""
-        if not _lacks_threshold(self.current):
-            return False
-        if self.baseline or not self.has_periods:
-            return bool(self.baseline and not _lacks_threshold(plain(self.baseline.total)))
-        state = self.history.state
-        steps = [*state.panes][0 if state.archive.state.size else MIN_PANES :]
-        return bool(steps) and not _lacks_threshold(plain(before(self.history, steps[0])))
-
-    @cached
-    def _pane_sizes(self) -> list[int]:
-        return [pane.state.size for pane in self.history.state.panes.values()]
-
-    @cached
-    def _split(self) -> int:
+    def _baseline_panes(self, window: Window[Any]) -> int:
         """How many panes stand in for a baseline: as `alarms` allows, and near half the rows."""
         if self.baseline:
             return 0
-        state, sizes = self.history.state, self._pane_sizes
+        state = window.state
+        sizes = [pane.state.size for pane in state.panes.values()]
         allowed = [0] * (state.layout.steps_kept < 2 * MIN_PANES) + [*range(MIN_PANES, len(sizes))]
         earlier = state.archive.state.size + np.cumsum([0.0, *sizes])
         return max(
@@ -208,10 +171,22 @@ class Evidence:
         )
 
     @cached
-    def _sizes(self) -> tuple[int, int]:
-        """The rows that are the standard, and those that are judged."""
-        current = sum(self._pane_sizes[self._split :]) if self.has_periods else self.rows.count
-        return self.baseline.count if self.baseline else self.rows.count - current, current
+    def _has_left_range(self) -> bool:
+        """Whether probabilities gave way to other scores, which have no default threshold."""
+        if not _lacks_threshold(self.current):
+            return False
+        if self.baseline:
+            return not _lacks_threshold(plain(self.baseline.total))
+        if not (window := self.history):
+            return False
+        steps = [*window.state.panes][0 if window.state.archive.state.size else MIN_PANES :]
+        return bool(steps) and not _lacks_threshold(plain(before(window, steps[0])))
+
+
+def _rarer_rows(rows: Accumulator[Any]) -> float:
+    """The rows of the rarer of two classes. Other kinds have no such limit."""
+    negatives = getattr(rows.state, "negative_rows", None)
+    return math.inf if negatives is None else min(negatives, rows.count - negatives)
 
 
 def _lacks_threshold(rows: Accumulator[Any]) -> bool:

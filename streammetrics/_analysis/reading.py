@@ -8,6 +8,10 @@ from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
 from .._compose.label_join import Source as Source
 from .._compose.narrowing import narrowed
+from .._compose.nesting import groups_of as groups_of
+from .._compose.nesting import whole as whole
+from .._compose.nesting import window_of as window_of
+from .._compose.nesting import without_panes as without_panes
 from .._compose.unlabelled import has_scores, score_distribution
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results, leaf_of
@@ -53,8 +57,10 @@ class Reading(NamedTuple):
                     return cls(rows, predictions, end, {**counters})
                 wait = dt.timedelta(microseconds=times.duration(source.options.max_wait, "wait"))
                 return cls(rows, predictions, end, {**counters, "labelled_share": share}, wait)
-        kind = type(source).__name__
-        raise InputError(f"expected an accumulator, a LabelJoin or a dict of them, not {kind}")
+        raise InputError(
+            f"expected an accumulator or a LabelJoin, not {type(source).__name__}; "
+            "count arrays with sm.evaluate, or open a saved state with sm.load"
+        )
 
     @property
     def leaf(self) -> Accumulator[Any]:
@@ -83,35 +89,19 @@ class Reading(NamedTuple):
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
 
 
-def window_of(model: Accumulator[Any]) -> Window[Accumulator[Any]] | None:
-    return next((layer for layer in model.layers() if isinstance(layer, Window)), None)
-
-
-def groups_of(model: Accumulator[Any]) -> Grouped[Any] | None:
-    return next((layer for layer in model.layers() if isinstance(layer, Grouped)), None)
-
-
 def rows_of(model: Source) -> Accumulator[Any]:
     """A join's labelled rows, or the accumulator itself."""
     return model.current() if isinstance(model, LabelJoin) else model
 
 
-def without_panes(model: Accumulator[Any]) -> Accumulator[Any]:
-    """A copy of all the rows, which keeps any groups."""
-    if window_of(model) is None:
-        return model.copy()
-    return (
-        model.without_window() if isinstance(model, Grouped) else cast(Window[Any], model).total()
-    )
-
-
-def whole(model: Accumulator[Any]) -> Accumulator[Any]:
-    """All the rows, without groups or panes."""
-    return whole(model.total()) if isinstance(model, Grouped | Window) else model
+def has_periods(model: Accumulator[Any]) -> bool:
+    """Whether all rows share the panes of a window. Groups that count their own rows do not."""
+    window = window_of(model)
+    return window is not None and (window is model or not window.by_rows)
 
 
 def plain(model: Accumulator[Any]) -> Accumulator[Any]:
-    """The same, and of a pair its first model."""
+    """All the rows without groups or panes, and of a pair its first model."""
     return first_model(whole(model))
 
 

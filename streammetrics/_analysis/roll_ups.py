@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._compose.group_state import Groups
 from .._compose.grouped import Grouped
-from .._compose.window import Window
+from .._compose.nesting import groups_of, key_columns, with_leaves, without_panes
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
-from .._inputs.keys import Key
+from .._inputs.keys import Key, by_column
 from .._measures import catalog
 from .._measures.metric import ArgumentValue
 from .._measures.noise import Noise
@@ -22,7 +21,8 @@ from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .reading import Source, rows_of, window_of
+from .reading import Source, rows_of
+from .references import match_without_a_name
 
 RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
@@ -30,18 +30,24 @@ _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 def plain_groups(model: Source, name: str) -> Grouped[Any]:
     """All the rows of a model with groups, without its join or window. A pair is its first."""
-    if isinstance(model := rows_of(model), Window):
-        model = model.total()
-    if not isinstance(model, Grouped):
+    rows = without_panes(rows_of(model))
+    if not (grouped := groups_of(rows)):
         raise InputError(
-            f"{name} must have groups, but is {brief(model)}; count the rows in a Grouped"
+            f"{name} must have groups, but is {brief(rows)}; count the rows in a Grouped"
         )
-    grouped = model.without_window() if window_of(model) else model.copy()
     if is_pair(leaf := grouped.options.template):
-        state, first = grouped.state, Grouped(leaf.a, key_name=grouped.options.key_name)
-        groups = Groups.of(leaf.a.state, state.keys, [pair.a for pair in state.slots])
-        return first.with_state(groups, grouped.learned)
+        return cast(Grouped[Any], with_leaves(grouped, leaf.a, attrgetter("a")))
     return grouped
+
+
+def keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
+    """Both rolled up to some key columns. The reference is None if it lacks them."""
+    ours, theirs = key_columns(rows), key_columns(reference) if reference else ()
+    if match_without_a_name(ours, theirs):
+        return rows.by(*ours), reference.by(*theirs)
+    if set(names) <= set(theirs):
+        return rows.by(*names), reference.by(*names)
+    return rows if names == ours else rows.by(*names), None
 
 
 def noise_of(
@@ -68,6 +74,11 @@ class RollUp(NamedTuple):
     columns: tuple[int, ...]
     slice_of: Array  # each group's
     firsts: Array  # a group of each slice
+
+    def named(self, names: Sequence[str], key: Key) -> dict[str, Key]:
+        """The slice that holds a group, by the values of its columns."""
+        values = by_column(names, key)
+        return {names[at]: values[names[at]] for at in self.columns}
 
 
 def roll_ups(keys: Sequence[Key], width: int, depth: int) -> Iterator[RollUp]:

@@ -1,13 +1,13 @@
 """Search a model for what got worse or moved: by alarms if it has periods, and else as a whole."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._compose.narrowing import key_columns
+from .._compose.nesting import key_columns
+from .._compose.window import Window
 from .._core.accumulator import Accumulator
 from .._inputs.keys import Key, by_column
 from .._measures.catalog import METRICS
@@ -16,58 +16,50 @@ from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .evidence import Evidence, Worsening
 from .reading import plain, scores_of
-from .references import TooFewRows, match_without_a_name
-from .roll_ups import plain_groups
+from .roll_ups import keyed_alike, plain_groups
 from .slices import weak_slices
 from .verdict import Basis, Finding
-
-Slice = dict[str, Key]
 
 
 @dataclass(frozen=True)
 class Search:
-    """Some metrics on one basis. A method takes the chance of a false alarm that it may spend."""
+    """Some metrics on one basis. Each method may spend `chance` of a false alarm on each metric."""
 
     evidence: Evidence
     basis: Basis
     metrics: list[str]
 
-    def in_all_rows(self, chance: float) -> list[Finding]:
-        evidence = self.evidence
-        if evidence.has_periods:
-            found = self._alarms(evidence.history, self._reference, (), chance)
-            return [*map(self._with_worst, found)]
+    def in_all_rows(self, metric: str, chance: float) -> list[Finding]:
+        evidence, baseline = self.evidence, self.evidence.baseline
+        if window := evidence.history:
+            found = self._alarms(window, self._reference, [metric], (), chance)
+            return [self._with_worst(finding, window) for finding in found]
         if self.basis == "labels":
-            return [*self._differences(chance / len(self.metrics))]
-        assert evidence.baseline
-        return [*self._score_changes(evidence.rows, evidence.baseline, {}, chance)]
-
-    def feasible(self) -> "Search":
-        """Without the metrics for whose alarms the baseline has too few rows."""
-        names, nothing = [], self.evidence.history.empty()
-        for name in self.metrics:
-            with suppress(TooFewRows):
-                list(replace(self, metrics=[name])._alarms(nothing, self._reference, (), 0.05))
-                names.append(name)
-        return replace(self, metrics=names)
+            before = evidence.baseline_value(metric)
+            if not self._is_worse(metric, before, *evidence.ends(metric, 1 - chance)):
+                return []
+            return [Finding(metric, "labels", evidence.value(evidence.current, metric), before, {})]
+        assert baseline
+        return [*self._score_changes(evidence.current, baseline, [metric], {}, chance)]
 
     def in_slices(self, chance: float) -> Iterator[Finding]:
         """A slice is set against its own past alone, since one that was always weak is no news."""
-        rows, columns = self.evidence.rows, key_columns(self.evidence.rows)
-        if self.evidence.has_periods:
+        rows, baseline = self.evidence.rows, self.evidence.baseline
+        columns, reference = key_columns(rows), self._reference
+        if self.evidence.history:
             views = [(name,) for name in columns if len(columns) > 1] + [columns]
             for view in views:  # the roll-up to each key column, and the groups themselves
-                model, reference = _keyed_alike(rows, self._reference, view)
-                if reference or self.basis != "estimate":
-                    yield from self._alarms(model, reference, view, chance / len(views))
-        elif self.basis == "labels":
-            yield from self._weak_slices(chance / len(self.metrics))
-        elif baseline := self.evidence.baseline:
+                model, own = keyed_alike(rows, reference, view)
+                if own or self.basis != "estimate":
+                    yield from self._alarms(model, own, self.metrics, view, chance / len(views))
+        elif self.basis == "labels" and reference and key_columns(reference):
+            yield from self._weak_slices(reference, chance)
+        elif self.basis != "labels" and baseline:
             groups = plain_groups(rows, "the model").largest(MAX_COMPARED_GROUPS)
-            for key in groups:
-                if own := baseline.of_group(key, groups.key_names):
-                    where = by_column(columns, key)
-                    yield from self._score_changes(groups[key], own, where, chance / len(groups))
+            for key, part in groups.items():
+                if served := baseline.of_group(key, groups.key_names):
+                    where, share = by_column(columns, key), chance / len(groups)
+                    yield from self._score_changes(part, served, self.metrics, where, share)
 
     @property
     def _reference(self) -> Accumulator[Any] | None:
@@ -79,11 +71,12 @@ class Search:
         self,
         window: Accumulator[Any],
         reference: Accumulator[Any] | None,
+        names: list[str],
         columns: Sequence[str],
         chance: float,
     ) -> Iterator[Finding]:
-        rules, names = self.evidence.rules, self.metrics
-        options: dict[str, Any] = {"false_alarm": chance, "by_group": bool(columns)}
+        rules = self.evidence.rules
+        options: dict[str, Any] = {"false_alarm": chance * len(names), "by_group": bool(columns)}
         if self.basis == "scores":
             options["tolerance"] = rules.drift_tolerance
         else:
@@ -96,68 +89,51 @@ class Search:
                 *what, by_column(columns, alarm.group), alarm.start, alarm.raised, alarm.end
             )
 
-    def _with_worst(self, finding: Finding) -> Finding:
+    def _with_worst(self, finding: Finding, window: Window[Any]) -> Finding:
         """With the value of its worst pane, if that is clearly worse than the whole alarm."""
-        name, evidence = finding.metric, self.evidence
+        name = finding.metric
         if self.basis != "labels" or not is_quick(name):
             return finding
-        parts = [plain(pane) for at, pane in evidence.history.panes().items() if finding.covers(at)]
+        parts = [plain(pane) for start, pane in window.panes().items() if finding.covers(start)]
         leaf, level = parts[0].empty(), 1 - 0.01 / len(parts)
         stack = leaf.state.stack([part.state for part in parts])
-        panes = uncertainty(leaf, stack, name, level, **evidence.arguments(name))
+        panes = uncertainty(leaf, stack, name, level, **self.evidence.arguments(name))
         ends = zip(panes.lower, panes.upper, strict=True)
         values = panes.value[[Worsening.of(name, finding.value, *own).least > 0 for own in ends]]
         if not len(values):
             return finding
         return replace(finding, worst=float(values[METRICS[name].badness(values).argmax()]))
 
-    def _differences(self, chance: float) -> Iterator[Finding]:
-        evidence = self.evidence
-        for name in self.metrics:
-            before = evidence.baseline_value(name)
-            if self._is_worse(name, before, *evidence.ends(name, 1 - chance)):
-                yield Finding(name, "labels", evidence.value(evidence.current, name), before, {})
-
-    def _weak_slices(self, chance: float) -> Iterator[Finding]:
-        if not (self._reference and key_columns(self._reference)):
-            return
-        rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, self._reference))
+    def _weak_slices(self, reference: Accumulator[Any], chance: float) -> Iterator[Finding]:
+        rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, reference))
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
-        groups, reference = _keyed_alike(rows, earlier, shared or rows.key_columns)
-        for name in self.metrics if reference else ():
+        groups, own = keyed_alike(rows, earlier, shared or rows.key_columns)
+        for name in self.metrics if own else ():
             options = self.evidence.arguments(name)
             options["tolerance"] = self.evidence.rules.tolerance(name)
-            weak = weak_slices(groups, name, baseline=reference, false_alarm=chance, **options)
+            weak = weak_slices(groups, name, baseline=own, false_alarm=chance, **options)
             for found in zip(weak["value"], weak["reference"], weak["slice"], strict=True):
                 yield Finding(name, "labels", *found)
 
     def _score_changes(
-        self, rows: Accumulator[Any], baseline: Baseline, where: Slice, chance: float
+        self,
+        rows: Accumulator[Any],
+        baseline: Baseline,
+        names: list[str],
+        where: dict[str, Key],
+        chance: float,
     ) -> Iterator[Finding]:
-        rules, scores = self.evidence.rules, scores_of(plain(rows))
+        rules, scores = self.evidence.rules, scores_of(rows)
         if self.basis == "scores":
-            drift = baseline.drift(scores, tolerance=rules.drift_tolerance, false_alarm=chance)
-            if drift.has_drifted:
-                yield Finding(
-                    DRIFT, "scores", float(np.fmax(drift.ks, drift.class_shift)), 0, where
-                )
+            if (drift := baseline.drift(scores, rules.drift_tolerance, chance)).has_drifted:
+                distance = float(np.fmax(drift.ks, drift.class_shift))
+                yield Finding(DRIFT, "scores", distance, 0, where)
             return
-        found = baseline.estimates(scores, self.metrics, 1 - chance / len(self.metrics), rules)
-        for name in self.metrics:
+        for name, (value, *ends) in baseline.estimates(scores, names, 1 - chance, rules).items():
             before = self.evidence.value(baseline.total, name)
-            if self._is_worse(name, before, found[f"{name}_lower"], found[f"{name}_upper"]):
-                yield Finding(name, "estimate", found[name], before, where)
+            if self._is_worse(name, before, *ends):
+                yield Finding(name, "estimate", value, before, where)
 
     def _is_worse(self, metric: str, before: float, lower: float, upper: float) -> bool:
         least = Worsening.of(metric, before, lower, upper).least
         return least > self.evidence.rules.tolerance(metric)
-
-
-def _keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
-    """Both rolled up to some key columns. The reference is None if it lacks them."""
-    ours, theirs = key_columns(rows), key_columns(reference) if reference else ()
-    if match_without_a_name(ours, theirs):
-        return rows.by(*ours), reference.by(*theirs)
-    if set(names) <= set(theirs):
-        return rows.by(*names), reference.by(*names)
-    return rows if names == ours else rows.by(*names), None

@@ -17,8 +17,8 @@ from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Source
-from .references import match_without_a_name, require_comparable
-from .roll_ups import RollUp, plain_groups, roll_ups
+from .references import require_chance, require_comparable
+from .roll_ups import RollUp, keyed_alike, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
 
 MAX_ROLL_UPS = 1000
@@ -65,13 +65,11 @@ def weak_slices(
         >>> weak["slice"], weak["value"], weak["reference"]
         ([{'shop': 'IT'}], [0.6], [0.89])
     """
-    if not 0 < false_alarm < 1:
-        raise InputError(Option("false_alarm", false_alarm), " must be between 0 and 1")
+    require_chance(false_alarm)
     if not tolerance >= 0:
         raise InputError(Option("tolerance", tolerance), " must be 0 or more")
-    sides = _keyed_alike(grouped, baseline)
-    names, is_tuple = sides[0].key_columns, sides[0].key_names is not None
-    keys = sides[0].state.keys
+    sides = _sides(grouped, baseline)
+    names, keys = sides[0].key_columns, sides[0].state.keys
     matched, places = united(
         [keys] if baseline is None else [[*map(as_text, side.state.keys)] for side in sides]
     )
@@ -97,8 +95,7 @@ def weak_slices(
     own_slots = np.unique(places[0], return_index=True)[1]  # The current keys were matched first.
 
     def named(part: RollUp, group: int) -> dict[str, Key]:
-        key = keys[own_slots[group]]
-        return {names[at]: key[at] if is_tuple else key for at in part.columns}
+        return part.named(names, keys[own_slots[group]])
 
     return _table(contrasts, current.entry, named, false_alarm, by_change=bool(earlier))
 
@@ -133,21 +130,19 @@ def _table(
     return Table({name: [row[at] for row in rows] for at, name in enumerate(header, 1)})
 
 
-def _keyed_alike(model: Source, baseline: Source | None) -> list[Grouped[Any]]:
+def _sides(model: Source, baseline: Source | None) -> list[Grouped[Any]]:
     """The current groups, and any baseline's under the same keys."""
     current = plain_groups(model, "the model")
-    current = current.by(*(ours := current.key_columns))
     if baseline is None:
         return [current]
     earlier = plain_groups(baseline, "the baseline")
     require_comparable(earlier.options.template, current.options.template)
     if not (len(current) and len(earlier)):
         return [current, current.empty()]
-    if set(ours) <= set(theirs := earlier.key_columns):
-        return [current, earlier.by(*ours)]
-    if match_without_a_name(ours, theirs):
-        return [current, earlier.by(*theirs)]
-    raise InputError(
-        f"the baseline is grouped by {list(theirs)}, but the current rows by {list(ours)}; "
-        "group both alike, or roll the current rows up with by()"
-    )
+    current, matching = keyed_alike(current, earlier, current.key_columns)
+    if matching is None:
+        raise InputError(
+            f"the baseline is grouped by {list(earlier.key_columns)}, but the current rows by "
+            f"{list(current.key_columns)}; group both alike, or roll the current rows up with by()"
+        )
+    return [current, matching]

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
+from .._compose.window import Start
 from .._inputs.keys import Key
 from .._measures.catalog import title
-from .alarms.alarms import Start
 from .wording import counted, listed, metric_text, numbers_text, slice_text, start_text
 
 Status = Literal["healthy", "recovered", "worse", "drifted", "undecided"]
-Basis = Literal["labels", "estimate", "scores"]
+Basis = Literal["labels", "estimate", "scores"]  # the weightiest first
+Lost = Literal["values", "labels", "rows"]
 
 _MAX_TOLD, _MAX_NAMED = 8, 3  # findings in a summary, and slices in a sentence
 
@@ -76,8 +77,9 @@ class Finding:
 
     def covers(self, start: Start) -> bool:
         """Whether the pane with this start is among those that were worse."""
-        first: Any = self.start
-        return (first is None or first <= start) and _is_before(start, self.end)
+        return (start == self.start or _is_before(self.start, start)) and _is_before(
+            start, self.end
+        )
 
     def explains(self, other: "Finding") -> bool:
         """Whether this is of all rows, and the other is the same trouble as one slice shows it."""
@@ -90,6 +92,39 @@ class Finding:
         )
 
 
+@dataclass(frozen=True)
+class Outage:
+    """Something that used to reach a window, and has mostly stopped.
+
+    Attributes:
+        lost: "values" if rows lack a score or a label, "labels" if a join's rows get none within
+            their wait, and "rows" if a slice has gone quiet.
+        slice: The key values of the rows that it covers. It is empty for all rows.
+        start: The start of the first pane without them.
+
+    Examples:
+        >>> daily = sm.Window(sm.BinaryMetrics(nan_policy="omit"), size="1d")
+        >>> daily.update([0, 1] * 500, [0.2, 0.8] * 500, timestamp="2026-03-04")
+        >>> daily.update([0, 1] * 500, [None] * 1000, timestamp="2026-03-05")
+        >>> sm.verdict(daily).outages[0].text
+        'Since 2026-03-05, most rows lack a score or a label, unlike earlier ones.'
+    """
+
+    lost: Lost
+    slice: dict[str, Key]
+    start: Start
+
+    @property
+    def text(self) -> str:
+        """The outage in one sentence."""
+        since, rows = start_text(self.start), f"rows{_where(self)}"
+        return {
+            "values": f"Since {since}, most {rows} lack a score or a label, unlike earlier ones.",
+            "labels": f"Labels have stopped: most {rows} since {since} got none within their wait.",
+            "rows": f"Since {since}, there have been few or no {rows}.",
+        }[self.lost]
+
+
 @dataclass(frozen=True, repr=False)
 class Verdict:
     """Whether a model is healthy, and if not, what changed, since when and where.
@@ -98,13 +133,14 @@ class Verdict:
 
     Attributes:
         status: "worse" if a metric is, and else "drifted" if the scores are. "undecided" if the
-            rows are too few to say, or there is nothing to compare them with. Otherwise "healthy",
-            or "recovered" if there were alarms that have ended.
+            rows are too few to say, scores or labels have stopped, or there is nothing to compare
+            with. Otherwise "healthy", or "recovered" if there were alarms that have ended.
         headline: The answer in a sentence or two.
         findings: Those that last come first, and among them the gravest.
         notes: What was checked against what, and what that cannot show.
         metrics: The metrics that were judged.
         basis: Whether the status rests on "labels", on an "estimate", or on the "scores" alone.
+        outages: The scores, labels or rows that have stopped coming. The headline has the first.
 
     Examples:
         >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
@@ -119,6 +155,7 @@ class Verdict:
     notes: tuple[str, ...]
     metrics: tuple[str, ...]
     basis: Basis
+    outages: tuple[Outage, ...]
 
     @property
     def is_healthy(self) -> bool:
@@ -132,20 +169,15 @@ class Verdict:
 
     @property
     def summary(self) -> list[str]:
-        """The chief findings in words. The slices that share in one stand beside it."""
-        told: list[tuple[Finding, list[Finding]]] = []
-        overall = [(finding, list[Finding]()) for finding in self.findings if not finding.slice]
-        for finding in self.findings:
-            owner = next((pair for pair in overall if pair[0].explains(finding)), None)
-            if owner and finding.slice:
-                owner[1].append(finding)
-            else:
-                told.append(next((p for p in overall if p[0] is finding), (finding, [])))
+        """The chief findings with the slices that share in them, and any further outages."""
+        overall = [finding for finding in self.findings if not finding.slice]
+        alone = [f for f in self.findings if f.slice and not any(o.explains(f) for o in overall)]
         # An incident in all rows is told however many small slices have an alarm that lasts.
-        ranked = sorted(range(len(told)), key=lambda place: bool(told[place][0].slice))
-        kept = [told[place] for place in sorted(ranked[:_MAX_TOLD])]
-        lines = [finding.text + _slices_text(slices) for finding, slices in kept]
-        return lines + [f"And {len(told) - len(kept):,} more."] * (len(told) > len(kept))
+        told = (overall + alone)[:_MAX_TOLD]
+        lines = [f.text + _slices_text(f, self.findings) for f in self.findings if f in told]
+        lines += [outage.text for outage in self.outages[1:_MAX_TOLD]]
+        rest = len(overall) + len(alone) + len(self.outages[1:]) - len(lines)
+        return lines + [f"And {rest:,} more."] * bool(rest)
 
     @property
     def lines(self) -> list[str]:
@@ -190,23 +222,23 @@ def _past(finding: Finding) -> str:
     return f"{what[finding.basis]}{_where(finding)} {span}"
 
 
-def _where(finding: Finding) -> str:
-    return f" where {slice_text(finding.slice)}" if finding.slice else ""
+def _where(found: Finding | Outage) -> str:
+    return f" where {slice_text(found.slice)}" if found.slice else ""
 
 
 def _at(start: Start) -> str:
     return f"{'at' if isinstance(start, int) else 'on'} {start_text(start)}"
 
 
-def _is_before(start: Any, end: Any) -> bool:
+def _is_before(start: Start | None, end: Start | None) -> bool:
     """A start or an end that is None is open."""
-    return start is None or end is None or bool(start < end)
+    return start is None or end is None or start < end  # type: ignore[operator]
 
 
-def _slices_text(findings: Sequence[Finding]) -> str:
-    names = list(dict.fromkeys(f"({slice_text(finding.slice)})" for finding in findings))
-    if len(names) == 1:
-        return f" It shows where {slice_text(findings[0].slice)}."
+def _slices_text(overall: Finding, findings: Sequence[Finding]) -> str:
+    shared = dict.fromkeys(slice_text(f.slice) for f in findings if f.slice and overall.explains(f))
+    if len(names := [f"({text})" for text in shared]) == 1:
+        return f" It shows where {next(iter(shared))}."
     if len(names) <= _MAX_NAMED:
         return f" It shows in {listed(names)}." * bool(names)
     return f" It shows in {counted(len(names), 'slice')}, most in {listed(names[:_MAX_NAMED])}."

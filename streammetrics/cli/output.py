@@ -74,7 +74,9 @@ def present_verdict(verdict: Verdict, *, as_json: bool) -> None:
 
 def _verdict_fields(verdict: Verdict) -> dict[str, object]:
     findings = tuple(vars(f) | {"lasts": f.lasts, "text": f.text} for f in verdict.findings)
-    return {"is_healthy": verdict.is_healthy, **vars(verdict), "findings": findings}
+    outages = tuple(vars(outage) | {"text": outage.text} for outage in verdict.outages)
+    fields = vars(verdict) | {"findings": findings, "outages": outages}
+    return {"is_healthy": verdict.is_healthy, **fields}
 
 
 def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
