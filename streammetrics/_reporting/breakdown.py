@@ -1,26 +1,26 @@
 """Every result of one model, in sections. Only this asks which kind of metrics it has."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
-from .._analysis.baseline import Baseline
-from .._analysis.criteria import Costs, Criteria, Rules
+from .._analysis.criteria import Costs, Rules
 from .._analysis.judging import Judge
 from .._analysis.reading import Reading
 from .._analysis.reading import Source as Source
 from .._analysis.verdict import Verdict
 from .._analysis.wording import key_text as key_text
 from .._compose.cells import cells
-from .._compose.grouped import Grouped
-from .._compose.window import Moment, Window
+from .._compose.nesting import late_rows
+from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Columns, Metrics, Results
-from .._core.state import Stack
+from .._core.state import Stack, State
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
+from .._inputs.distinct import selected
 from .._inputs.keys import Key, sorted_places
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
@@ -31,25 +31,13 @@ from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError
-from .intervals import StateIntervals, class_intervals
-from .nesting import Nesting, Span
-from .records import ROW_COUNTS, Column, Section
+from .intervals import class_intervals, state_intervals
+from .nesting import Nesting, Request
+from .records import ROW_COUNTS, Column, Scope, Section, columns_of
 from .scores import Scores, recent
 from .slices import fairness_of, weak_slices_of
 
 _MAX_LISTED_CLASSES = 2000  # Of more, only those with rows are listed.
-
-
-class Request(NamedTuple):
-    """The arguments of `snapshot`."""
-
-    metrics: Metrics
-    span: Span
-    now: Moment | None
-    pair_names: dict[str, str]
-    baseline: Baseline | None
-    level: float
-    criteria: Criteria
 
 
 class Breakdown(Nesting):
@@ -77,7 +65,8 @@ class Breakdown(Nesting):
         self.covers = "the rows of the current window" if self.is_current else "all rows"
         if reading.counters and "labelled_share" not in reading.counters:
             self.covers += " whose wait for a label is over"
-        self._chosen = None if request.metrics == "all" else request.metrics
+        self._chosen = request.chosen
+        self._blank: State = self.leaf.state
         if self._chosen:
             known = dict.fromkeys(self._split(key)[1] for key in self._empty_results)
             known |= dict.fromkeys(self.baseline.metrics if self.baseline else ())
@@ -92,9 +81,8 @@ class Breakdown(Nesting):
     def overall(self) -> Section:
         """The results of all groups together."""
         results = dict.fromkeys(self._empty_results, math.nan) | self._results(self.total)
-        columns = self._columns({key: [value] for key, value in results.items()})
-        intervals = self._intervals(1, partial(_stacked, self.leaf, self.total))
-        return Section("overall", [None], columns, None, intervals)
+        table = {key: [value] for key, value in results.items()}
+        return self._section("overall", [None], self._stack([self.total]), table)
 
     @cached
     def classes(self) -> Section | None:
@@ -102,8 +90,9 @@ class Breakdown(Nesting):
         match self.total:
             case ScoreDistribution() as rows if rows.options.classes:
                 shares = rows.class_shares()
-                column = Column("", "predicted_share", np.array(list(shares.values())))
-                return Section("class", list(shares), {column.key: column})
+                return Section(
+                    "class", [*shares], columns_of({"predicted_share": [*shares.values()]})
+                )
             case PerClassMetrics() as rows:
                 metrics: Metrics = None if self._request.metrics is None else "all"
                 is_wide = rows.state.width > _MAX_LISTED_CLASSES
@@ -120,17 +109,17 @@ class Breakdown(Nesting):
     @cached
     def periods(self) -> Section | None:
         """The results of each kept pane, whatever the span."""
-        if not ((history := self.pooled_history) and history.state.panes):
+        if not (self.pooled_history and (panes := self.pooled_history.panes())):
             return None
-        (starts, _), columns = self._table(history, 2)
-        intervals = self._intervals(len(starts), partial(_pane_states, self.leaf, history))
-        return Section("period", starts, columns, None, intervals)
+        stack = self._stack(panes.values())
+        return self._section("period", [*panes], stack, self._table(stack))
 
     @cached
     def feed(self) -> Section:
         """How the rows arrived: a join's counters, and a window's `late`."""
-        counts = self._reading.counters | ({"late": self.late} if self.has_window else {})
-        return Section("feed", [None], {k: Column("", k, np.array([n])) for k, n in counts.items()})
+        late = {"late": late_rows(self.source)} if self.has_window else {}
+        counts = self._reading.counters | late
+        return Section("feed", [None], columns_of({key: [n] for key, n in counts.items()}))
 
     @property
     def sections(self) -> list[Section]:
@@ -170,21 +159,17 @@ class Breakdown(Nesting):
 
     def by_period(self, count: int) -> Section | None:
         """The chief results of the largest groups in each pane. A key is a group and a start."""
-        if not (self.has_groups and self.periods and (chosen := self.largest(count))):
+        if not (self.history and self.periods and (chosen := self.largest(count))):
             return None
         keys, panes, stack = cells(self.source.state)
         slots = np.flatnonzero([*map(chosen.state.slot_of.__contains__, keys)])
-        targets = np.full(len(keys), -1, np.int32)
-        targets[slots] = np.arange(len(slots))
-        stack = self.leaf.state.stack().merge([(stack, targets)], len(slots))
+        stack = self._chosen_slots(stack, slots, len(slots))
         table: Columns = {"count": stack.row_counts()[0]}
         for key in self.chief_keys:
             table |= self.leaf.tabulate(stack, [key], **self._extras.get(key, {}))
-        assert self.history
         start = cache(self.history.pane_start)
         places = [(keys[slot], start(int(panes[slot]))) for slot in slots]
-        intervals = self._intervals(len(slots), lambda: (stack, slice(None)))
-        return Section("group", places, self._columns(table), self.key_names, intervals)
+        return self._section("group", places, stack, table)
 
     def baseline_value(self, metric: str) -> float:
         """A metric in the baseline, at this model's threshold. NaN where there is none."""
@@ -194,16 +179,12 @@ class Breakdown(Nesting):
         """The results of the groups with the most rows, at the cost of those alone."""
         if (chosen := self.largest(count)) is None:
             return None
-        count, names = min(count, self.group_count), self.key_names
-        key_columns, columns = self._table(chosen, len(chosen.key_columns))
-        keys = list(zip(*key_columns, strict=True)) if names else key_columns[0]
-        intervals = self._intervals(len(keys), partial(_group_states, chosen))
-        if count > len(keys):  # A group with a window of its own stays when that window is empty.
-            keys += [k for k in self._outer_groups or () if k not in chosen][: count - len(keys)]
-            for key, column in columns.items():
-                rest = np.full(count - len(chosen), self._empty_results.get(key, math.nan))
-                columns[key] = column._replace(values=np.r_[column.values, rest])
-        return Section("group", keys, columns, names, intervals)
+        count, order = min(count, self.group_count), sorted_places(chosen.state.keys)
+        keys = [*selected(chosen.state.keys, order)]
+        if count > len(keys):  # The groups whose own window is empty come last.
+            keys += [k for k in self.every_group or () if k not in chosen][: count - len(keys)]
+        stack = self._chosen_slots(chosen.state.slots, order, count)
+        return self._section("group", keys, stack, self._table(stack))
 
     def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> "Breakdown":
         """Some groups from some time on, against their own baseline if they have one."""
@@ -270,38 +251,44 @@ class Breakdown(Nesting):
         baseline = self.baseline if self.baseline and self.baseline.has_scores else None
         if reading.scored is None or not (baseline or reading.predictions):
             return None
-        return Scores(
-            recent(reading.scored) if reading.predictions and self.is_current else reading.scored,
-            request.span,
-            request.now,
-            labelled=Nesting(self.source, request.span, self._end) if self.has_labels else None,
-            baseline=baseline,
-            metrics=self._chosen,
-            level=request.level,
-            rules=self.rules,
-            without={c.metric for c in self._columns(self._empty_results).values()},
-        )
+        given = {column.metric for column in self._columns(self._empty_results).values()}
+        labelled = Nesting(self.source, request.span, self._end) if self.has_labels else None
+        rows = recent(reading.scored) if reading.predictions and self.is_current else reading.scored
+        return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
     def _results(self, model: Accumulator[Any]) -> Results:
         found = model.compute() if self._request.metrics is None else model.compute_all()
-        for key in [key for key in self._extras if key not in found]:
-            table = self.leaf.tabulate(_stacked(self.leaf, model)[0], [key], **self._extras[key])
-            found = found | {key: float(table[key][0])}
-        return found
+        extras = self._extra_columns(self._stack([model]), found)
+        return found | {key: float(column[0]) for key, column in extras.items()}
 
-    def _table(
-        self, wrapper: Grouped[Any] | Window[Any], key_count: int
-    ) -> tuple[list[list[Key]], dict[str, Column]]:
-        """A wrapper's key columns, and for each of its parts the results that `overall` has."""
-        wanted = list(self.overall.columns)
-        plain = [key for key in wanted if not self._extras.get(key)]
-        table = wrapper.table(plain if self._chosen else self._request.metrics, as_arrays=True)
-        keys = [table.pop(name) for name in list(table)[:key_count]]
-        for key in wanted:
-            if key in self._extras and key not in table:
-                table[key] = wrapper.table([key], as_arrays=True, **self._extras[key])[key]
-        undefined = np.full(len(keys[0]), math.nan)
-        return keys, self._columns({key: table.get(key, undefined) for key in wanted})
+    def _table(self, stack: Stack[Any]) -> Columns:
+        """The results that `overall` has, for each state."""
+        plain = [key for key in self.overall.columns if not self._extras.get(key)]
+        table = self.leaf.tabulate(stack, plain if self._chosen else self._request.metrics)
+        table |= self._extra_columns(stack, table)
+        undefined = np.full(len(stack), math.nan)
+        return {key: table.get(key, undefined) for key in self.overall.columns}
+
+    def _extra_columns(self, stack: Stack[Any], known: Container[str]) -> Columns:
+        missing = {key: costs for key, costs in self._extras.items() if key not in known}
+        return {k: self.leaf.tabulate(stack, [k], **costs)[k] for k, costs in missing.items()}
+
+    def _section(
+        self, scope: Scope, keys: list[Key], stack: Stack[Any], table: Mapping[str, ArrayLike]
+    ) -> Section:
+        """With a row for each state of a stack."""
+        intervals = partial(state_intervals, self.leaf, stack, self.rules)
+        names = self.key_names if scope == "group" else None
+        return Section(scope, keys, self._columns(table), names, intervals)
+
+    def _stack(self, parts: Iterable[Accumulator[Any]]) -> Stack[Any]:
+        return self._blank.stack([part.state for part in parts])
+
+    def _chosen_slots(self, stack: Stack[Any], slots: Array, size: int) -> Stack[Any]:
+        """Some slots in this order, and then empty ones up to `size`."""
+        places = np.full(len(stack), -1, np.int32)
+        places[slots] = np.arange(len(slots))
+        return self._blank.stack().merge([(stack, places)], size)
 
     def _columns(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
         """The columns that were asked for."""
@@ -314,27 +301,9 @@ class Breakdown(Nesting):
         wanted = {*ROW_COUNTS, *names, *(name + MAX_ERROR for name in names)}
         return {key: column for key, column in columns.items() if column.metric in wanted}
 
-    def _intervals(
-        self, size: int, states: Callable[[], tuple[Stack[Any], Array | slice]]
-    ) -> StateIntervals | None:
-        intervals = StateIntervals(self.leaf, size, cache(states), self.rules)
-        return intervals if self.has_labels else None
-
     def _split(self, key: str) -> tuple[str, str]:
         """The side and the metric in a key of `compute()`."""
         return (key[0], key[2:]) if self._pair and key.startswith(("a_", "b_")) else ("", key)
-
-
-def _stacked(leaf: Accumulator[Any], *parts: Accumulator[Any]) -> tuple[Stack[Any], slice]:
-    return leaf.state.stack([part.state for part in parts]), slice(None)
-
-
-def _pane_states(leaf: Accumulator[Any], window: Window[Any]) -> tuple[Stack[Any], slice]:
-    return _stacked(leaf, *window.panes().values())
-
-
-def _group_states(grouped: Grouped[Any]) -> tuple[Stack[Any], Array]:
-    return grouped.state.slots, sorted_places(grouped.state.keys)
 
 
 def joined(*parts: object) -> str:

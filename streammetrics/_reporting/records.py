@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._core.accumulator import Results
-from .._inputs.arrays import Array
+from .._inputs.arrays import Array, ArrayLike
 from .._inputs.categories import Label
 from .._inputs.keys import Key
 from .._measures.bounds import Bounds
@@ -76,6 +76,11 @@ class Column(NamedTuple):
         return self.metric not in _NOT_METRICS and not self.metric.endswith(MAX_ERROR)
 
 
+def columns_of(table: Mapping[str, ArrayLike]) -> dict[str, Column]:
+    """The results of a model that is no pair."""
+    return {key: Column("", key, np.asarray(values)) for key, values in table.items()}
+
+
 @dataclass(frozen=True)
 class Section:
     """Results in columns, with a row for each class, group or period, or one row for all.
@@ -95,6 +100,12 @@ class Section:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @property
+    def row_counts(self) -> Array:
+        """How many rows each group or period has. A user's own kind may not say, and gets ones."""
+        counts = (c.values for c in self.columns.values() if c.metric in ("count", "scored_rows"))
+        return next(counts, np.ones(len(self), int))
 
     def rows(self) -> Iterator[Results]:
         """The results of each row, as `compute()` gives them."""
@@ -146,12 +157,8 @@ class Section:
         return replace(self, columns=columns)
 
     def _found_ends(self, column: Column, level: float, bootstrap: bool) -> Array | None:
-        if not (self.find_intervals and column.is_metric):
-            return None
-        if (ends := self.find_intervals(column, level, bootstrap)) is None:
-            return None
-        # Empty groups come last.
-        return np.concatenate([ends, np.full((len(self) - len(ends), 2), np.nan)])
+        find = self.find_intervals
+        return find(column, level, bootstrap) if find and column.is_metric else None
 
     def _has_ends(self, key: str) -> bool:
         return key in self.columns and all(f"{key}_{end}" in self.columns for end in ENDS)

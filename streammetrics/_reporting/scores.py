@@ -1,33 +1,38 @@
 """What a model's scores say without their labels: how they moved, and what that may cost."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from itertools import zip_longest
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._analysis.baseline import MAX_COMPARED_GROUPS, Baseline
 from .._analysis.criteria import Rules
-from .._analysis.reading import scores_of, window_of
+from .._analysis.reading import scores_of
+from .._compose.nesting import window_of
 from .._compose.unlabelled import score_distribution
-from .._compose.window import Moment
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, Results
+from .._core.state import Stack, State
+from .._core.stateful import reconfigured
 from .._inputs import periods, times
-from .._inputs.arrays import ArrayLike
 from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .._metrics.score_distribution import ScoreDistribution
-from .nesting import Nesting, Span, with_window_size
-from .records import Column, Scope, Section
+from ..exceptions import InputError
+from .nesting import Nesting, Request
+from .records import Scope, Section, columns_of
 
 _MAX_LIVE_BINS = 3_000_000  # A comparison takes a microsecond for each.
 _HOUR = 3600 * times.SECOND
 # One stray score can wreck the mean, so the median and the count of such scores stand beside it.
 _SUMMARY = [name + end for name in ("flag_rate", "mean", "median") for end in ("", MAX_ERROR)]
+_DISTANCES = ("ks", "ks" + MAX_ERROR, "ks_limit", "wasserstein", "psi", "jensen_shannon")
+_ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
+_ENDS = ("", "_lower", "_upper")
 _COUNTS = {"scored_rows": "count", "scores_out_of_range": "out_of_range"}
 
 
@@ -42,21 +47,16 @@ class Scores(Nesting):
     def __init__(
         self,
         source: Accumulator[Any],
-        span: Span,
-        end: Moment | None,
-        *,
-        labelled: Nesting | None,
-        baseline: Baseline | None,
-        metrics: Sequence[str] | None,
-        level: float,
+        request: Request,
         rules: Rules,
+        labelled: Nesting | None,
         without: Collection[str],
     ) -> None:
         """`without` names the results that the model gives already."""
-        super().__init__(source, span, end)
-        self.baseline, self._labelled, self._metrics = baseline, labelled, metrics
-        self._level, self._summary = level, _COUNTS | {k: k for k in _SUMMARY if k not in without}
-        self._rules, self._is_live = rules, span == "current"
+        super().__init__(source, request.span, request.now)
+        self.baseline, self._request, self._rules = request.baseline, request, rules
+        self._labelled, self._blank = labelled, scores_of(self.leaf)
+        self._summary = _COUNTS | {key: key for key in _SUMMARY if key not in without}
         self.covers = "all predictions"
         if self.is_current and (window := window_of(source)):
             self.covers = f"the predictions of the last {window.options.size}"
@@ -65,8 +65,8 @@ class Scores(Nesting):
     @cached
     def overall(self) -> Section:
         """The results of all groups together."""
-        scores = scores_of(self.total)
-        return self._compared(self._summarised("overall", {None: scores}), [scores])
+        stack = self._stack([self.total])
+        return self._compared(self._summarised("overall", [None], stack), stack)
 
     @cached
     def groups(self) -> Section | None:
@@ -77,12 +77,12 @@ class Scores(Nesting):
     def periods(self) -> Section | None:
         """The results of each kept pane."""
         summary = self.summary_of_periods
-        return summary and self._compared(summary, [*self._panes.values()])
+        return summary and self._compared(summary, self._panes)
 
     @cached
     def summary_of_periods(self) -> Section | None:
         """The same without drift and estimates, which take most of the time."""
-        return self._summarised("period", self._panes) if self._panes else None
+        return self._summarised("period", self.starts, self._panes) if self.starts else None
 
     @cached
     def checks(self) -> Section | None:
@@ -91,25 +91,24 @@ class Scores(Nesting):
 
     def check(self, metric: str) -> Section | None:
         """As `checks`, for another metric. None without labels here or in the baseline."""
-        if not self._labelled:
+        if not (self.baseline and (labelled := self._labelled)):
             return None
-        history = self._labelled.pooled_history
-        starts = list(history.panes()) if history else []
-        rows = history if starts else self._labelled.total
-        if not (self.baseline and rows and rows.count):
+        starts = labelled.starts
+        rows = labelled.pooled_history if labelled.pooled_history and starts else labelled.total
+        table = self.baseline.check(rows, metric, self._request.level, self._rules.shift)
+        if not (table and rows.count):
             return None
-        columns = _columns(self.baseline.check(rows, metric, self._level, self._rules.shift))
-        scope: Scope = "period" if starts else "overall"
-        return Section(scope, starts or [None], columns) if columns else None
+        return Section("period" if starts else "overall", starts or [None], columns_of(table))
 
     def check_of_span(self, level: float) -> Section | None:
         """As `checks`, for all the labelled rows of the span. It is NaN until there are any."""
         if not (self.baseline and self._labelled and self.baseline.metrics):
             return None
-        rows, metric = self._labelled.total, self.baseline.headline
-        table = self.baseline.check(rows, metric, level, self._rules.shift)
-        blank = self.baseline.check(self._labelled.leaf, metric, level, self._rules.shift)
-        return Section("overall", [None], _columns(table or blank))
+        check = partial(
+            self.baseline.check, metric=self.baseline.headline, level=level, shift=self._rules.shift
+        )
+        table = check(self._labelled.total) or check(self._labelled.leaf)
+        return Section("overall", [None], columns_of(table))
 
     @property
     def sections(self) -> list[Section]:
@@ -122,56 +121,54 @@ class Scores(Nesting):
         chosen = self.largest(min(count, MAX_COMPARED_GROUPS) if self.baseline else count)
         if chosen is None or not len(chosen):
             return None
-        if self.baseline and self._is_live:
+        if self.baseline and self._request.span == "current":
             bins = np.sort(chosen.state.slots.row_counts()[0])[::-1].clip(max=DEFAULT_MAX_BINS)
             chosen = chosen.largest(int((bins.cumsum() <= _MAX_LIVE_BINS).sum()))
-        keys, names = list(chosen), self.key_names
-        if self.baseline:
-            parts = {key: scores_of(chosen[key]) for key in keys}
-            owners = [self.baseline.of_group(key, names) for key in keys]
-            return self._compared(
-                self._summarised("group", parts, names), [*parts.values()], owners
-            )
-        table = score_distribution(chosen).table([*self._summary.values()], as_arrays=True)
-        return Section("group", keys, self._renamed(table), names)
+        groups = score_distribution(chosen).state.sorted()
+        return self._compared(self._summarised("group", [*groups.keys], groups.slots), groups.slots)
 
     @cached
-    def _panes(self) -> dict[Key, ScoreDistribution]:
-        panes = self.pooled_history.panes() if self.pooled_history else {}
-        return {start: scores_of(pane) for start, pane in panes.items()}
+    def _panes(self) -> Stack[Any]:
+        return self._stack(self.pooled_history.panes().values() if self.pooled_history else ())
 
-    def _summarised(
-        self,
-        scope: Scope,
-        parts: Mapping[Key, ScoreDistribution],
-        key_names: tuple[str, ...] | None = None,
-    ) -> Section:
-        blank = scores_of(self.leaf)
-        stack = blank.state.stack([part.state for part in parts.values()])
-        table = blank.tabulate(stack, [*self._summary.values()])
-        return Section(scope, [*parts], self._renamed(table), key_names)
+    def _stack(self, parts: Iterable[Accumulator[Any]]) -> Stack[Any]:
+        blank: State = self._blank.state
+        return blank.stack([scores_of(part).state for part in parts])
 
-    def _renamed(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
-        return _columns({name: table[key] for name, key in self._summary.items()})
+    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack[Any]) -> Section:
+        table = self._blank.tabulate(stack, [*self._summary.values()])
+        columns = columns_of({name: table[key] for name, key in self._summary.items()})
+        return Section(scope, keys, columns, self.key_names if scope == "group" else None)
 
-    def _compared(
-        self,
-        summary: Section,
-        parts: Sequence[ScoreDistribution],
-        owners: Sequence[Baseline | None] = (),
-    ) -> Section:
+    def _compared(self, summary: Section, stack: Stack[Any]) -> Section:
         """With drift and estimates, for a group against its own baseline if it has one."""
         if not self.baseline:
             return summary
-        rows = [
-            (own or self.baseline).results(
-                part, self._metrics, self._level, self._rules, len(parts)
-            )
-            for part, own in zip_longest(parts, owners)
-        ]
+        rows, is_by_group = [], summary.scope == "group"
+        for key, state in zip(summary.keys, stack, strict=True):
+            own = self.baseline.of_group(key, summary.key_names) if is_by_group else None
+            row = self._against(own or self.baseline, self._blank.with_state(state), len(stack))
+            rows.append(row | {"has_own_baseline": own is not None} if is_by_group else row)
         table = {key: [row[key] for row in rows] for key in rows[0]}
-        table |= {"has_own_baseline": [own is not None for own in owners]} if owners else {}
-        return replace(summary, columns={**summary.columns, **_columns(table)})
+        return replace(summary, columns={**summary.columns, **columns_of(table)})
+
+    def _against(self, baseline: Baseline, scores: ScoreDistribution, parts: int) -> Results:
+        """Drift and estimates, or NaN, for one of so many parts that share `false_alarm`."""
+        rules = self._rules
+        try:
+            drift = baseline.drift(
+                scores, rules.drift_tolerance, rules.false_alarm / parts
+            ).compute()
+        except InputError:
+            drift = baseline.drift(self._blank).compute()
+        distances = (*_DISTANCES, "class_shift") if scores.options.classes else _DISTANCES
+        found = {f"drift_{name}": drift[name] for name in distances}
+        found |= {name: drift[name] for name in ("has_drifted", "outside_share")}
+        wanted = dict.fromkeys([*(self._request.chosen or _ESTIMATED), *rules.asked_for])
+        names = [*filter(baseline.can_estimate, wanted)]
+        for name, three in baseline.estimates(scores, names, self._request.level, rules).items():
+            found |= {f"estimated_{name}{end}": n for end, n in zip(_ENDS, three, strict=True)}
+        return found
 
 
 def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
@@ -187,8 +184,4 @@ def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
     shorter = step._replace(micros=max(2, math.ceil(_HOUR / step.micros)) * step.micros)
     if shorter.micros >= size.micros:
         return predictions
-    return with_window_size(predictions, str(shorter)).carry_over(predictions)
-
-
-def _columns(table: Mapping[str, ArrayLike]) -> dict[str, Column]:
-    return {key: Column("", key, np.asarray(values)) for key, values in table.items()}
+    return reconfigured(predictions, size=str(shorter)).carry_over(predictions)

@@ -21,9 +21,9 @@ from .._measures.intervals import Interval, normal_quantile
 from .._metrics.binary import BinaryMetrics
 from .._tables import Table
 from ..exceptions import InputError
-from .breakdown import Breakdown, Request, Source
+from .breakdown import Breakdown, Source
 from .contest import Contest as Contest
-from .nesting import Span
+from .nesting import Request, Span
 from .records import Column, Record, Scope, Section
 
 Models: TypeAlias = Source | Mapping[Any, Source]

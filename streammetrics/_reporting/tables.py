@@ -39,15 +39,13 @@ def all_tables(
     """
     found = [class_table(model, model.classes, max_rows)] if model.classes else []
     if section := model.largest_groups(max_rows):
-        sizes = next((c.values for c in section.columns.values() if c.metric == "count"), None)
-        rows = np.arange(len(section)) if sizes is None else (-sizes).argsort(kind="stable")
+        rows = _largest(section, max_rows)
         note = _cut_note("largest", rows, model.group_count)
-        found.append(_table(model, section, rows, "Slices, largest first", note))
+        found.append(_table(model, "Slices, largest first", section, rows, note))
     if section := model.periods:
-        rows = np.arange(len(section))[-max_rows:]
-        found.append(_table(model, section, rows, "Periods", _cut_note("last", rows, len(section))))
+        found.append(_table(model, "Periods", section, *_last(section, max_rows)))
     if model.scores:
-        found += _score_tables(model.name, model.scores, max_rows, max_compared)
+        found += _score_tables(model, model.scores, max_rows, max_compared)
     return found
 
 
@@ -55,7 +53,7 @@ def class_table(model: Breakdown, classes: Section, max_rows: int) -> Table:
     """Every class, or if they are too many the worst."""
     rows = np.arange(len(classes)) if len(classes) <= max_rows else _worst(classes, max_rows)
     which = "worst" if model.has_labels else "largest"
-    return _table(model, classes, rows, "Classes", _cut_note(which, rows, len(classes)))
+    return _table(model, "Classes", classes, rows, _cut_note(which, rows, len(classes)))
 
 
 def weak_slice_table(model: Breakdown, max_rows: int) -> Table:
@@ -119,50 +117,48 @@ def records(table: Mapping[str, Sequence[Any]] | None) -> Iterator[dict[str, Any
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _score_tables(name: str, scores: Scores, max_rows: int, max_compared: int) -> Iterator[Table]:
+def _score_tables(
+    model: Breakdown, scores: Scores, max_rows: int, max_compared: int
+) -> Iterator[Table]:
     estimated = f"estimated_{scores.baseline.headline}" if scores.baseline else ""
     keys = (*_DRIFT_COLUMNS, estimated)
     caveat = CAVEAT if estimated in scores.overall.columns else ""
     if section := scores.largest_groups(max_compared if scores.baseline else max_rows):
-        rows, order, remark = _top(section, "scored_rows", max_rows), "largest", caveat
+        rows, order, remark = _largest(section, max_rows), "largest", caveat
         if scores.baseline:
             ks, limit, flags = (section.columns[key].values for key in _VERDICT_COLUMNS)
             rows, order = np.lexsort([limit - ks, ~flags])[:max_rows], "most drifted"
         if len(section) < scores.group_count:
             remark = f"Only the {len(section):,} largest slices were compared. {caveat}"
-        heading = joined(name, f"Scores by slice, {order} first")
-        yield _score_table(section, keys, rows, heading, order, remark)
+        heading, note = f"Scores by slice, {order} first", _cut_note(order, rows, len(section))
+        yield _table(model, heading, section, rows, note, keys, remark)
     if section := scores.periods:
-        rows, heading = np.arange(len(section))[-max_rows:], joined(name, "Scores by period")
-        yield _score_table(section, keys, rows, heading, "last", caveat)
+        yield _table(model, "Scores by period", section, *_last(section, max_rows), keys, caveat)
     if section := scores.checks:
-        rows, heading = np.arange(len(section))[-max_rows:], joined(name, "Estimates and labels")
-        yield _score_table(section, section.columns, rows, heading, "last", _CHECK_REMARK)
+        last = _last(section, max_rows)
+        yield _table(model, "Estimates and labels", section, *last, section.columns, _CHECK_REMARK)
 
 
-def _score_table(
-    section: Section, keys: Iterable[str], rows: Array, heading: str, which: str, remark: str
+def _table(
+    model: Breakdown,
+    heading: str,
+    section: Section,
+    rows: Array,
+    note: str,
+    keys: Iterable[str] | None = None,
+    remark: str | None = None,
 ) -> Table:
-    columns = filter(None, map(section.columns.get, keys))
-    shown = [c for c in columns if not (section.is_limit(c) or np.isnan(c.values).all())]
-    header = [_ROW_TITLES[section.scope], *(title(column.metric) for column in shown)]
-    note = _cut_note(which, rows, len(section))
-    return Table(heading, header, _body(section, shown, rows), note, remark)
-
-
-def _table(model: Breakdown, section: Section, rows: Array, heading: str, note: str) -> Table:
-    shown, header = _shown_columns(section, model.rules.asked_for), [_row_title(model, section)]
+    """Some rows of a section, with those of the columns that any row has a value for."""
+    shown = _defined(section, keys or _chief_keys(section, model.rules.asked_for))
+    header = [_row_title(model, section)]
     for column in shown:
         side = model.pair_names.get(column.side, "") if column.is_metric else ""
         header.append(joined(side, title(column.metric)))
-    body = _body(section, shown, rows)
-    has_intervals = any(cell.endswith(")") for row in body for cell in row[1:])
-    return Table(joined(model.name, heading), header, body, note, _BRACKETS * has_intervals)
-
-
-def _body(section: Section, columns: Iterable[Column], rows: Array) -> list[list[str]]:
-    cells = (_cells(section, column, rows) for column in columns)
-    return [*map(list, zip(row_names(section, rows), *cells, strict=True))]
+    cells = [_cells(section, column, rows) for column in shown]
+    if remark is None:
+        remark = _BRACKETS * any(cell.endswith(")") for column in cells for cell in column)
+    body = [*map(list, zip(row_names(section, rows), *cells, strict=True))]
+    return Table(joined(model.name, heading), header, body, note, remark)
 
 
 def _cells(section: Section, column: Column, rows: Array) -> list[str]:
@@ -198,12 +194,23 @@ def _row_title(model: Breakdown, section: Section) -> str:
     return _ROW_TITLES[section.scope]
 
 
-def _top(section: Section, key: str, count: int) -> Array:
-    return (-section.columns[key].values).argsort(kind="stable")[:count]
+def _last(section: Section, count: int) -> tuple[Array, str]:
+    """The latest periods, and a note if that is not all of them."""
+    rows = np.arange(len(section))[-count:]
+    return rows, _cut_note("last", rows, len(section))
 
 
-def _shown_columns(section: Section, asked_for: Collection[str] = ()) -> list[Column]:
-    """The few columns that fit in a table, without those that no row has a value for."""
+def _largest(section: Section, count: int) -> Array:
+    return (-section.row_counts).argsort(kind="stable")[:count]
+
+
+def _defined(section: Section, keys: Iterable[str]) -> list[Column]:
+    columns = filter(None, map(section.columns.get, dict.fromkeys(keys)))
+    return [c for c in columns if not (section.is_limit(c) or np.isnan(c.values).all())]
+
+
+def _chief_keys(section: Section, asked_for: Collection[str]) -> list[str]:
+    """The few columns that fit in a table."""
     columns = section.columns
     if section.scope == "class":
         keys = list(columns)
@@ -217,13 +224,12 @@ def _shown_columns(section: Section, asked_for: Collection[str] = ()) -> list[Co
         keys = ["count", "positives", *known]
         if not any(key in columns for key in known):
             keys += [key for key, column in columns.items() if column.is_metric]
-    keys += [key for key, c in columns.items() if c.metric in asked_for and key not in keys]
-    return [columns[k] for k in keys if k in columns and not np.isnan(columns[k].values).all()]
+    return keys + [key for key, column in columns.items() if column.metric in asked_for]
 
 
 def _worst(classes: Section, count: int) -> Array:
     """The classes with the lowest ROC AUC, or else F1. Without labels, the largest."""
-    shown = {column.key: column.values for column in _shown_columns(classes)}
+    shown = {column.key: column.values for column in _defined(classes, classes.columns)}
     ranks = next((shown[key] for key in ("roc_auc", "f1") if key in shown), None)
     if ranks is None:
         ranks = -shown.get("predicted_share", np.zeros(len(classes)))
