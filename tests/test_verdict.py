@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 import time
 
 import numpy as np
@@ -12,6 +13,7 @@ from test_prometheus import exposition
 from test_snapshot import AbsoluteError
 
 import streammetrics as sm
+from streammetrics._analysis.judging import Judge
 from streammetrics.integrations import _latest_verdict
 from streammetrics.integrations.prometheus import Collector
 
@@ -352,3 +354,16 @@ def test_a_slow_verdict_is_found_between_scrapes(launch, monkeypatch):
     model.update(*rows(flipped=0.5))
     eventually(lambda: scrape()["m_alarm"])
     assert scrape()["m_verdict_age_seconds"] > 0
+
+
+def test_a_first_scrape_does_not_wait_for_the_verdict_on_a_large_model(launch, monkeypatch):
+    def served():
+        return {family.name for family in collector.collect()}
+
+    may_finish, verdict = threading.Event(), Judge.verdict
+    monkeypatch.setattr(Judge, "verdict", lambda judge: may_finish.wait() and verdict(judge))
+    monkeypatch.setattr(_latest_verdict, "MAX_QUICK_CELLS", 0)
+    collector = Collector(launch, "m", baseline=launch, metrics=["count"])
+    assert served() & {"m_rows", "m_alarm"} == {"m_rows"}
+    may_finish.set()
+    eventually(lambda: "m_alarm" in served())

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from support import filled
-from test_verdict import DAY, FIRST_DAY, daily, rows
+from support import filled, samples
+from test_prometheus import exposition
+from test_verdict import DAY, FIRST_DAY, daily, rows, shops
 
 import streammetrics as sm
 
@@ -22,8 +23,8 @@ def window(y, p):
     return filled(sm.Window(sm.BinaryMetrics(nan_policy="omit"), size="1d"), y, p, timestamp=TIMES)
 
 
-def joined(is_labelled, y=Y, groups_outside=False):
-    target, groups = sm.Window(sm.BinaryMetrics(), size="4d", step="1d"), {}
+def joined(is_labelled, y=Y, groups_outside=False, size="4d"):
+    target, groups = sm.Window(sm.BinaryMetrics(), size=size, step="1d"), {}
     if groups_outside:
         target, groups = sm.Grouped(target), {"groups": np.arange(len(P)) % 2}
     join, ids = sm.LabelJoin(target, max_wait="2d"), np.arange(len(P))
@@ -41,7 +42,8 @@ def test_a_baseline_that_flags_few_rows_costs_only_precision():
     launch, (y, p) = sm.evaluate(*rare(12_000, 0)), rare(len(TIMES), 1)
     found = sm.verdict(window(y ^ (DAY_OF_ROW >= 9), p), launch)
     assert (found.status, found.findings[0].metric) == ("worse", "roc_auc")
-    assert "too few labelled rows to judge precision" in sm.verdict(window(y, p), launch).notes[0]
+    note = sm.verdict(window(y, p), launch).notes[0]
+    assert note.startswith("Could not judge precision: the reference has too few rows")
 
 
 @pytest.mark.parametrize(("odd", "metric"), [(100 * P, "precision"), (2 * P - 1, "recall")])
@@ -65,14 +67,89 @@ def test_a_model_whose_scores_go_missing_is_not_healthy(launch):
     assert sm.verdict(window(Y, np.where(DAY_OF_ROW == 9, np.nan, P)), launch).is_healthy
 
 
-def test_labels_that_have_stopped_are_no_basis(launch):
+def test_labels_that_have_stopped_are_the_headline(launch):
     is_labelled = DAY_OF_ROW < 7
     is_labelled[-1] = True  # A stray one does not show that they go on.
     found = sm.verdict(joined(is_labelled), launch)
-    assert found.basis == ("estimate" if launch else "scores")
-    assert "lack a score or a label" in found.notes[0]
-    for is_labelled in DAY_OF_ROW < 10, np.arange(len(P)) % 5 == 0:  # late, and sampled
-        assert sm.verdict(joined(is_labelled), launch).basis == "labels"
+    assert (found.status, found.basis) == ("undecided", "estimate" if launch else "scores")
+    assert found.headline.startswith("Labels have stopped: most rows since 2024-10-11 ")
+    resumed = (DAY_OF_ROW < 7) | (DAY_OF_ROW == 11)
+    for is_labelled in DAY_OF_ROW < 9, np.arange(len(P)) % 5 == 0, resumed:  # late, and sampled
+        found = sm.verdict(joined(is_labelled), launch)
+        assert (found.status, found.basis, found.outages) == ("healthy", "labels", ())
+
+
+def test_labels_that_may_still_come_are_no_basis_and_no_outage(launch):
+    found = sm.verdict(joined(DAY_OF_ROW < 9, size="1d"), launch)
+    assert (found.status, found.basis) == ("healthy", "estimate" if launch else "scores")
+    assert found.headline.endswith("Most rows since 2024-10-13 have no label yet.")
+
+
+def test_an_alarm_does_not_hide_that_labels_have_stopped():
+    found = sm.verdict(joined(DAY_OF_ROW < 8, Y ^ (DAY_OF_ROW == 7)))
+    assert (found.status, "Labels have stopped" in found.headline) == ("worse", True)
+
+
+def test_sampled_labels_in_a_window_by_rows_are_a_basis():
+    join, ids = (
+        sm.LabelJoin(sm.Window(sm.BinaryMetrics(), size=500), max_wait="1d"),
+        np.arange(len(P)),
+    )
+    join.add_predictions(ids, P, timestamp=TIMES)
+    join.add_labels(ids[::2], Y[::2], timestamp=TIMES[::2])
+    assert sm.verdict(join).basis == "labels"
+
+
+KEYS = shops(len(P))
+IN_FRANCE = KEYS["shop"] == "FR"
+
+
+def sliced(is_kept=slice(None), p=P, groups_outside=False):
+    leaf = sm.BinaryMetrics(nan_policy="omit")
+    model = sm.Window(sm.Grouped(leaf), size="1d")
+    if groups_outside:
+        model = sm.Grouped(sm.Window(leaf, size="1d"))
+    groups = {name: values[is_kept] for name, values in KEYS.items()}
+    return filled(model, Y[is_kept], p[is_kept], groups=groups, timestamp=TIMES[is_kept])
+
+
+@pytest.mark.parametrize("groups_outside", [False, True])
+def test_a_slice_that_loses_its_scores_or_its_rows_is_named(groups_outside):
+    is_lost = IN_FRANCE & (DAY_OF_ROW >= 9)
+    for model, lost, status in (
+        (
+            sliced(p=np.where(is_lost, np.nan, P), groups_outside=groups_outside),
+            "values",
+            "undecided",
+        ),
+        (sliced(~is_lost, groups_outside=groups_outside), "rows", "healthy"),
+    ):
+        found = sm.verdict(model, metrics=["recall"])
+        assert [(o.lost, o.slice, o.start.day) for o in found.outages] == [
+            (lost, {"shop": "FR"}, 13)
+        ]
+        assert (found.status, "where shop = FR" in found.headline) == (status, True)
+
+
+def test_a_slice_whose_labels_stop_reaches_json_and_prometheus(run):
+    join = joined((DAY_OF_ROW < 7) | (np.arange(len(P)) % 2 == 0), groups_outside=True)
+    (outage,) = run("show state --json", {"state": join.to_bytes()})["verdict"]["outages"]
+    assert (outage["lost"], outage["slice"]) == ("labels", {"group": 1})
+    found = samples(exposition(join, metrics=["count"]))
+    assert found["m_outage_start_timestamp_seconds", "1", "labels"] == FIRST_DAY + 7 * DAY
+
+
+@pytest.mark.parametrize(
+    "is_gone",
+    [
+        IN_FRANCE & (DAY_OF_ROW == 11),  # Its rows for the newest pane may be yet to come.
+        IN_FRANCE & (DAY_OF_ROW % 6 >= 4),  # weekends
+        IN_FRANCE & (DAY_OF_ROW >= 4),  # It has ended.
+        np.where(IN_FRANCE, np.arange(len(P)) % 18 > 5, DAY_OF_ROW < 9),  # Others have come.
+    ],
+)
+def test_slices_may_pause_end_and_be_outgrown(is_gone):
+    assert not sm.verdict(sliced(~is_gone), metrics=["recall"]).outages
 
 
 @pytest.mark.parametrize("groups_outside", [False, True])

@@ -36,6 +36,13 @@ groups:
           severity: ticket
         annotations:
           summary: There are too few rows to judge the model, or it is not being scraped.
+      - alert: Outage
+        expr: fraud_outage_start_timestamp_seconds
+        for: 30m
+        labels:
+          severity: ticket
+        annotations:
+          summary: The feed has lost its {{ $labels.lost }} in {{ or $labels.country "all slices" }}.
       - alert: NoLabelledRows
         expr: fraud_overall_rows == 0
         for: 6h

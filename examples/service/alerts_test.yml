@@ -102,7 +102,18 @@ tests:
       - { series: 'fraud_overall_rows{job="many"}', values: 10000x80 }
       - { series: 'fraud_overall_out_of_range_rows{job="few"}', values: 1x80 }
       - { series: 'fraud_overall_out_of_range_rows{job="many"}', values: 50x80 }
+      - { series: 'fraud_outage_start_timestamp_seconds{lost="labels"}', values: 9x80 }
+      - { series: 'fraud_outage_start_timestamp_seconds{lost="rows", country="FR"}', values: 9x80 }
     alert_rule_test:
+      - eval_time: 1h
+        alertname: Outage
+        exp_alerts:
+          - exp_labels: { lost: labels, severity: ticket }
+            exp_annotations:
+              summary: The feed has lost its labels in all slices.
+          - exp_labels: { lost: rows, country: FR, severity: ticket }
+            exp_annotations:
+              summary: The feed has lost its rows in FR.
       - eval_time: 6h
         alertname: EstimateIsOff
         exp_alerts:

@@ -1,5 +1,6 @@
 """The verdict for a scrape, which has only seconds however long the model's history is."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -8,34 +9,39 @@ from .._analysis.verdict import Verdict
 from .._reporting.breakdown import Breakdown
 
 MAX_QUICK_SECONDS = 0.5  # of CPU time
-_MAX_WAIT = 5.0  # for a verdict that should be quick
+MAX_QUICK_CELLS = 5000  # Until a verdict has been timed, the groups times the panes must tell.
 _REST = 4  # A slow verdict is followed by a pause that is so many times as long.
 
 
 class LatestVerdict:
-    """Finds one verdict at a time, in a thread. A scrape waits for it only if it is quick."""
+    """Finds a quick verdict within a scrape, and a slow one in a thread after it."""
 
     def __init__(self) -> None:
         self._latest: tuple[Verdict, float] | None = None  # with the time of its rows
-        self._seconds = deque([0.0], maxlen=2)  # The first may be slow just for loading kernels.
-        self._due = 0.0
-        self._thread, self._lock = threading.Thread(), threading.Lock()
+        self._seconds = deque[float](maxlen=2)  # The first may be slow just for loading kernels.
+        self._due, self._lock = 0.0, threading.Lock()
 
-    def of(self, model: Breakdown) -> tuple[Verdict, float]:
+    def of(self, model: Breakdown, now: float) -> tuple[Verdict, float] | None:
         """The newest verdict that there is, and its age in seconds."""
+        if not self._seconds:
+            cells = max(model.group_count, 1) * max(len(model.starts), 1)
+            self._seconds.append(0 if cells <= MAX_QUICK_CELLS else math.inf)
+        if min(self._seconds) <= MAX_QUICK_SECONDS:
+            self._find(model, now)
+        latest = self._latest
+        return latest and (latest[0], max(now - latest[1], 0))
+
+    def refresh(self, model: Breakdown, now: float) -> None:
+        """Start on a slow verdict, unless one is under way or has just been found."""
         with self._lock:
-            now, is_quick = time.monotonic(), min(self._seconds) <= MAX_QUICK_SECONDS
-            if not self._thread.is_alive() and (is_quick or now >= self._due):
-                self._thread = threading.Thread(target=self._find, args=(model, now), daemon=True)
-                self._thread.start()
-            thread = self._thread
-        if is_quick or not self._latest:
-            thread.join(_MAX_WAIT if self._latest else None)
-        verdict, since = self._latest or (model.verdict, now)  # If the thread failed, so does this.
-        return verdict, max(now - since, 0)
+            if min(self._seconds) > MAX_QUICK_SECONDS and now >= self._due:
+                self._due = math.inf
+                threading.Thread(target=self._find, args=(model, now), daemon=True).start()
 
     def _find(self, model: Breakdown, now: float) -> None:
         started = time.thread_time()
-        self._latest = model.verdict, now
-        self._seconds.append(time.thread_time() - started)
-        self._due = time.monotonic() + _REST * self._seconds[-1]
+        try:
+            self._latest = model.verdict, now
+        finally:
+            self._seconds.append(seconds := time.thread_time() - started)
+            self._due = time.monotonic() + _REST * seconds

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import get_args
+from typing import TypeVar, get_args
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, Sample
 
 from .._analysis.baseline import CAVEAT
-from .._analysis.verdict import Finding, Status, Verdict
+from .._analysis.verdict import Finding, Outage, Status, Verdict
 from .._inputs.arrays import ArrayLike
 from .._inputs.keys import Key
 from .._measures.catalog import MAX_ERROR, title
@@ -20,6 +20,7 @@ from .._reporting.breakdown import Breakdown
 from .._reporting.records import ENDS, Column, Section
 
 Labels = dict[str, str]
+_Sliced = TypeVar("_Sliced", Finding, Outage)
 
 # Prometheus reserves the suffix _count for histograms.
 _RENAMED = {
@@ -53,6 +54,7 @@ _ALARM_HELP = {
     "alarm": "1 while a metric is worse or the scores have drifted, beyond tolerance and noise",
     "alarm_change": "A metric minus its baseline, while its alarm lasts",
     "alarm_start_timestamp_seconds": "When the trouble began, while its alarm lasts",
+    "outage_start_timestamp_seconds": "Since when values, labels or rows have been lost",
 }
 LEVEL, CHECK_LEVEL = 0.95, 0.999  # The check of the estimate is read at every scrape.
 _RESERVED_LABELS = ("model", "job", "instance", "le", "quantile")
@@ -101,11 +103,13 @@ class Series:
         yield self._gauge("verdict", _VERDICT_HELP, [{"status": s} for s in statuses], flags)
         scope, of_all = "overall_" * model.has_groups, [f for f in lasting if not f.slice]
         yield self._gauge(f"{scope}alarm", _ALARM_HELP["alarm"], [{}], [bool(of_all)])
-        yield from self._details(scope, of_all, (), ())
+        yield from self._details(scope, of_all, {})
+        names = dict(zip(model.key_columns, model.key_names or [self.group_label], strict=False))
         if model.has_groups:
-            of_slices = [f for f in lasting if f.slice][:max_slices]
-            names = model.key_names or (self.group_label,)
-            yield from self._details("", of_slices, model.key_columns, names)
+            yield from self._details("", [f for f in lasting if f.slice][:max_slices], names)
+        labels, outages = _slice_labels(verdict.outages[: max_slices + 1], names, ["lost"])
+        name = "outage_start_timestamp_seconds"
+        yield self._gauge(name, _ALARM_HELP[name], labels, [_seconds(o.start) for o in outages])
 
     def of_group_alarms(self, model: Breakdown, verdict: Verdict, keys: list[Key]) -> Metric:
         """Whether each group has an alarm, or lies in a roll-up that has one."""
@@ -121,18 +125,10 @@ class Series:
         labels = _labels(Section("group", keys, {}, model.key_names), self.group_label)
         return self._gauge("alarm", _ALARM_HELP["alarm"], labels, flags)
 
-    def _details(
-        self, scope: str, findings: list[Finding], columns: Sequence[str], names: Sequence[str]
-    ) -> Iterator[Metric]:
-        """A roll-up has empty labels for the columns that it spans."""
-        rows = {
-            (*(_label_value(f.slice.get(column)) for column in columns), f.metric, f.basis): f
-            for f in findings
-        }
-        keys = _label_names([*names, "metric", "basis"])
-        labels = [dict(zip(keys, row, strict=True)) for row in rows]
-        changes = [finding.value - finding.baseline for finding in rows.values()]
-        starts = [_seconds(finding.start) for finding in rows.values()]
+    def _details(self, scope: str, findings: list[Finding], names: Labels) -> Iterator[Metric]:
+        labels, findings = _slice_labels(findings, names, ["metric", "basis"])
+        changes = [finding.value - finding.baseline for finding in findings]
+        starts = [_seconds(finding.start) for finding in findings]
         for name, values in ("alarm_change", changes), ("alarm_start_timestamp_seconds", starts):
             yield self._gauge(scope + name, _ALARM_HELP[name], labels, values)
 
@@ -201,6 +197,18 @@ def _labels(groups: Section, group_label: str) -> list[Labels]:
             values = (*values[:-1], values[-1] + "*")
         rows[values] = row
     return [dict(zip(names, values, strict=True)) for values in sorted(rows, key=rows.__getitem__)]
+
+
+def _slice_labels(
+    found: Sequence[_Sliced], names: Labels, fields: list[str]
+) -> tuple[list[Labels], list[_Sliced]]:
+    """The distinct labels, and whose they are. A roll-up's are empty for the columns it spans."""
+    rows: dict[tuple[str, ...], _Sliced] = {}
+    for own in found:
+        values = (_label_value(own.slice.get(column)) for column in names)
+        rows[*values, *(vars(own)[field] for field in fields)] = own
+    keys = _label_names([*names.values(), *fields])
+    return [dict(zip(keys, row, strict=True)) for row in rows], [*rows.values()]
 
 
 def _label_value(key: Key) -> str:

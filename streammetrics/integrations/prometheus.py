@@ -96,7 +96,7 @@ class Collector(BaseCollector):
             ['m_rows', 'm_positive_rows']
         """
         status: dict[str, float] = {}
-        source = self._source
+        source, started = self._source, time.monotonic()
         found: Source | Literal[0] | None
         if isinstance(source, str | os.PathLike):
             found, status["used"], status["skipped"] = merge_files(os.fspath(source))
@@ -105,9 +105,11 @@ class Collector(BaseCollector):
         if found is None or isinstance(found, int):  # The sum of no states is 0.
             return self._series.of_status(status)
         (model,) = self._snapshot(found, span="current", now=time.time()).models
-        return self._families(model, status)
+        return self._families(model, status, started)
 
-    def _families(self, model: Breakdown, status: dict[str, float]) -> Iterator[Metric]:
+    def _families(
+        self, model: Breakdown, status: dict[str, float], started: float
+    ) -> Iterator[Metric]:
         series, scores = self._series, model.scores
         status |= model.feed.results()
         if model.window_span:
@@ -120,8 +122,8 @@ class Collector(BaseCollector):
             overall.append((check, model.covers))
         families = [family for section in overall for family in series.of_section(model, *section)]
         verdict = None
-        if model.can_compare:
-            verdict, status["verdict_age"] = self._verdicts.of(model)
+        if latest := model.can_compare and self._verdicts.of(model, started):
+            verdict, status["verdict_age"] = latest
             families += series.of_verdict(model, verdict, min(_MAX_DETAILS, self._max_series // 50))
         used = len(status) + sum(len(family.samples) for family in families)
         groups = self._groups(model, parts, status, used) if model.has_groups else []
@@ -132,6 +134,8 @@ class Collector(BaseCollector):
         if verdict and groups:
             keys = dict.fromkeys(key for section, _ in groups for key in section.keys)
             yield series.of_group_alarms(model, verdict, list(keys))
+        if model.can_compare:  # This comes last, so that it does not compete with the scrape.
+            self._verdicts.refresh(model, started)
 
     def _groups(
         self, model: Breakdown, parts: list[Breakdown | Scores], status: dict[str, float], used: int
