@@ -63,7 +63,7 @@ def test_what_cannot_be_compared():
     for other, name, message in (
         (m, "log_loss", "needs probabilities"),
         (sm.MulticlassMetrics(2), "f1", "cannot be compared"),
-        ([0.5], "f1", "takes accumulators"),
+        ([0.5], "f1", "must be an accumulator"),
     ):
         with pytest.raises(ValueError, match=message):
             sm.difference(m, other, name)

@@ -6,19 +6,24 @@ from typing import Any, NamedTuple, Unpack, cast, overload
 import numpy as np
 
 from .._compose.grouped import Grouped
+from .._compose.nesting import whole, without_panes
 from .._core.accumulator import Accumulator, leaf_of
-from .._inputs.arrays import Array, brief
-from .._inputs.distinct import selected
-from .._inputs.keys import as_text, sorted_places
+from .._inputs.arrays import Array
+from .._inputs.keys import sorted_places
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._measures.noise import Uncertain
 from .._metrics.per_class import ResultArguments
 from .._metrics.uncertainty import uncertainty
 from .._tables import Table, beside
-from ..exceptions import InputError
-from .reading import ByGroup, Source, plain, rows_of, whole, without_panes
-from .references import require_comparable, require_same_columns
+from .reading import ByGroup, Source, plain
+from .references import (
+    key_table,
+    labelled_rows,
+    places_among,
+    require_comparable,
+    require_same_columns,
+)
 
 
 class Difference(NamedTuple):
@@ -100,8 +105,7 @@ def difference(
         -0.3
     """
     z = normal_quantile(level)
-    a = _rows(a)
-    b = _rows(b)
+    a, b = without_panes(labelled_rows(a, "a")), without_panes(labelled_rows(b, "b"))
     require_comparable(leaf_of(a), leaf_of(b))
 
     def measured(model: Accumulator[Any]) -> Uncertain:
@@ -117,30 +121,15 @@ def difference(
     if not isinstance(a, Grouped):
         found = _differences(measured(a), measured(whole(b)), z)
         return Difference(*(float(column[0]) for column in found))
-    order = sorted_places(a.state.keys)
-    first, second = Uncertain(*np.array(measured(a))[:, order]), measured(b)
+    first = Uncertain(*np.array(measured(a))[:, sorted_places(a.state.keys)])
+    slots = np.zeros(len(a), np.int64)
     if isinstance(b, Grouped):
         require_same_columns(b, a)
-        slot_of = {as_text(key): slot for slot, key in enumerate(b.state.keys)}
-        slots = [slot_of.get(as_text(key), -1) for key in selected(a.state.keys, order)]
-        second = Uncertain(*np.column_stack([np.array(second), np.full(4, np.nan)])[:, slots])
-    results = [
-        first.value,
-        np.broadcast_to(second.value, len(order)),
-        *_differences(first, second, z),
-    ]
-    keys = {name: column for name, column in a.table(["count"]).items() if name != "count"}
-    columns = dict(zip(("a", "b", *Difference._fields), results, strict=True))
-    return Table(beside(keys, {name: column.tolist() for name, column in columns.items()}))
-
-
-def _rows(model: Source) -> Accumulator[Any]:
-    """A snapshot of all the rows, without their panes."""
-    if not isinstance(model := rows_of(model), Accumulator):
-        raise InputError(
-            f"difference takes accumulators, not {brief(model)}; count arrays with sm.evaluate"
-        )
-    return without_panes(model)
+        slots = places_among(a, b.state.keys)
+    second = Uncertain(*np.column_stack([np.array(measured(b)), np.full(4, np.nan)])[:, slots])
+    results = first.value, second.value, *_differences(first, second, z)
+    columns = zip(("a", "b", *Difference._fields), results, strict=True)
+    return Table(beside(key_table(a), {name: column.tolist() for name, column in columns}))
 
 
 def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Array]:

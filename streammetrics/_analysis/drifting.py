@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, get_args, overload
 
 import numpy as np
 
-from .._compose.label_join import LabelJoin
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._measures import distances
@@ -18,8 +17,9 @@ from .._measures.distances import Cdf
 from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
+from ..exceptions import InputError, Option
 from .reading import Nested, Source, scores_of
-from .references import TooFewRows, by_part, part_count, require_chance
+from .references import TooFewRows, by_part, part_count, require_chance, scored_rows
 
 DriftName = Literal[
     "ks", "wasserstein", "psi", "jensen_shannon", "outside_share", "class_shift", "p_value"
@@ -100,9 +100,8 @@ class Drift:
             >>> sm.drift(m, m).compute()["psi_max_error"]
             0.0
         """
-        results = {
-            n: vars(self)[n] for n in ("count", "reference_count", "has_drifted", "ks_limit")
-        }
+        plain = "count", "reference_count", "has_drifted", "ks_limit"
+        results = {name: vars(self)[name] for name in plain}
         for name in _NAMES:
             results[name] = value = vars(self)[name]
             results[name + MAX_ERROR] = max_error(value, self._bounds[name])
@@ -165,23 +164,22 @@ def drift(
         (['DE', 'FR'], [False, True])
     """
     if not 0 <= tolerance < 1:
-        raise ValueError(f"tolerance must be from 0 to below 1, such as 0.03, not {tolerance!r}")
-    if isinstance(reference, LabelJoin):
-        reference = reference.predictions()
+        found = f" must be from 0 to below 1, such as 0.03, not {tolerance!r}"
+        raise InputError(Option("tolerance"), found)
     require_chance(false_alarm)
-    if isinstance(current, LabelJoin):
-        current = current.predictions()
+    reference, current = scored_rows(reference, "the reference"), scored_rows(current, "current")
     false_alarm /= part_count(current)
-    judge = partial(
-        measure, tolerance=tolerance, false_alarm=false_alarm, frequency_weights=frequency_weights
-    )
+
+    def judge(served: Sample, part: Accumulator[Any]) -> Drift:
+        return measure(served, scores_of(part), tolerance, frequency_weights, false_alarm)
+
     return by_part(reference, current, partial(prepare, frequency_weights=frequency_weights), judge)
 
 
 class Sample(NamedTuple):
     """What drift needs of one side."""
 
-    count: int  # type: ignore[assignment]
+    size: int
     effective_rows: float
     cdf: Cdf | None  # if the rows have scores
     shares: Array | None  # of the predicted classes, if there are several
@@ -193,8 +191,8 @@ class Sample(NamedTuple):
         bins, shares = scores.sketch.bins(), None
         if model.options.classes:
             shares = np.array(list(model.class_shares().values()))
-        else:
-            Scoring(None, False, not scores.predicted_rows).require("scores", "drift", 0, 0)
+        elif scores.predicted_rows:
+            refuse_predicted_labels()
         if frequency_weights:
             rows = sum(bins.table.totals())
         else:
@@ -203,12 +201,16 @@ class Sample(NamedTuple):
         return cls(scores.size, rows, None if scores.predicted_rows else Cdf.of(bins), shares)
 
 
+def refuse_predicted_labels() -> None:
+    Scoring(None, False, has_scores=False).require("scores", "drift", 0, 0)
+
+
 def prepare(model: Accumulator[Any], frequency_weights: bool = False) -> Sample:
     """The sample of a plain accumulator that is to serve as a reference."""
     sample = Sample.of(scores_of(model), frequency_weights)
     if sample.effective_rows < MIN_REFERENCE_ROWS:
-        found = f"the reference has {sample.count} rows"
-        if sample.effective_rows != sample.count:
+        found = f"the reference has {sample.size} rows"
+        if sample.effective_rows != sample.size:
             found += f", whose weights make them worth {sample.effective_rows:.1f}"
         raise TooFewRows(
             f"{found}, and drift needs {MIN_REFERENCE_ROWS}; give it more, ideally thousands"
@@ -227,7 +229,7 @@ def measure(
     current = Sample.of(scores, frequency_weights)
     level = false_alarm / 2  # The noise is known only for many rows of equal weight.
     found: dict[str, Array] = dict.fromkeys(_NAMES, np.full(3, math.nan))
-    rows = 1 / (1 / reference.effective_rows + 1 / current.effective_rows) if current.count else 0
+    rows = 1 / (1 / reference.effective_rows + 1 / current.effective_rows) if current.size else 0
     tests = bool(reference.cdf and current.cdf) + (current.shares is not None)
     p_values, edges, ks_limit, has_drifted = [], np.empty(0), math.nan, False
     if reference.cdf and current.cdf:
@@ -243,11 +245,10 @@ def measure(
         # Binning alone must not make a difference significant, so the value is the upper bound.
         p_values.append([_kolmogorov(rows, gap) for gap in (lower, upper, lower)])
     if reference.shares is not None and current.shares is not None:
-        shift = float(np.abs(reference.shares - current.shares).sum() / 2)
+        moves = reference.shares - current.shares
+        shift = float(np.abs(moves).sum() / 2)
         # Noise alone gives at most so much on average, and McDiarmid's inequality limits the rest.
-        pooled = (
-            current.shares + (reference.shares - current.shares) * rows / current.effective_rows
-        )
+        pooled = current.shares + moves * rows / current.effective_rows
         excess = max(shift - float(np.sqrt(np.abs(pooled * (1 - pooled)) / rows).sum() / 2), 0)
         has_drifted |= excess > tolerance + _noise(rows, level / tests)
         found["class_shift"] = np.full(3, shift)
@@ -258,8 +259,8 @@ def measure(
         **{name: float(three[0]) for name, three in found.items()},
         has_drifted=bool(has_drifted),
         ks_limit=float(ks_limit),
-        count=current.count,
-        reference_count=reference.count,
+        count=current.size,
+        reference_count=reference.size,
         edges=tuple(edges.tolist()),
         _bounds={name: Bounds(*three[1:].tolist()) for name, three in found.items()},
     )

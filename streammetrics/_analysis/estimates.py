@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, NoReturn, Unpack, overload
+from typing import Any, Literal, NamedTuple, NoReturn, Unpack, cast, overload
 
-from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator
+from .._core.state import Options, State
 from .._inputs import options
 from .._measures import catalog, confusion
 from .._measures.catalog import MetricArguments, MetricName, ResultNames
@@ -15,15 +15,19 @@ from .._measures.intervals import Interval, normal_quantile
 from .._measures.metric import Arguments, CountMetric, Metric
 from .._measures.scoring import Need, Scoring
 from .._metrics.binary_methods import BinaryMethods
+from .._metrics.binary_options import SharedOptions
 from .._metrics.binary_state import BinaryState
+from .._metrics.class_states import MulticlassState
+from .._metrics.paired import first_model
 from .._metrics.score_distribution import has_labels
+from .._metrics.score_state import ClassScores
 from .._sketch.bins import Bins
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
 from .isotonic import IsotonicMap, RowWeights
-from .reading import Nested, Source, rows_of
-from .references import TooFewRows, by_part, part_count
+from .reading import Nested, Source, scores_of
+from .references import TooFewRows, by_part, labelled_rows, part_count, scored_rows
 
 Shift = Literal["covariate", "label"]
 
@@ -44,14 +48,21 @@ class _ClassEvaluator(Evaluator):
         return self.bins
 
 
+def score_state(state: State) -> BinaryState:
+    """With several classes, a score is the top probability, and a positive a right prediction."""
+    match state:
+        case MulticlassState():
+            return state.top
+        case ClassScores():
+            return state.scores
+    return cast(BinaryState, state)
+
+
 def _scores(model: Accumulator[Any], role: str, needs_labels: bool = True) -> BinaryState:
     """The binary state that stands for a plain accumulator."""
     if needs_labels and not has_labels(model):
         raise InputError(f"{role} have no labels; pass the metrics of labelled rows")
-    name = {"paired": "a", "multiclass": "top"}.get(model.kind)
-    state: BinaryState = (
-        getattr(model.state, name) if name else getattr(model, "scores", model.state)
-    )
+    state = score_state(first_model(model).state)
     if state.predicted_rows or state.size < model.count:
         raise InputError(
             f"an estimate needs a score for every row, but some of {role} have none; "
@@ -76,7 +87,7 @@ class Request(NamedTuple):
         if has_classes and self.shift == "label":
             raise InputError(Option("shift", "label"), " is for two classes; leave it out")
         weights = RowWeights.of(state, options.flag(self.frequency_weights, "frequency_weights"))
-        table = state.sketch.bins().likeliest().table
+        table = (bins := state.sketch.bins().likeliest()).table
         negatives, positives = (round(n / w) for n, w in zip(table.totals(), weights, strict=True))
         if negatives + positives < MIN_ROWS or min(negatives, positives) < MIN_CLASS_ROWS:
             kinds = ("right", "wrong") if has_classes else ("positive", "negative")
@@ -86,22 +97,27 @@ class Request(NamedTuple):
                 f"{'the worth of ' * (weights != (1, 1))}{positives:,} {kinds[0]} and "
                 f"{negatives:,} {kinds[1]}; give it more labelled rows"
             )
-        return Reference(self, IsotonicMap(table, weights), state.size, model.options, has_classes)
+        thresholds = None if has_classes else cast(SharedOptions, model.options).thresholds
+        fit = IsotonicMap(table, weights)
+        return Reference(self, bins, fit, state.size, thresholds, has_classes)
 
 
 class Reference(NamedTuple):
+    """Labelled rows, made ready for many estimates."""
+
     request: Request
+    bins: Bins
     fit: IsotonicMap
     size: int
-    options: Any
+    thresholds: tuple[float, ...] | None
     has_classes: bool
 
-    def evaluator(self, bins: Bins, current: Any) -> Evaluator:
+    def evaluator(self, bins: Bins, current: Options) -> Evaluator:
         """For rows with the `current` options. Their thresholds hold, or else the reference's."""
         if self.has_classes:
             return _ClassEvaluator(bins, Scoring(None, False), 0, _CLASS_METRICS)
-        thresholds = current.thresholds or self.options.thresholds
-        return Evaluator(bins, Scoring(thresholds, current.from_logits), 0)
+        own = cast(SharedOptions, current)
+        return Evaluator(bins, Scoring(own.thresholds or self.thresholds, own.from_logits), 0)
 
 
 class Estimate(BinaryMethods):
@@ -241,7 +257,7 @@ class Estimate(BinaryMethods):
 
     def _answer(self, name: str, level: float, arguments: Arguments) -> tuple[float, Interval]:
         evaluator = self._evaluator()
-        (metric, given), scoring = evaluator.checked(name, {**arguments}), evaluator.scoring
+        (metric, given), scoring = evaluator.checked(name, arguments), evaluator.scoring
         value = float(metric.value(self._expected.bins, scoring, given))
         return value, self._expected.interval(metric, scoring, given, value, level)
 
@@ -251,10 +267,9 @@ class Estimate(BinaryMethods):
             names = [name for name in catalog.HEADLINE_METRICS if name in known]
         elif names == "all":
             names = [name for name, metric in known.items() if not metric.needs_arguments]
-        keys = ["count", "reference_count", "outside_share"] + ["prevalence"] * (
-            not self._reference.has_classes
-        )
-        found = {key: getattr(self, key) for key in keys}
+        found = {key: vars(self)[key] for key in ("count", "reference_count", "outside_share")}
+        if not self._reference.has_classes:
+            found["prevalence"] = self.prevalence
         for name in [names] if isinstance(names, str) else names:
             try:
                 value, (lower, upper) = self._answer(name, self._request.level, {})
@@ -326,7 +341,8 @@ def estimate(
         [0.75, 0.5]
     """
     request = Request(shift, metrics, level, frequency_weights)
-    return by_part(reference, current, request.fit, Estimate)
+    both = labelled_rows(reference, "the reference"), scored_rows(current, "current")
+    return by_part(*both, request.fit, lambda served, part: Estimate(served, scores_of(part)))
 
 
 @dataclass(frozen=True)
@@ -431,7 +447,7 @@ def check_estimate(
         ([0.75, 0.75], [0.75, 0.5], [False, True])
     """
     normal_quantile(level)
-    labelled = rows_of(labelled)
+    labelled = labelled_rows(labelled, "labelled")
     level = 1 - (1 - level) / part_count(labelled)
 
     def measure(served: Reference, part: Accumulator[Any]) -> EstimateCheck:
@@ -446,9 +462,4 @@ def check_estimate(
         )
 
     request = Request(shift, None, level, frequency_weights)
-    return by_part(reference, labelled, request.fit, measure, _snapshot)
-
-
-def _snapshot(model: Source) -> Accumulator[Any]:
-    """A copy, which another thread cannot change between two reads."""
-    return model.copy() if isinstance(model, Accumulator) else score_distribution(model)
+    return by_part(labelled_rows(reference, "the reference"), labelled, request.fit, measure)

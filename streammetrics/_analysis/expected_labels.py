@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.arrays import Array
+from .._measures.bootstrap import tiled
+from .._measures.bounds import Numbers
 from .._measures.curves import break_even_threshold
 from .._measures.intervals import UNDEFINED, Interval, normal_quantile
 from .._measures.metric import Arguments, Metric
@@ -44,8 +46,8 @@ class ExpectedLabels:
         if has_label_shift and table.size:
             floor = 0.5 / (total / row_weights.positive + 1)
             self._odds = _likeliest_odds(rates, weights / total, fit.prevalence, floor)
-            rates = _shifted(rates, self._odds)
-        spread = Table(table.ranges, _by_class(weights, weights * rates))
+            rates = shifted(rates, self._odds)
+        spread = Table(table.ranges, by_class(weights, weights * rates))
         self.bins = Bins(spread, bins.rows, 0, True, False, bins.out_of_range, bins.is_float32)
         self.prevalence = float(weights @ rates) / total
         outside = weights[: inside.start].sum() + weights[inside.stop :].sum()
@@ -81,7 +83,7 @@ class ExpectedLabels:
     def _noise(self, threshold: float) -> _Noise:
         fit, scores, weights, bins = self._fit, self._scores, self._weights, self.bins
         smoothed, cut = fit.smoothed_rates(scores), cut_for(threshold, bool(bins.is_float32))
-        rates = _shifted(smoothed, self._odds)
+        rates = shifted(smoothed, self._odds) if self._has_label_shift else smoothed
         parts = np.array([weights * (1 - rates), weights * rates, weights * rates * (1 - rates)])
         starts, medians = _runs(parts, int(scores.searchsorted(cut)))
         negatives, positives, variances = np.add.reduceat(parts, starts, axis=1)
@@ -113,11 +115,8 @@ class ExpectedLabels:
         rises = np.minimum(errors**2 / np.minimum(errors, max_falls), max_rises)
         falls = np.minimum(errors**2 / rises, max_falls)
         moved = expected + np.vstack([np.zeros(size), np.diag(rises), np.diag(-falls)])
-        table = Table(
-            np.tile(bins.table.ranges[medians], (len(moved), 1)), _by_class(totals, moved)
-        )
-        offsets = np.arange(len(moved) + 1) * size
-        probes = Bins(table, bins.rows, 0, True, False, bins.out_of_range, bins.is_float32, offsets)
+        ranges, tables = bins.table.ranges[medians], by_class(totals, moved)
+        probes = tiled(ranges, tables, bins.rows, True, bins.out_of_range, bins.is_float32)
         return _Noise(probes, rises, falls, by_cell @ cells.residuals, effects, skewness)
 
     def _with_new_odds(
@@ -146,13 +145,13 @@ def _runs(parts: Array, cut: int) -> tuple[Array, Array]:
     return ends[:-1], np.maximum(medians, ends[:-1])
 
 
-def _by_class(weights: Array, positives: Array) -> Array:
-    return np.stack([weights - positives, positives], axis=-1).reshape(-1, 2)
+def by_class(weights: Array, positives: Array) -> Array:
+    return np.stack([weights - positives, positives], axis=-1)
 
 
-def _shifted(rates: Array, odds: float) -> Array:
+def shifted(rates: Array, odds: Numbers) -> Array:
     """The rates once the odds of a positive are so many times as high at every score."""
-    return rates if odds == 1 else rates * odds / (rates * odds + (1 - rates))
+    return np.asarray(rates * odds / (rates * odds + (1 - rates)))
 
 
 def _likeliest_odds(rates: Array, shares: Array, old: float, floor: float) -> float:
@@ -160,7 +159,7 @@ def _likeliest_odds(rates: Array, shares: Array, old: float, floor: float) -> fl
     low, high, new = min(floor, old), max(1 - floor, old), old
     for _ in range(60):
         odds = new / (1 - new) * (1 - old) / old
-        deviations = _shifted(rates, odds) - new
+        deviations = shifted(rates, odds) - new
         excess, information = float(shares @ deviations), float(shares @ deviations**2)
         if abs(excess) <= 1e-10 * new * (1 - new):
             break

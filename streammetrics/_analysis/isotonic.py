@@ -10,7 +10,7 @@ from .._metrics.binary_state import BinaryState
 from .._sketch.table import Table
 
 _MAX_SCORE = 1e300  # Infinite logits are held to this, so that differences stay finite.
-_FLOAT32_ROUNDING = 2.0**-23
+FLOAT32_ROUNDING = 2.0**-23
 
 # Cells hold the rows between these quantiles, and so are finer towards both ends.
 _CELL_QUANTILES = 1 / (1 + np.exp(np.arange(15, -15.1, -0.3)))
@@ -33,8 +33,12 @@ class RowWeights(NamedTuple):
         return self.positive + (self.negative - self.positive) * rates
 
 
+def ends(table: Table) -> Array:
+    return table.ranges.clip(-_MAX_SCORE, _MAX_SCORE).T
+
+
 def middles(table: Table) -> Array:
-    low, high = table.ranges.clip(-_MAX_SCORE, _MAX_SCORE).T
+    low, high = ends(table)
     return np.asarray((low + high) / 2)
 
 
@@ -63,7 +67,7 @@ class IsotonicMap:
         starts, pooled = np.empty(table.size, np.int64), np.empty((table.size, 2))
         blocks = _kernels.pool_violators(table.weights, starts, pooled)
         bounds, (negatives, positives) = np.append(starts[:blocks], table.size), pooled[:blocks].T
-        self._table, self._row_weights, self._scores = table, row_weights, middles(table)
+        self._weights, self._row_weights, self._scores = table.weights, row_weights, middles(table)
         self._cells: dict[float, Cells] = {}
         self._knots = self._scores[np.stack([bounds[:-1], bounds[1:] - 1], axis=1).ravel()]
         self._block_rates = rates = positives / (totals := negatives + positives)
@@ -73,8 +77,8 @@ class IsotonicMap:
         self.prevalence_error = float(np.sqrt(noise.sum() / totals.sum()))
         self._block_smoothed = _smoothed(rates, totals / row_weights.at(rates))
         # A score that was rounded to float32 on one side only still meets its bin.
-        ends = table.ranges.clip(-_MAX_SCORE, _MAX_SCORE).T
-        self._lows, self._highs = ends + np.abs(ends) * [[-_FLOAT32_ROUNDING], [_FLOAT32_ROUNDING]]
+        both = ends(table)
+        self._lows, self._highs = both + np.abs(both) * [[-FLOAT32_ROUNDING], [FLOAT32_ROUNDING]]
 
     def rates(self, scores: Array) -> Array:
         return np.asarray(np.interp(scores, self._knots, self._block_rates.repeat(2)))
@@ -110,11 +114,7 @@ class IsotonicMap:
         """Cells that do not span a threshold. They are kept, since many parts share a map."""
         if cut in self._cells:
             return self._cells[cut]
-        scores, units, (negatives, positives) = (
-            self._scores,
-            self._row_weights,
-            self._table.weights.T,
-        )
+        scores, units, (negatives, positives) = self._scores, self._row_weights, self._weights.T
         counts = negatives / units.negative + positives / units.positive
         rows, weights, rates = counts.sum(), negatives + positives, self.smoothed_rates(scores)
         quantiles = _CELL_QUANTILES[np.abs(_CELL_QUANTILES - 0.5) <= 0.5 - _END_CELL_ROWS / rows]

@@ -1,21 +1,24 @@
 """Set a reference beside one state, or beside each of its panes or groups."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from .._compose.group_state import KeyNames
 from .._compose.grouped import Grouped
-from .._compose.unlabelled import score_distribution
+from .._compose.label_join import LabelJoin
+from .._compose.nesting import groups_of, whole, without_panes
 from .._compose.window import Window
 from .._core.accumulator import Accumulator, leaf_of
-from .._inputs.arrays import brief
-from .._inputs.keys import Key
+from .._inputs.arrays import Array, brief
+from .._inputs.keys import Key, as_text
 from .._metrics.paired import is_pair
 from .._metrics.score_distribution import has_labels
 from .._tables import Table, beside
 from ..exceptions import InputError, Option
-from .reading import Source, groups_of, rows_of, scores_of, whole
+from .reading import Source, rows_of, scores_of
 
 
 class _Computes(Protocol):
@@ -31,65 +34,85 @@ class TooFewRows(InputError):
 
 
 def by_part(
-    reference: Source,
-    current: Source,
+    reference: Accumulator[Any],
+    current: Accumulator[Any],
     prepare: Callable[[Accumulator[Any]], Prepared],
-    measure: Callable[[Prepared, Any], Result],
-    convert: Callable[[Source], Accumulator[Any]] = score_distribution,
+    measure: Callable[[Prepared, Accumulator[Any]], Result],
 ) -> Result | Table:
-    """Measure the current scores against a reference: one result, or a table if they are nested.
+    """Measure the current rows against a reference: one result, or a table if they are nested.
 
     The table has the rows of `current.table()`. `prepare` gets the whole reference as one plain
     accumulator, and then each group's own rows; a group that has `TooFewRows` gets the whole.
-    `measure` gets each part as `convert` leaves it.
     """
-    reference = rows_of(reference)
-    current = current.copy() if isinstance(current, Grouped | Window) else convert(current)
     require_alike(everything := whole(reference), leaf_of(current))
     prepared = prepare(everything)
     if not isinstance(current, Grouped | Window):
         return measure(prepared, current)
 
-    table = current.table(["count"])
-    del table["count"]
+    table = key_table(current)
     if isinstance(current, Window):
-        pairs = ((prepared, whole(pane)) for pane in current.panes().values())
+        rows = [measure(prepared, whole(pane)).compute() for pane in current.panes().values()]
     else:
-        own, table["reference"] = _groups(reference, current), []
-
-        def serving(key: Key) -> Prepared:
-            found = prepared
+        rows, table["reference"] = [], []
+        for part, own in zip(current.values(), _own_rows(reference, current), strict=True):
+            served = prepared
             with suppress(TooFewRows):
-                found = prepare(whole(own[key])) if key in own else prepared
-            table["reference"].append("all" if found is prepared else "group")
-            return found
-
-        pairs = (
-            (serving(k), p.current() if isinstance(p, Window) else p) for k, p in current.items()
-        )
-    rows = [measure(served, convert(part)).compute() for served, part in pairs]
-    names = rows[0] if rows else measure(prepared, convert(leaf_of(current))).compute()
+                served = prepare(own) if own else prepared
+            table["reference"].append("all" if served is prepared else "group")
+            rows.append(measure(served, without_panes(part, "current")).compute())
+    names = rows[0] if rows else measure(prepared, leaf_of(current)).compute()
     return Table(beside(table, {name: [row[name] for row in rows] for name in names}))
 
 
-def part_count(model: Source) -> int:
+def _own_rows(
+    reference: Accumulator[Any], current: Grouped[Any]
+) -> Iterable[Accumulator[Any] | None]:
+    """For each current group, its rows in the reference, if that has such a group."""
+    if not isinstance(groups := without_panes(reference), Grouped):
+        return [None] * len(current)
+    require_same_columns(groups, current)
+    keys = list(groups)
+    return (None if place < 0 else groups[keys[place]] for place in places_among(current, keys))
+
+
+def places_among(keys: Iterable[Key], reference_keys: Sequence[Key]) -> Array:
+    """Which of the reference's groups serves each key: the same, one with the same text, or -1."""
+    same = {key: place for place, key in enumerate(reference_keys)}
+    alike = {as_text(key): place for key, place in same.items()}
+    return np.array([same.get(key, alike.get(as_text(key), -1)) for key in keys], np.int64)
+
+
+def key_table(model: Grouped[Any] | Window[Any]) -> Table:
+    """The columns that name the rows of a model's table."""
+    table = model.table(["count"])
+    del table["count"]
+    return table
+
+
+def part_count(model: Accumulator[Any]) -> int:
     """How many entries of a model's table have rows behind them, and so share a chance of error."""
     counts = model.table(["count"])["count"] if isinstance(model, Grouped | Window) else ()
     return max(sum(map(bool, counts)), 1)
 
 
+def labelled_rows(model: Source, role: str) -> Accumulator[Any]:
+    """A copy, which another thread cannot change between two reads. Of a join, its target's."""
+    if not isinstance(model, Accumulator | LabelJoin):
+        raise InputError(
+            f"{role} must be an accumulator or a join, not {brief(model)}; "
+            "count arrays with sm.evaluate, or scores alone in a ScoreDistribution"
+        )
+    return rows_of(model).copy()
+
+
+def scored_rows(model: Source, role: str) -> Accumulator[Any]:
+    """The same, but of a join all its predictions."""
+    return model.predictions() if isinstance(model, LabelJoin) else labelled_rows(model, role)
+
+
 def require_chance(false_alarm: float) -> None:
     if not 0 < false_alarm < 1:
         raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
-
-
-def _groups(reference: Accumulator[Any], current: Grouped[Any]) -> Mapping[Key, Accumulator[Any]]:
-    """The reference's groups, if it has any."""
-    groups = reference.total() if isinstance(reference, Window) else reference
-    if not isinstance(groups, Grouped):
-        return {}
-    require_same_columns(groups, current)
-    return groups
 
 
 def require_same_keys(reference: Accumulator[Any], current: Accumulator[Any]) -> None:
@@ -129,25 +152,23 @@ def require_comparable(first: Accumulator[Any], second: Accumulator[Any]) -> Non
             f"the metrics of a {type(first).__name__} and a {type(second).__name__} cannot be "
             "compared; pass labelled metrics of one kind or, for scores alone, use drift"
         )
-    for name in ("classes",) if kinds[0] == "multiclass" else ("labels", "from_logits"):
-        ours, theirs = (getattr(m.options, name, None) for m in (first, second))
-        if ours != theirs:
-            raise InputError(
-                "the two sides differ in ",
-                Option(name),
-                f", which is {brief(ours)} and {brief(theirs)}; create both with the same",
-            )
+    names = ["classes"] if kinds[0] == "multiclass" else ["labels", "from_logits"]
+    _require_same_options(names, first, second, "the two sides")
 
 
 def require_alike(reference: Accumulator[Any], current: Accumulator[Any]) -> None:
     """Refuse plain accumulators whose scores are not the same thing."""
-    theirs, ours = scores_of(current).options, scores_of(reference).options
+    theirs, ours = scores_of(current.empty()), scores_of(reference.empty())
     # Several classes are kept as probabilities, however they came.
-    for name in ["classes"] if ours.classes else ["classes", "from_logits"]:
-        expected, found = getattr(ours, name), getattr(theirs, name)
-        if expected != found:
-            raise InputError(
-                "the reference and the current scores differ in ",
-                Option(name),
-                f", which is {brief(expected)} and {brief(found)}; create both with the same",
-            )
+    names = ["classes"] if ours.options.classes else ["classes", "from_logits"]
+    _require_same_options(names, ours, theirs, "the reference and the current scores")
+
+
+def _require_same_options(
+    names: list[str], first: Accumulator[Any], second: Accumulator[Any], subject: str
+) -> None:
+    for name in names:
+        ours, theirs = (getattr(model.options, name, None) for model in (first, second))
+        if ours != theirs:
+            found = f", which is {brief(ours)} and {brief(theirs)}; create both with the same"
+            raise InputError(f"{subject} differ in ", Option(name), found)

@@ -20,13 +20,25 @@ def resampled(metric: Callable[[Bins], Array], bins: Bins, row_weights: Array, s
     rows = min(max(round(counts.sum()), 1), int(_MAX_ROWS))
     draws = np.random.default_rng(seed).multinomial(rows, counts.ravel() / counts.sum(), _RESAMPLES)
     # The first segment is the coarse table itself, and each of the others is a resample.
-    tables = np.vstack([weights, draws.reshape(-1, 2) * row_weights])
-    table = Table(np.tile(ranges, (_RESAMPLES + 1, 1)), tables)
-    offsets, is_weighted = np.arange(_RESAMPLES + 2) * len(ranges), bool((row_weights != 1).any())
-    values = metric(Bins(table, rows, 0, is_weighted, False, bins.out_of_range, offsets=offsets))
+    tables = np.vstack([weights, draws.reshape(-1, 2) * row_weights]).reshape(-1, len(ranges), 2)
+    values = metric(tiled(ranges, tables, rows, bool((row_weights != 1).any()), bins.out_of_range))
     fine, coarse = metric(bins), values[0]
     values = values[1:] if fine == coarse else values[1:] + (fine - coarse)
     return np.asarray(values[~np.isnan(values)])
+
+
+def tiled(
+    ranges: Array,
+    weights: Array,
+    rows: int | Array,
+    weighted: bool,
+    out_of_range: int | Array = 0,
+    is_float32: bool | Array = False,
+) -> Bins:
+    """Many sketches whose bins have the same ranges, from weights by sketch, bin and class."""
+    table = Table(np.tile(ranges, (len(weights), 1)), weights.reshape(-1, 2))
+    offsets = np.arange(len(weights) + 1) * len(ranges)
+    return Bins(table, rows, 0, weighted, False, out_of_range, is_float32, offsets)
 
 
 def _coarse(bins: Bins) -> Table:

@@ -107,14 +107,14 @@ def _rare_share(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
     return ratio(np.minimum(negatives, positives), negatives + positives), stray_share
 
 
-def _entropy(rate: Array) -> Array:
+def entropy(rate: Array) -> Array:
     """The log loss of always predicting the true rate of positives. NaN for one class."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return cast(Array, -rate * np.log(rate) - (1 - rate) * np.log1p(-rate))
 
 
 def normalized_entropy(state: Bins, from_logits: bool) -> Array:
-    return log_loss(state, from_logits) / _entropy(_rare_share(state, from_logits)[0])
+    return log_loss(state, from_logits) / entropy(_rare_share(state, from_logits)[0])
 
 
 def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
@@ -122,8 +122,8 @@ def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
     rate, stray_share = _rare_share(state, from_logits)
     margin = 1 + 4 * state.rounding
     highest = np.minimum(rate * margin / np.maximum(1 - stray_share, EPSILON), 0.5)
-    lowest = np.maximum(rate / margin - stray_share, 1e-250) + 0 * _entropy(rate)  # or NaN
-    return lower / _entropy(highest), upper / _entropy(lowest)
+    lowest = np.maximum(rate / margin - stray_share, 1e-250) + 0 * entropy(rate)  # or NaN
+    return lower / entropy(highest), upper / entropy(lowest)
 
 
 def brier_score(state: Bins, from_logits: bool) -> Array:

@@ -21,6 +21,7 @@ MetricName = Literal[CountMetricName, ScoreMetricName]
 ResultName = MetricName | str  # also such as "b_recall", "top_k_accuracy" or one of your own
 ResultNames = Sequence[ResultName] | Literal["all"] | None
 Average = Literal["macro", "micro", "weighted", "samples"]
+Calls = dict[str, tuple[Metric, Arguments]]  # by name: a metric, and the arguments to call it with
 
 
 class CountArguments(TypedDict, total=False):
@@ -104,7 +105,6 @@ METRICS: Mapping[str, Metric] = {
         influence=influence.log_loss,
         direction=-1,
         cap=math.inf,
-        needs_probabilities=True,
     ),
     "normalized_entropy": ScoreMetric(
         "Normalised entropy",
@@ -113,7 +113,6 @@ METRICS: Mapping[str, Metric] = {
         influence=influence.normalized_entropy,
         direction=-1,
         cap=math.inf,
-        needs_probabilities=True,
     ),
     "brier_score": ScoreMetric(
         "Brier score",
@@ -121,14 +120,12 @@ METRICS: Mapping[str, Metric] = {
         calibration.brier_score_bounds,
         influence=influence.brier_score,
         direction=-1,
-        needs_probabilities=True,
     ),
     "calibration_error": ScoreMetric(
         "Calibration error",
         calibration.calibration_error,
         calibration.calibration_error_bounds,
         direction=-1,
-        needs_probabilities=True,
     ),
     "calibration_ratio": ScoreMetric(
         "Calibration ratio",
@@ -138,7 +135,6 @@ METRICS: Mapping[str, Metric] = {
         direction=0,
         ideal=1,
         cap=math.inf,
-        needs_probabilities=True,
     ),
 }
 
@@ -179,29 +175,36 @@ def look_up(name: str, metrics: Mapping[str, Metric] = METRICS) -> Metric:
     return metrics[name]
 
 
-def arguments_by_metric(
+def calls(
     names: Sequence[str],
     arguments: Mapping[str, ArgumentValue],
     metrics: Mapping[str, Metric] = METRICS,
-) -> dict[str, Arguments]:
-    """Give each metric those of the arguments that it takes. None stands for the default."""
-    shared: dict[str, Arguments] = {}
+) -> Calls:
+    """Each metric with those of the arguments that it takes. None stands for the default."""
+    found: Calls = {}
     unused = dict(arguments)
     for name in names:
-        shared[name] = own = {}
-        for keyword, is_required in look_up(name, metrics).arguments.items():
+        metric, own = look_up(name, metrics), {}
+        for keyword, is_required in metric.arguments.items():
             unused.pop(keyword, None)
             if (value := arguments.get(keyword)) is not None:
                 own[keyword] = value
             elif is_required:
                 raise ValueError(f"{name} needs the argument {keyword}=")
+        found[name] = metric, own
     if unused:
         known = dict.fromkeys(keyword for name in names for keyword in metrics[name].arguments)
         raise ValueError(
             f"{next(iter(unused))}= is no argument of {' or '.join(names) or 'these results'}; "
             + (f"choose from {', '.join(known)}" if known else "leave it out")
         )
-    return shared
+    return found
+
+
+def arguments_by_metric(
+    names: Sequence[str], arguments: Mapping[str, ArgumentValue]
+) -> dict[str, Arguments]:
+    return {name: own for name, (_, own) in calls(names, arguments).items()}
 
 
 def title(key: str) -> str:

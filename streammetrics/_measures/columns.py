@@ -4,8 +4,8 @@ The states come as `chunks`, such as `SketchStack.bins()` gives, and those are r
 each state offers depends on them all, so it is measured first and blanked afterwards.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,15 @@ from .._sketch.segments import CHUNK
 from .._sketch.table import EMPTY
 from . import catalog, confusion, results
 from .bounds import Estimate, Numbers
-from .catalog import MAX_ERROR, METRICS
+from .catalog import MAX_ERROR, Calls
 from .confusion import Counts
 from .metric import ArgumentValue
 from .scoring import Need, Scoring, are_probabilities
 
-Key = TypeVar("Key")
-
 ROW_KEYS = (*results.ROW_COUNTS, "threshold")
+_NO_STATES = Bins(EMPTY, 0, 0, False, False, offsets=np.zeros(1, np.int64))
+
+_Part = tuple[Array, Array, Mapping[str, Numbers]]  # rows, rows out of range, and what was measured
 
 
 class CountLimits(NamedTuple):
@@ -34,7 +35,7 @@ class CountLimits(NamedTuple):
     best: Counts
 
 
-class _States:
+class States:
     """What the states of one table offer."""
 
     def __init__(self, scoring: Scoring, rows: Array, out_of_range: Array) -> None:
@@ -50,6 +51,10 @@ class _States:
 
     def blanked(self, column: Array, need: Need) -> Array:
         return np.where(self.scoring.offers(need, self.are_probabilities), column, np.nan)
+
+    def required(self, column: Array, need: Need, name: str) -> Array:
+        self.require(need, name)
+        return self.blanked(column, need)
 
     def require(self, need: Need, name: str) -> None:
         """Refuse what one state with all these rows would refuse."""
@@ -69,100 +74,108 @@ def table(
     Each metric takes those of the arguments that are its own. It is NaN for a state whose scores
     do not suit it.
     """
-    permissive = Scoring(scoring.thresholds or None, scoring.from_logits)
-    is_chosen = metrics is not None and metrics != "all"
-    keys = [metrics] if isinstance(metrics, str) else list(metrics or ())
-    if is_chosen:
+    if metrics is not None and metrics != "all":
+        keys = [metrics] if isinstance(metrics, str) else metrics
         names = [key.removesuffix(MAX_ERROR) for key in keys if key not in ROW_KEYS]
-        with_errors = [name for name in names if name + MAX_ERROR in keys]
-    else:
-        names, with_errors = results.default_names(permissive, True, metrics == "all"), None
-    given = catalog.arguments_by_metric(names, arguments)
+        found, _ = measured(chunks, scoring, catalog.calls(names, arguments), omitted, keys)
+        return {key: found[key] for key in keys}
+    names = results.default_names(_permissive(scoring), True, metrics == "all")
+    found, states = measured(chunks, scoring, catalog.calls(names, arguments), omitted)
+    if len(states.rows):
+        names = results.default_names(scoring, states.are_probabilities, metrics == "all")
+    keys = [*ROW_KEYS, *(name + end for name in names for end in ("", MAX_ERROR))]
+    return {key: found[key] for key in keys if key in found}
+
+
+def measured(
+    chunks: Iterable[Bins],
+    scoring: Scoring,
+    calls: Calls,
+    omitted: int | Array,
+    keys: Collection[str] | None = None,
+) -> tuple[dict[str, Array], States]:
+    """What `results.results` gives for each state."""
+    permissive = _permissive(scoring)
     found, states = gathered(
-        chunks, scoring, lambda bins: results.results(bins, permissive, True, 0, given, with_errors)
+        chunks, scoring, lambda bins: results.results(bins, permissive, True, 0, calls, keys)
     )
     found["omitted"] += omitted
     found["count"], found["out_of_range"] = states.count, states.out_of_range
     found["threshold"] = states.blanked(found["threshold"], "default threshold")
-    for name, own in given.items():
-        found[name] = states.blanked(found[name], METRICS[name].need(own))
+    for name, (metric, arguments) in calls.items():
+        found[name] = states.blanked(found[name], metric.need(arguments))
         if name + MAX_ERROR in found:
             found[name + MAX_ERROR][np.isnan(found[name])] = np.nan
-    if not is_chosen:
-        if len(states.rows):
-            names = results.default_names(scoring, states.are_probabilities, metrics == "all")
-        keys = [*ROW_KEYS, *(name + end for name in names for end in ("", MAX_ERROR))]
-    return {key: found[key] for key in keys if key in found}
+    return found, states
 
 
 def values(
     chunks: Iterable[Bins], scoring: Scoring, name: str, **arguments: ArgumentValue
 ) -> Array:
     """One metric. It is refused if it does not suit the scores of all the states together."""
-    own, metric = catalog.arguments_by_metric([name], arguments)[name], METRICS[name]
-    found, states = gathered(chunks, scoring, lambda bins: {0: metric.value(bins, scoring, own)})
-    states.require(metric.need(own), name)
-    return states.blanked(found[0], metric.need(own))
+    metric, own = catalog.calls([name], arguments)[name]
+    found, states = gathered(chunks, scoring, lambda bins: {name: metric.value(bins, scoring, own)})
+    return states.required(found[name], metric.need(own), name)
 
 
 def estimates(
     chunks: Iterable[Bins], scoring: Scoring, names: Sequence[str], **arguments: ArgumentValue
 ) -> dict[str, Estimate]:
     """As `values`, for several metrics and with their bounds."""
-    given = catalog.arguments_by_metric(names, arguments)
+    calls = catalog.calls(names, arguments).items()
 
-    def measure(bins: Bins) -> dict[tuple[str, int], Array]:
-        return {
-            (name, place): column
-            for name, own in given.items()
-            for place, column in enumerate(METRICS[name].estimate(bins, scoring, own))
-        }
+    def measure(bins: Bins) -> dict[str, Array]:
+        return {n: np.array(metric.estimate(bins, scoring, own)) for n, (metric, own) in calls}
 
     found, states = gathered(chunks, scoring, measure)
-    estimated = {}
-    for name, own in given.items():
-        states.require(need := METRICS[name].need(own), name)
-        estimated[name] = Estimate(*(states.blanked(found[name, i], need) for i in range(3)))
-    return estimated
+    return {
+        name: Estimate(*states.required(found[name], metric.need(own), name))
+        for name, (metric, own) in calls
+    }
 
 
 def counts(chunks: Iterable[Bins], scoring: Scoring, threshold: float | None = None) -> CountLimits:
     """The confusion counts. They are refused if all the states together have no such threshold."""
     cut = scoring.threshold(threshold)
 
-    def measure(bins: Bins) -> dict[int, Array]:
-        worst, best = confusion.extreme_counts(bins, cut)
-        return dict(enumerate((*confusion.counts_at(bins, cut), *worst, *best)))
+    def measure(bins: Bins) -> dict[str, Array]:
+        limits = confusion.counts_at(bins, cut), *confusion.extreme_counts(bins, cut)
+        return {"limits": np.array(limits)}
 
     found, states = gathered(chunks, scoring, measure)
     states.require("default threshold" if threshold is None else "scores", "a threshold")
-    return CountLimits(*(Counts(*(found[at + i] for i in range(4))) for at in (0, 4, 8)))
+    return CountLimits(*(Counts(*own) for own in found["limits"]))
 
 
 def gathered(
-    chunks: Iterable[Bins], scoring: Scoring, measure: Callable[[Bins], Mapping[Key, Numbers]]
-) -> tuple[dict[Key, Array], _States]:
-    """What `measure` gives for every state. A column that a chunk does not give is 0 there."""
+    chunks: Iterable[Bins], scoring: Scoring, measure: Callable[[Bins], Mapping[str, Numbers]]
+) -> tuple[dict[str, Array], States]:
+    """What `measure` gives, with the states along the last axis. What a chunk lacks is 0 there."""
     listed = chunks if isinstance(chunks, Sequence) else list(chunks)
 
-    def measure_some(some: slice) -> list[tuple[Array, Array, Mapping[Key, Numbers]]]:
-        return [
-            (bins.each(bins.rows), bins.each(bins.out_of_range), measure(bins))
-            for number in range(some.start, some.stop)
-            for bins in listed[number].parts()
-        ]
+    def measure_part(bins: Bins) -> _Part:
+        found = measure(bins)
+        if bins.is_single:
+            found = {key: np.asarray(own)[..., np.newaxis] for key, own in found.items()}
+        return bins.each(bins.rows), bins.each(bins.out_of_range), found
+
+    def measure_some(some: slice) -> list[_Part]:
+        numbers = range(some.start, some.stop)
+        return [measure_part(bins) for number in numbers for bins in listed[number].parts()]
 
     parts = [part for some in in_parts(measure_some, len(listed), CHUNK) for part in some]
-    if not parts:
-        none = Bins(EMPTY, 0, 0, False, False, offsets=np.zeros(1, np.int64))
-        parts = [(none.each(0), none.each(0), measure(none))]
-    rows, out_of_range, measured = zip(*parts, strict=True)
+    rows, out_of_range, measured = zip(*parts or [measure_part(_NO_STATES)], strict=True)
     size, start = sum(map(len, rows)), 0
-    columns: dict[Key, Array] = {}
+    columns: dict[str, Array] = {}
     for part_rows, found in zip(rows, measured, strict=True):
         where = slice(start, start := start + len(part_rows))
         for key, column in found.items():
             if key not in columns:
-                columns[key] = np.zeros(size, np.result_type(column))
-            columns[key][where] = column
-    return columns, _States(scoring, np.concatenate(rows), np.concatenate(out_of_range))
+                columns[key] = np.zeros((*np.shape(column)[:-1], size), np.result_type(column))
+            columns[key][..., where] = column
+    return columns, States(scoring, np.concatenate(rows), np.concatenate(out_of_range))
+
+
+def _permissive(scoring: Scoring) -> Scoring:
+    """One under which every metric can be measured."""
+    return Scoring(scoring.thresholds or None, scoring.from_logits)

@@ -68,6 +68,11 @@ class Counts(NamedTuple):
     def total(self) -> Array:
         return cast(Array, (self.tp + self.tn) + (self.fp + self.fn))
 
+    @property
+    def by_class(self) -> Array:
+        """The weight of the negatives, and that of the positives."""
+        return np.array([self.fp + self.tn, self.tp + self.fn])
+
 
 def ratio(part: Numbers, whole: Numbers) -> Array:
     """NaN where `whole` is 0."""

@@ -10,10 +10,11 @@ from .. import _kernels
 from .._inputs.arrays import Array, ArrayLike
 from .._sketch.bins import HIGH, LOW, Bins
 from . import catalog, columns
-from .bounds import Limits, max_error
+from .bounds import Limits
 from .catalog import MAX_ERROR
 from .confusion import ratio
-from .metric import Arguments, Metric, ScoreMetric
+from .metric import Metric, ScoreMetric
+from .results import ROW_COUNTS
 from .scoring import Scoring
 
 MeasureName = Literal["flag_rate", "mean", "quantile"]
@@ -93,26 +94,7 @@ def table(
         keys = [*ROW_KEYS, *(name + end for name in names for end in ("", MAX_ERROR))]
     wanted = dict.fromkeys(key.removesuffix(MAX_ERROR) for key in keys if key not in ROW_KEYS)
     others = [name for name in wanted if name not in _PERCENTILES]
-    given = catalog.arguments_by_metric(others, arguments, MEASURES)
-    calls: dict[str, tuple[Metric, Arguments]] = {n: (MEASURES[n], given[n]) for n in others}
+    calls = catalog.calls(others, arguments, MEASURES)
     calls |= {n: (MEASURES["quantile"], {"q": q}) for n, q in _PERCENTILES.items() if n in wanted}
-
-    def measure(bins: Bins) -> dict[str, Array]:
-        found = {}
-        for name, (metric, own) in calls.items():
-            value, lower, upper = map(bins.each, metric.estimate(bins, scoring, own))
-            found[name], found[name + MAX_ERROR] = value, max_error(value, (lower, upper))
-        return found
-
-    found, states = columns.gathered(chunks, scoring, measure)
-    needs = {name: metric.need(own) for name, (metric, own) in calls.items()}
-    found["threshold"] = np.full(len(states.rows), scoring.threshold())
-    for key, column in found.items():
-        need = needs.get(key.removesuffix(MAX_ERROR), "default threshold")
-        found[key] = states.blanked(states.blanked(column, need), "scores")
-    found |= {
-        "count": states.count,
-        "omitted": np.zeros_like(states.rows) + omitted,
-        "out_of_range": states.out_of_range,
-    }
-    return {key: found[key] for key in keys}
+    found, states = columns.measured(chunks, scoring, calls, omitted, keys)
+    return {k: found[k] if k in ROW_COUNTS else states.blanked(found[k], "scores") for k in keys}

@@ -83,15 +83,14 @@ class Evaluator(NamedTuple):
     def results(self, everything: bool = False) -> dict[str, float | int]:
         in_range = self.are_probabilities
         names = results.default_names(self.scoring, in_range, everything)
-        metrics: dict[str, Arguments] = {name: {} for name in names}
-        found = results.results(self.bins, self.scoring, in_range, self.omitted, metrics)
+        calls: catalog.Calls = {name: (catalog.METRICS[name], {}) for name in names}
+        found = results.results(self.bins, self.scoring, in_range, self.omitted, calls)
         return {
             key: int(value) if key in results.ROW_COUNTS else float(value)
             for key, value in found.items()
         }
 
-    def checked(self, name: str, arguments: dict[str, ArgumentValue]) -> tuple[Metric, Arguments]:
-        given = catalog.arguments_by_metric((name,), arguments, self.metrics)[name]
-        metric = self.metrics[name]
+    def checked(self, name: str, arguments: Arguments) -> tuple[Metric, Arguments]:
+        metric, given = catalog.calls((name,), arguments, self.metrics)[name]
         self.bins_for(name, metric.need(given))
         return metric, given

@@ -40,11 +40,10 @@ def brier_score(bins: Bins, from_logits: bool) -> Array:
 
 
 def normalized_entropy(bins: Bins, from_logits: bool) -> Array:
-    of_loss, loss = _of_mean(
-        bins, from_logits, _terms(bins, from_logits, calibration.cross_entropy)
-    )
+    losses = _terms(bins, from_logits, calibration.cross_entropy)
+    of_loss, loss = _of_mean(bins, from_logits, losses)
     of_rate, rate = _of_mean(bins, from_logits, np.array([0.0, 1.0]))
-    entropy = -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
+    entropy = calibration.entropy(rate)
     return np.asarray((of_loss - of_rate * np.log(1 / rate - 1) * loss / entropy) / entropy)
 
 

@@ -115,13 +115,19 @@ class CountMetric(Metric):
 
 @dataclass(frozen=True)
 class ScoreMetric(Metric):
-    """A function of all the bins. Its `bounds_function` has the same parameters."""
+    """A function of all the bins. Its `bounds_function` has the same parameters.
+
+    If those include `from_logits`, it reads the scores as probabilities.
+    """
 
     bounds_function: Callable[..., Limits]
     _: KW_ONLY
-    needs_probabilities: bool = False  # if so, both functions take `from_logits`
     # The derivative by each bin's weights, which gives the noise. Without it, a bootstrap serves.
     influence: Callable[..., Array] | None = None
+
+    @cached
+    def needs_probabilities(self) -> bool:
+        return "from_logits" in inspect.signature(self.function).parameters
 
     def need(self, arguments: Arguments) -> Need:
         return "probabilities" if self.needs_probabilities else "scores"

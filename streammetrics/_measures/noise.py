@@ -5,7 +5,7 @@ sum of the squared weights, of which states keep each class's `excess` over the 
 An excess of None says that the weights are frequencies.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
 from .._sketch.table import Table
-from . import bootstrap, columns, confusion, influence, intervals
+from . import bootstrap, columns, confusion, curves, influence, intervals
 from .confusion import Counts, ratio
 from .metric import Arguments, CountMetric, Metric, ScoreMetric
 from .scoring import Scoring
@@ -78,38 +78,25 @@ def of_bins(
     """The value is NaN for a state whose scores do not suit the metric."""
     chunks = chunks if has_formula(metric, arguments) else list(chunks)
     found, states = columns.gathered(chunks, scoring, partial(_sums, metric, scoring, arguments))
-    value = states.blanked(found["value"], metric.need(arguments))
-    totals, positives = np.array([found["negatives"], found["positives"]]), found["positive_rows"]
+    value, totals = states.blanked(found["value"], metric.need(arguments)), found["totals"]
+    positives = found["positive_rows"]
     weights = row_weights(totals, np.array([states.rows - positives, positives]), excess)
     if isinstance(metric, CountMetric):
-        counts = Counts(*(found[name] for name in Counts._fields))
-        return of_counts(metric, counts, arguments, weights)._replace(value=value)
-    if has_formula(metric, arguments):
-        moments = np.array([[found[f"{side}^{k}"] for side in range(2)] for k in (2, 3, 4)])
-        noise = _of_moments(value, totals, weights, moments)
-        if isinstance(metric, ScoreMetric) and metric.influence is influence.average_precision:
-            # Few rows seldom show a negative at the very top. This is what part of one costs there.
-            # It is a larger part if negatives are the heavier, since fewer of them are seen.
-            share = ratio(weights[0] * 0.6 - weights.min(axis=0) * 0.35, totals[1])
-            return noise._replace(bias=value * share * np.log1p(value / share))
+        return of_counts(metric, Counts(*found["counts"]), arguments, weights)._replace(value=value)
+    if not has_formula(metric, arguments):
+        function = partial(metric.value, scoring=scoring, arguments=arguments)
+        draws = [
+            np.empty(0) if np.isnan(own) else bootstrap.resampled(function, bins, unit, seed)
+            for bins, own, unit in zip(_singles(chunks), value, weights.T, strict=True)
+        ]
+        return _of_resamples(metric, value, totals / weights, draws)
+    noise = _of_moments(value, totals, weights, found["moments"])
+    if metric.function is not curves.average_precision:
         return noise
-    function = partial(metric.value, scoring=scoring, arguments=arguments)
-    draws = [
-        np.empty(0) if np.isnan(own) else bootstrap.resampled(function, bins, unit, seed)
-        for bins, own, unit in zip(_singles(chunks), value, weights.T, strict=True)
-    ]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        variance = np.array([own.var() if len(own) else np.nan for own in draws])
-        rows = totals / weights
-        # The rarer class has the larger part in a metric of ranks, and the larger steps.
-        variances, jump = variance * rows[::-1] / rows.sum(axis=0), 1 / rows.min(axis=0)
-    noise = Noise(value, rows, variances, np.zeros(len(value)), jump / 2, resamples=draws)
-    if metric.direction >= 0:
-        return noise
-    # Noise inflates an error that sums absolute gaps. Resampling adds some 0.4 of that again, so
-    # the interval must reach below the resamples by both parts, and by a margin.
-    means = np.array([own.mean() if len(own) else np.nan for own in draws])
-    return noise._replace(bias=5 * np.maximum(means - value, 0))
+    # Few rows seldom show a negative at the very top. This is what part of one costs there.
+    # It is a larger part if negatives are the heavier, since fewer of them are seen.
+    share = ratio(weights[0] * 0.6 - weights.min(axis=0) * 0.35, totals[1])
+    return noise._replace(bias=value * share * np.log1p(value / share))
 
 
 def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights: Array) -> Noise:
@@ -123,9 +110,8 @@ def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights
     effects -= (shares * effects).sum(axis=0)  # which matters for a total
     second = shares * (squares := effects * effects)
     tp, fp, tn, fn = np.stack([second, second * effects, second * squares], axis=1)
-    totals = np.array([counts.fp + counts.tn, counts.tp + counts.fn])
     moments = np.stack([fp + tn, tp + fn], axis=1)
-    noise = _of_moments(function(counts), totals, weights, moments, cells.sum(axis=0))
+    noise = _of_moments(function(counts), counts.by_class, weights, moments, cells.sum(axis=0))
     if not metric.trials:
         return noise
     outcomes = function(Counts(*np.eye(4)))[:, np.newaxis]
@@ -150,7 +136,7 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
         ends = np.reshape([np.quantile(own, shares, method="nearest") for own in each], (-1, 2)).T
     elif noise.trials is not None:
         ends = intervals.wilson(value, noise.trials, level)
-    elif isinstance(metric, ScoreMetric) and metric.influence is influence.roc_auc:
+    elif metric.function is curves.roc_auc:
         rows = np.where(noise.rows > 1 + 1e-9, noise.rows, np.nan)
         variance = (noise.variances * rows / (rows - 1)).sum(axis=0)
         ends = intervals.skewed(value, variance, 0, level)
@@ -174,31 +160,45 @@ def _sums(metric: Metric, scoring: Scoring, arguments: Arguments, bins: Bins) ->
     found["positive_rows"] = np.asarray(bins.positive_rows)
     if isinstance(metric, CountMetric):
         counts = confusion.counts_at(bins, scoring.threshold(arguments.get("threshold")))
-        totals = {"negatives": counts.fp + counts.tn, "positives": counts.tp + counts.fn}
-        return found | counts._asdict() | totals
-    found["negatives"], found["positives"] = map(bins.sum, bins.table.weights.T)
+        return found | {"counts": np.array(counts), "totals": counts.by_class}
+    found["totals"] = np.array([*map(bins.sum, bins.table.weights.T)])
     if isinstance(metric, ScoreMetric) and metric.influence and has_formula(metric, arguments):
-        ranges, weights = (bins := bins.likeliest()).table
-        shares = weights / influence.total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
-        offsets = None if bins.is_single else bins.offsets
-        scaled = Bins(
-            Table(ranges, shares), bins.rows, 0, True, False, bins.out_of_range, offsets=offsets
-        )
         given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            for side, effects in enumerate(metric.influence(scaled, **given).T):
-                effects = np.where(shares[:, side] > 0, effects, 0)
-                terms = shares[:, side] * effects
-                for k in 2, 3, 4:
-                    terms *= effects
-                    found[f"{side}^{k}"] = bins.sum(terms)
+        found["moments"] = _moments(bins.likeliest(), partial(metric.influence, **given))
     return found
+
+
+def _moments(bins: Bins, effects_in: Callable[[Bins], Array]) -> Array:
+    """The mean second, third and fourth power of a row's influence, by class."""
+    ranges, weights = bins.table
+    shares = weights / influence.total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
+    table, offsets = Table(ranges, shares), None if bins.is_single else bins.offsets
+    scaled = Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        effects = np.where(shares > 0, effects_in(scaled), 0)
+        terms, moments = shares * effects, []
+        for _ in range(3):
+            terms *= effects
+            moments.append([*map(bins.sum, terms.T)])
+    return np.array(moments)
+
+
+def _of_resamples(metric: Metric, value: Array, rows: Array, draws: list[Array]) -> Noise:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        found = [(own.mean(), own.var()) if len(own) else (np.nan, np.nan) for own in draws]
+        mean, variance = np.reshape(found, (-1, 2)).T
+        # The rarer class has the larger part in a metric of ranks, and the larger steps.
+        variances, jump = variance * rows[::-1] / rows.sum(axis=0), 1 / rows.min(axis=0)
+    # Noise inflates an error that sums absolute gaps. Resampling adds some 0.4 of that again, so
+    # the interval must reach below the resamples by both parts, and by a margin.
+    bias = 5 * np.maximum(mean - value, 0) if metric.direction < 0 else 0
+    return Noise(value, rows, variances, np.zeros(len(value)), jump / 2, None, bias, draws)
 
 
 def _of_moments(
     value: Array, totals: Array, weights: Array, moments: Array, total: Array | None = None
 ) -> Noise:
-    """`moments` are the mean second, third and fourth power of a row's influence, by class."""
+    """`moments` are as `_moments` gives them, and `weights` as `row_weights` does."""
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         row = weights / (totals.sum(axis=0) if total is None else total)
         variances = moments[0] * row

@@ -111,9 +111,8 @@ def roc_auc_test(
     error = math.sqrt(
         sum(variance_of_mean(*gaps, w) for gaps, w in zip(sides, row_weights, strict=True))
     )
-    if (
-        anytime
-    ):  # The first few rows may show no noise by chance, so one of each class adds its own.
+    if anytime:
+        # The first few rows may show no noise by chance, so one of each class adds its own.
         steps = row_weights / a.table.totals()
         return AnytimeTest.of(difference, math.hypot(error, *steps))
     if error == 0:

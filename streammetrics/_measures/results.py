@@ -1,7 +1,7 @@
 """The keys of `compute()` and their values, for one sketch or for many at once."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import get_args
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
 from .bounds import Numbers, max_error
-from .catalog import HEADLINE_METRICS, MAX_ERROR, METRICS
+from .catalog import HEADLINE_METRICS, MAX_ERROR, METRICS, Calls
 from .metric import Arguments, ScoreMetric
 from .scoring import Need, Scoring
 
@@ -36,12 +36,12 @@ def results(
     scoring: Scoring,
     are_probabilities: bool,
     omitted: int | Array,
-    metrics: Mapping[str, Arguments],
-    with_errors: Collection[str] | None = None,
+    calls: Calls,
+    keys: Collection[str] | None = None,
 ) -> dict[str, Numbers]:
     """The row counts, the default threshold, and the metrics. Those not on offer are NaN.
 
-    Unless `with_errors` names them, the largest errors are stated for all metrics of scores,
+    Unless `keys` names those wanted, the largest errors are stated for all metrics of scores,
     and for count metrics if their threshold falls inside a bin.
     """
     has_default = scoring.offers("default threshold", are_probabilities)
@@ -52,13 +52,12 @@ def results(
         "out_of_range": scoring.out_of_range(bins.out_of_range),
         "threshold": scoring.threshold() if has_default else math.nan,
     }
-    for name, arguments in metrics.items():
-        metric = METRICS[name]
-        is_offered = scoring.offers(metric.need(arguments), are_probabilities)
-        if with_errors is not None:
-            has_error = name in with_errors
+    for name, (metric, arguments) in calls.items():
+        is_offered = bool(scoring.offers(metric.need(arguments), are_probabilities))
+        if keys is not None:
+            has_error = name + MAX_ERROR in keys
         else:
-            has_error = isinstance(metric, ScoreMetric) or bool(
+            has_error = isinstance(metric, ScoreMetric) or (
                 is_offered and _is_any_in_doubt(bins, scoring, arguments)
             )
         if not is_offered:

@@ -21,8 +21,8 @@ from .. import drifting
 from ..estimates import Request, Shift
 from ..reading import Source
 from ..references import require_chance
-from .baselines import Baselines
-from .scan import Scan
+from .gauge import at, joined
+from .scan import Panes, Scan
 from .watch import DRIFT as DRIFT
 from .watch import ESTIMATED as ESTIMATED
 from .watch import Watch
@@ -159,23 +159,22 @@ def _alarms(
     is_pane = (history.panes != NO_PANE) & (sizes > 0)
     if not len(slots := np.flatnonzero(is_pane & (serving >= 0))):
         return
-    baselines = Baselines(*map(np.hstack, zip(*parts, strict=True)))
+    baselines = joined(parts)
     # The groups that have shown up by a pane share its chance of a false alarm.
     firsts = history.panes[is_pane][np.diff(history.groups[is_pane], prepend=-1) > 0]
     limits = limit * np.sort(firsts).searchsorted(history.panes, "right")
     limits *= 1 + (gauge.is_distance and name != DRIFT)  # So do two directions.
-    columns = (own.take(slots, -1) for own in (readings, sizes, history.groups, serving, limits))
-    episodes = [*Scan(gauge, tolerance, baselines, *columns).episodes()]
-    if not episodes:
+    judged = at(Panes(readings, sizes, history.groups, serving, limits), slots)
+    if not (episodes := [*Scan(gauge, tolerance, baselines).episodes(judged)]):
         return
     spans = [slots[episode.start : episode.end] for episode in episodes]
     owners = np.arange(len(spans)).repeat([*map(len, spans)])
     rows = partial(history.merged, np.concatenate(spans), owners, len(spans))
-    fitted = baselines.fitted[:, [episode.baseline for episode in episodes]]
-    values = gauge.values(np.column_stack([episode.sums for episode in episodes]), fitted, rows)
-    panes, groups = history.panes[slots].tolist(), [*history.groups[slots].tolist(), -1]
-    for (start, raised, end, *_), value, baseline in zip(episodes, values, fitted[0], strict=True):
-        began, clear = (watch.window.pane_start(panes[at]) for at in (start, raised))
+    fit = at(baselines.fit, np.array([episode.baseline for episode in episodes]))
+    values = gauge.values(joined([episode.sums for episode in episodes]), fit, rows)
+    panes, groups = history.panes[slots].tolist(), [*judged.groups.tolist(), -1]
+    for (start, raised, end, *_), value, baseline in zip(episodes, values, fit.value, strict=True):
+        began, clear = (watch.window.pane_start(panes[place]) for place in (start, raised))
         ended = watch.window.pane_start(panes[end]) if groups[end] == groups[start] else None
         key = history.keys[groups[start]]
         yield Alarm(began, clear, ended, float(value), float(baseline), name, key)

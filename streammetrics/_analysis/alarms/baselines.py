@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._compose.clock import NO_PANE
 from ..._inputs.arrays import Array
-from .gauge import Gauge, columns_at
+from .gauge import AnyGauge, OwnParts, at
 from .history import History
 
 MIN_PANES = 4  # before a group's own panes serve; fewer say too little of how panes vary
@@ -16,27 +16,24 @@ _AMPLE_PANES, _AMPLE_ROWS = 128, 50_000
 
 
 class Baselines(NamedTuple):
-    """What runs are compared with. The last axis of each array has an entry for each baseline."""
+    """What runs are compared with."""
 
-    fitted: Array  # as the gauge made them
+    fit: OwnParts
     spread: Array  # the variance between its panes beyond sampling noise
     panes: Array  # how many showed that
     worth: Array  # how many such panes it amounts to
     usual_gap: Array  # of a pane, where the gap is a distance
 
-    def at(self, places: Array | slice) -> "Baselines":
-        return Baselines(*(columns_at(own, places) for own in self))
-
     @classmethod
-    def of(cls, gauge: Gauge, fitted: Array, readings: Array, owners: Array) -> "Baselines":
+    def of(cls, gauge: AnyGauge, fit: OwnParts, readings: OwnParts, owners: Array) -> "Baselines":
         """With the DerSimonian-Laird spread of some panes, each of which is part of its owner."""
-        served = columns_at(fitted, owners)
+        served = at(fit, owners)
         gap = gauge.gap(gauge.sums(readings, served), served)
         is_known = np.isfinite(gap.size + gap.variance) & (gap.variance > 0)
         owners, gaps, weights = owners[is_known], gap.size[is_known], 1 / gap.variance[is_known]
 
         def total(terms: Array | None) -> Array:
-            return np.bincount(owners, terms, fitted.shape[-1])
+            return np.bincount(owners, terms, len(fit.value))
 
         panes, weight = total(None), total(weights)
         mean = np.nan_to_num(total(weights * gaps) / weight)
@@ -44,19 +41,19 @@ class Baselines(NamedTuple):
         spread = np.where(panes > 1, np.fmax(excess / (weight - total(weights**2) / weight), 0), 0)
         worth = np.fmax(panes**2 / weight / total(gap.baseline_variance[is_known]), 1)
         usual = mean.clip(0) * gauge.is_distance  # A distance folds its spread into its mean.
-        return cls(fitted, spread + usual**2, panes, worth, usual)
+        return cls(fit, spread + usual**2, panes, worth, usual)
 
 
-def of_reference(reference: History, gauge: Gauge) -> Baselines:
+def of_reference(reference: History, gauge: AnyGauge) -> Baselines:
     """A baseline for each of the reference's groups."""
     slots = np.flatnonzero(reference.panes != NO_PANE)
-    readings = gauge.read(reference.stack if len(slots) else reference.blank.stack())[..., slots]
-    fitted = gauge.fit_reference(reference.totals)
-    return Baselines.of(gauge, fitted, readings, reference.groups[slots])
+    readings = at(gauge.read(reference.stack if len(slots) else reference.blank.stack()), slots)
+    fit = gauge.fit_reference(reference.totals)
+    return Baselines.of(gauge, fit, readings, reference.groups[slots])
 
 
 def of_earlier_panes(
-    history: History, gauge: Gauge, readings: Array, is_wanted: Array, is_short: bool
+    history: History, gauge: AnyGauge, readings: OwnParts, is_wanted: Array, is_short: bool
 ) -> Iterator[tuple[Baselines, Array]]:
     """Baselines of ever more panes, and which of them can serve each slot, or -1.
 
@@ -74,7 +71,7 @@ def of_earlier_panes(
         added = history.stack, np.where(place >= taken, targets, -1)
         stack, owners = empty.merge([(stack, number[owners]), added], size), groups[is_next]
         members = np.flatnonzero(is_pane & (targets >= 0))
-        found = Baselines.of(gauge, gauge.fit(stack), readings[..., members], targets[members])
+        found = Baselines.of(gauge, gauge.fit(stack), at(readings, members), targets[members])
         yield found, np.where(place >= count, number[groups], -1)
         if count >= _AMPLE_PANES:
             is_wanted = is_wanted & (stack.row_counts()[0] < _AMPLE_ROWS)[number[groups]]

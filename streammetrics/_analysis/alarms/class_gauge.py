@@ -15,11 +15,11 @@ from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
 from ..._measures import class_intervals, classes
 from ..._measures.averages import CountAverage, Statistic
-from ..._measures.catalog import METRICS
+from ..._measures.catalog import METRICS, Average
 from ..._measures.confusion import Counts
-from ..._measures.intervals import Interval, normal_quantile
+from ..._measures.intervals import normal_quantile
 from ..._measures.metric import Arguments, CountMetric
-from ..._metrics.class_evaluator import ClassEvaluator, Confidence, checked
+from ..._metrics.class_evaluator import Averaging, ClassEvaluator, Confidence, checked
 from ..._metrics.per_class import PerClassMetrics
 from ...exceptions import InputError
 from .gauge import MIN_ROWS, Gap, Gauge
@@ -35,55 +35,69 @@ class Change(NamedTuple):
     jump: float
 
 
-class ClassGauge(Gauge):
-    """Readings are evaluators. A baseline is its value, its variance, and its place in a list."""
+Comparison = Callable[[ClassEvaluator], Change]  # of a pane with one baseline
+
+
+class Fit(NamedTuple):
+    value: Array
+    variance: Array
+    comparisons: Array
+
+
+class Sums(NamedTuple):
+    """The panes' changes, weighted by their rows."""
+
+    rows: Array
+    change: Array
+    second: Array  # its variance
+    third: Array  # its third cumulant
+
+
+class ClassGauge(Gauge[Stack[State]]):
+    """Its readings are an array of evaluators."""
 
     def __init__(
         self, name: str, template: PerClassMetrics[Any], given: Arguments, frequency_weights: bool
     ) -> None:
         self.given, self.template, self.frequency_weights = dict(given), template, frequency_weights
-        self.average, self.labels = (
-            self.given.pop("average", "auto"),
-            self.given.pop("labels", None),
-        )
+        self.average = self.given.pop("average", "auto")
+        self.labels = self.given.pop("labels", None)
         if name == "hamming_loss":
             name, self.average = "error_rate", "micro"
         self.name, self.direction = name, METRICS[name].direction if name in METRICS else 1
         self.is_distance = not self.direction
-        self._changes: list[Callable[[ClassEvaluator], Change]] = []
 
-    def read(self, stack: Stack[Any]) -> Array:
-        readings = np.empty((1, len(stack)), object)
-        readings[0] = [self._evaluator(state) for state in stack]
-        if len(stack) and all(math.isnan(self._value(own)) for own in readings[0]):
-            readings[0, -1].value(self.name, self.average, self.given)  # This may say why.
+    def read(self, stack: Stack[State]) -> Array:
+        readings = np.fromiter(map(self._evaluator, stack), object)
+        if len(stack) and all(math.isnan(self._value(own)) for own in readings):
+            readings[-1].value(self.name, self.average, self.given)  # This may say why.
         return readings
 
-    def fit(self, stack: Stack[Any]) -> Array:
-        fitted = np.full((3, len(stack)), np.nan)
+    def fit(self, stack: Stack[State]) -> Fit:
+        fit = Fit(*(np.full(len(stack), blank) for blank in (np.nan, np.nan, None)))
         for slot, state in enumerate(stack):
             own = self._evaluator(state, every_class=True)
             if state.size and not math.isnan(value := self._value(own)) and _rows(own) >= MIN_ROWS:
-                variance = float(_errors(own.interval(self.name, self.average, self.given))) ** 2
-                fitted[:, slot] = value, variance, len(self._changes)
-                self._changes.append(self._change_from(own, value, variance))
-        return fitted
+                variance = float(self._errors(own, self.average)) ** 2
+                fit.value[slot], fit.variance[slot] = value, variance
+                fit.comparisons[slot] = self._comparison(own, value, variance)
+        return fit
 
-    def sums(self, readings: Array, baselines: Array) -> Array:
-        sums = np.zeros((4, readings.shape[1]))
-        for slot in np.flatnonzero(~np.isnan(baselines[2])).tolist():
+    def sums(self, readings: Array, fit: Fit) -> Sums:
+        sums = np.zeros((4, len(readings)))
+        for slot, (pane, compare) in enumerate(zip(readings, fit.comparisons, strict=True)):
             with suppress(InputError):  # This pane's scores do not suit the metric.
-                if rows := _rows(pane := readings[0, slot]):
-                    size, variance, jump = self._changes[int(baselines[2, slot])](pane)
+                if compare and (rows := _rows(pane)):
+                    size, variance, jump = compare(pane)
                     sums[:, slot] = rows, rows * size, rows**2 * variance, rows**3 * variance * jump
-        return np.where(np.isfinite(sums).all(axis=0), sums, 0)
+        return Sums(*np.where(np.isfinite(sums).all(axis=0), sums, 0))
 
-    def gap(self, sums: Array, baselines: Array) -> Gap:
+    def gap(self, sums: Sums, fit: Fit) -> Gap:
         rows, change, second, third = sums
         size = (-self.direction * change if self.direction else np.abs(change)) / rows
-        return Gap(size, second / rows**2, third / second / rows, baselines[1])
+        return Gap(size, second / rows**2, third / second / rows, fit.variance)
 
-    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+    def values(self, sums: Sums, fit: Fit, rows: Callable[[], Stack[State]]) -> Array:
         return np.array([self._value(self._evaluator(state)) for state in rows()])
 
     def _evaluator(self, state: State, every_class: bool = False) -> ClassEvaluator:
@@ -96,85 +110,69 @@ class ClassGauge(Gauge):
         except InputError:
             return math.nan
 
-    def _change_from(
-        self, own: ClassEvaluator, value: float, variance: float
-    ) -> Callable[[ClassEvaluator], Change]:
-        is_whole = self.name in own.OVERALL and self.average == "auto"
-        if is_whole and self.name in classes.OVERALL and not self.given and self.labels is None:
-            return self._of_counts(own, classes.OVERALL[self.name], variance)
-        if (
-            is_whole
-            or self.average == "samples"
-            or self.name not in METRICS
-            or "multi_class" in self.given
-        ):
+    def _errors(self, own: ClassEvaluator, average: Averaging | None) -> Array:
+        ends = own.interval(self.name, average, self.given)
+        return np.diff(ends)[..., 0] / (2 * normal_quantile(_LEVEL))
+
+    def _comparison(self, own: ClassEvaluator, value: float, variance: float) -> Comparison:
+        name, average = self.name, self.average
+        is_whole = name in own.OVERALL and average == "auto"
+        if is_whole and name in classes.OVERALL and not self.given and self.labels is None:
+            return self._of_counts(own, classes.OVERALL[name], variance)
+        if is_whole or average == "samples" or name not in METRICS or "multi_class" in self.given:
             return self._of_rows(own, value, variance)
-        if isinstance(METRICS[self.name], CountMetric):
+        if isinstance(METRICS[name], CountMetric):
             tp, fp, _, fn = self._counts(own)
-            average: Any = "macro" if self.average == "auto" else self.average
             included = own.is_averaged & (tp + fp + fn > 0)
-            mean = CountAverage(self.name, checked(self.name, self.given), average, included)
+            chosen: Average = "macro" if self.average == "auto" else self.average
+            mean = CountAverage(name, checked(name, self.given), chosen, included)
             return self._of_counts(own, mean.statistic, variance)
-        return (
-            self._of_rows(own, value, variance)
-            if self.average == "micro"
-            else self._of_classes(own)
-        )
+        return self._of_rows(own, value, variance) if average == "micro" else self._of_classes(own)
 
     def _counts(self, own: ClassEvaluator) -> Counts:
         return own.counts(self.given.get("threshold")).likeliest
 
-    def _of_counts(
-        self, own: ClassEvaluator, statistic: Statistic, variance: float
-    ) -> Callable[[ClassEvaluator], Change]:
+    def _of_counts(self, own: ClassEvaluator, statistic: Statistic, variance: float) -> Comparison:
         """Each row adds what one more like it would add to the baseline, which has no bias."""
         counts, units, rows = self._counts(own), own.row_weights()[1], _rows(own)
         total, step = counts.total.max(), float(units.min())
-        effects = (
-            np.nan_to_num(class_intervals.shifts_in_columns(statistic, counts, -step))
-            * total
-            / step
-        )
-        mean, of_absent = (effects * counts).sum() / total, effects[2].sum()
-        misses = (np.abs(effects[3] - effects[0]) + np.abs(effects[1] - effects[2])) ** 2
-        noise = misses * (counts.fn + units / 2) / (counts.tp + counts.fn + units)  # of a true row
-        usual = (noise * units * (counts.tp + counts.fn)).sum() / total**2
-        jump = math.sqrt(
-            (misses**2 * (counts.fn + units / 2)).sum() / (misses * (counts.fn + units / 2)).sum()
-        )
+        shifts = class_intervals.shifts_in_columns(statistic, counts, -step)
+        of_tp, of_fp, of_tn, of_fn = effects = np.nan_to_num(shifts) * total / step
+        mean, of_absent = (effects * counts).sum() / total, of_tn.sum()
+        of_miss = (np.abs(of_fn - of_tp) + np.abs(of_fp - of_tn)) ** 2
+        support, squares = counts.tp + counts.fn, of_miss * (counts.fn + units / 2)
+        noise = squares / (support + units)  # of a true row
+        usual = (noise * units * support).sum() / total**2
+        jump = math.sqrt((of_miss * squares).sum() / squares.sum())
 
         def change(pane: ClassEvaluator) -> Change:
             found, places, size = self._counts(pane), pane.numbers, _rows(pane)
-            weight, present = found.total.max(), effects[:, places]
-            value = (present * found).sum() / weight + of_absent - present[2].sum()
+            weight = found.total.max()
+            value = (effects[:, places] * found).sum() / weight + of_absent - of_tn[places].sum()
             # More rows of a noisy class make more noise.
             mix = (noise[places] * pane.row_weights()[1] * (found.tp + found.fn)).sum() / weight**2
             return Change(value - mean, variance * max(rows / size, mix / usual), jump / size)
 
         return change
 
-    def _of_classes(self, own: ClassEvaluator) -> Callable[[ClassEvaluator], Change]:
+    def _of_classes(self, own: ClassEvaluator) -> Comparison:
         """The classes' standard errors add up, since states do not show how they go together."""
         values, sizes = own.value(self.name, None, self.given), _sizes(own)[own.shown]
-        errors = _errors(own.interval(self.name, None, self.given)) * np.sqrt(sizes)
-        weights = (_totals(own)[1][own.shown] if self.average == "weighted" else 1) * (
-            sizes >= MIN_ROWS
-        )
+        errors = self._errors(own, None) * np.sqrt(sizes)
+        support = _totals(own)[1][own.shown] if self.average == "weighted" else 1
+        weights = support * (sizes >= MIN_ROWS)
 
         def change(pane: ClassEvaluator) -> Change:
             found, rows = pane.value(self.name, None, self.given), _sizes(pane)[pane.shown]
-            terms = np.array(
-                [found - self._bias(values, rows, 1) - values, errors / np.sqrt(rows), 1 / rows]
-            )
+            changes = found - self._bias(values, rows, 1) - values
+            terms = np.array([changes, errors / np.sqrt(rows), 1 / rows])
             shares = weights * np.isfinite(terms).all(axis=0)
             size, error, step = np.nan_to_num(terms) @ shares / shares.sum()
             return Change(size, error**2, step * shares.max() / shares.sum())
 
         return change
 
-    def _of_rows(
-        self, own: ClassEvaluator, value: float, variance: float
-    ) -> Callable[[ClassEvaluator], Change]:
+    def _of_rows(self, own: ClassEvaluator, value: float, variance: float) -> Comparison:
         rows, step = _rows(own), 1 if self.name not in METRICS or METRICS[self.name].cap == 1 else 3
 
         def change(pane: ClassEvaluator) -> Change:
@@ -193,25 +191,17 @@ class ClassGauge(Gauge):
         return -1 / rows if self.name == "kappa" else 0.0
 
 
-def _errors(ends: Interval | list[Interval]) -> Array:
-    return np.diff(ends)[..., 0] / (2 * normal_quantile(_LEVEL))
-
-
 def _totals(own: ClassEvaluator) -> Array:
     if not own.offers("default threshold"):
         return own.sketches("alarms").totals()
-    tp, fp, tn, fn = own.counts(None).likeliest
-    return np.array([fp + tn, tp + fn])
+    return own.counts(None).likeliest.by_class
 
 
 def _rows(own: ClassEvaluator) -> float:
     """How many unweighted rows have the same noise."""
     totals = _totals(own)
-    return float(
-        np.fmax.reduce(
-            totals.sum(axis=0) ** 2 / (totals * own.row_weights()).sum(axis=0), initial=0
-        )
-    )
+    by_class = totals.sum(axis=0) ** 2 / (totals * own.row_weights()).sum(axis=0)
+    return float(np.fmax.reduce(by_class, initial=0))
 
 
 def _sizes(own: ClassEvaluator) -> Array:

@@ -1,18 +1,37 @@
 """What the scan needs to know of a metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
-from ..._core.state import Stack
+import numpy as np
+
 from ..._inputs.arrays import Array
 
 MIN_ROWS = 10  # behind a baseline, of the kind that decides its metric
 
+# An array, or a named tuple of parts. The last axis has an entry for each pane, run or baseline.
+Parts = TypeVar("Parts")
+OwnParts: TypeAlias = Any  # parts whose names only their gauge knows
+Slots = TypeVar("Slots")  # the stacks that a gauge reads
 
-def columns_at(array: Array, places: Array | slice) -> Array:
-    """Each row stays contiguous, which makes sums down the columns several times as fast."""
-    return array[..., places] if isinstance(places, slice) else array.take(places, axis=-1)
+
+def each(function: Callable[..., Array], *parts: Parts) -> Parts:
+    """Apply a function to the arrays that have the same name in some parts."""
+    if not isinstance(first := parts[0], tuple):
+        return cast(Parts, function(*parts))
+    return type(first)(*[each(function, *own) for own in zip(*parts, strict=True)])
+
+
+def at(parts: Parts, places: Array | slice) -> Parts:
+    if isinstance(places, slice):
+        return each(lambda own: own[..., places], parts)
+    # Each row stays contiguous, which makes sums down the columns several times as fast.
+    return each(lambda own: own.take(places, axis=-1), parts)
+
+
+def joined(parts: Sequence[Parts]) -> Parts:
+    return each(lambda *own: np.concatenate(own, axis=-1), *parts)
 
 
 class Gap(NamedTuple):
@@ -24,32 +43,32 @@ class Gap(NamedTuple):
     baseline_variance: Array
 
 
-class Gauge(ABC):
-    """Reads panes as sums, which add up to those of a run of panes, and compares runs to baselines.
-
-    Sums and baselines are arrays whose last axis has an entry for each pane, run or baseline.
-    """
+class Gauge(ABC, Generic[Slots]):
+    """Reads panes as sums, which add up to those of a run, and compares runs to baselines."""
 
     is_distance = False  # whether a change in either direction widens the gap
     exact_lengths = 8  # Runs are tried at every length up to this, and then ever more sparsely.
 
     @abstractmethod
-    def read(self, stack: Stack[Any]) -> Array:
+    def read(self, stack: Slots) -> OwnParts:
         """All that `sums` needs of each slot."""
 
     @abstractmethod
-    def fit(self, stack: Stack[Any]) -> Array:
-        """Each slot as a baseline. The first row is its value, or NaN if it has too few rows."""
+    def fit(self, stack: Slots) -> OwnParts:
+        """Each slot as a baseline. Its part `value` is the metric, or NaN with too few rows."""
 
-    def fit_reference(self, stack: Stack[Any]) -> Array:
+    def fit_reference(self, stack: Slots) -> OwnParts:
         return self.fit(stack)
 
-    def sums(self, readings: Array, baselines: Array) -> Array:
+    def sums(self, readings: OwnParts, fit: OwnParts) -> OwnParts:
         return readings
 
     @abstractmethod
-    def gap(self, sums: Array, baselines: Array) -> Gap: ...
+    def gap(self, sums: OwnParts, fit: OwnParts) -> Gap: ...
 
     @abstractmethod
-    def values(self, sums: Array, baselines: Array, rows: Callable[[], Stack[Any]]) -> Array:
+    def values(self, sums: OwnParts, fit: OwnParts, rows: Callable[[], Slots]) -> Array:
         """What to report of some runs. If their sums do not show it, `rows` merges their panes."""
+
+
+AnyGauge: TypeAlias = Gauge[Any]

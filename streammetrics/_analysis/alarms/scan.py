@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._inputs.arrays import Array
 from .baselines import MIN_PANES, Baselines
-from .gauge import Gauge
+from .gauge import AnyGauge, OwnParts, at, each
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
@@ -22,9 +22,25 @@ _CLEARLY_BAD = 2.75  # the deviate at which the panes just before an alarm belon
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
 _MAX_WIDENING = 3  # of the limit by that doubt, so that a collapse is never missed
-# The gauge's sums are followed by the rows and their squares, which say how even a run's panes are.
-_OWN, _ROWS, _SQUARES = slice(-2), -2, -1
-_BLOCK = 1 << 20  # the numbers that are worked on at once
+_BLOCK = 16_384  # about so many panes are worked on at once
+
+
+class Panes(NamedTuple):
+    """The panes of some groups, by group and then by time."""
+
+    readings: OwnParts
+    rows: Array
+    groups: Array
+    serving: Array  # the baseline of the runs that start here
+    limits: Array  # of the evidence
+
+
+class Runs(NamedTuple):
+    """Sums over some runs of panes."""
+
+    sums: OwnParts
+    rows: Array
+    squares: Array  # of the panes' rows, which say how even the panes are
 
 
 class Excess(NamedTuple):
@@ -45,73 +61,71 @@ class Episode(NamedTuple):
     raised: int
     end: int
     baseline: int
-    sums: Array  # of its panes
+    sums: OwnParts  # of its panes
 
 
 class Scan(NamedTuple):
-    """The panes of some groups, by group and then by time. Each array has an entry a pane."""
+    """The search for one metric's alarms."""
 
-    gauge: Gauge
+    gauge: AnyGauge
     tolerance: float
     baselines: Baselines
-    readings: Array
-    rows: Array
-    groups: Array
-    serving: Array  # the baseline of the runs that start here
-    limits: Array  # of the evidence
 
-    def episodes(self) -> Iterator[Episode]:
+    def episodes(self, panes: Panes) -> Iterator[Episode]:
         """A group's baseline stays as it was when its first alarm began."""
-        firsts = np.flatnonzero(np.diff(self.groups, prepend=-1))
-        blocks = firsts * (len(self.readings) + len(self.baselines.fitted) + 32) // _BLOCK
-        borders = [*firsts[np.flatnonzero(np.diff(blocks, prepend=-1))].tolist(), len(self.groups)]
-        for first, stop in pairwise(borders):
-            part = Scan(*self[:3], *(own[..., first:stop] for own in self[3:]))
-            for start, raised, end, baseline, sums in part._episodes():
+        firsts = np.flatnonzero(np.diff(panes.groups, prepend=-1))
+        borders = firsts[np.diff(firsts // _BLOCK, prepend=-1) > 0].tolist()
+        for first, stop in pairwise([*borders, len(panes.groups)]):
+            for start, raised, end, baseline, sums in self._episodes(at(panes, slice(first, stop))):
                 yield Episode(first + start, first + raised, first + end, baseline, sums)
 
-    def _episodes(self) -> Iterator[Episode]:
-        evidence, lengths, sums = self._evidence()
-        over = np.flatnonzero(evidence.sum(axis=0) >= self.limits)
-        raises = over[np.diff(self.groups[over], prepend=-1) > 0]
-        served = self.serving[raises + 1 - lengths[evidence[:, raises].argmax(axis=0)]]
-        serving, spans = self.serving.copy(), []
+    def _episodes(self, panes: Panes) -> Iterator[Episode]:
+        evidence, lengths, alone = self._evidence(panes)
+        over = np.flatnonzero(evidence.sum(axis=0) >= panes.limits)
+        raises = over[np.diff(panes.groups[over], prepend=-1) > 0]
+        served = panes.serving[raises + 1 - lengths[evidence[:, raises].argmax(axis=0)]]
+        serving, spans = panes.serving.copy(), []
         for raised, baseline in zip(raises.tolist(), served.tolist(), strict=True):
-            first, stop = self.groups.searchsorted(self.groups[raised] + np.arange(2)).tolist()
+            first, stop = panes.groups.searchsorted(panes.groups[raised] + np.arange(2)).tolist()
             if serving[first] != baseline:  # The trouble may have begun in the baseline's panes.
-                baseline = int(serving[self._start(sums, first, raised, baseline)])
+                baseline = int(serving[self._start(alone, first, raised, self._one(baseline))])
             # No run may start among the panes that make up its baseline.
             first += int((serving[first:stop] == baseline).argmax())
             serving[first:stop] = baseline
             spans.append((first, raised, stop, baseline))
-        if (serving != self.serving).any():
-            evidence, _, sums = self._replace(serving=serving)._evidence()
+        if (serving != panes.serving).any():
+            evidence, _, alone = self._evidence(panes._replace(serving=serving))
         for first, raised, stop, baseline in spans:
-            own = self.baselines.at(slice(baseline, baseline + 1))
+            own = self._one(baseline)
             while raised < stop:
-                start = self._start(sums, first, raised, baseline)
-                first = start + self._length(sums[:, start:stop], raised + 1 - start, own, lengths)
-                yield Episode(start, raised, first, baseline, sums[_OWN, start:first].sum(axis=1))
+                start = self._start(alone, first, raised, own)
+                totals = _running(alone, slice(start, stop))
+                first = start + self._length(totals, raised + 1 - start, own, lengths)
+                sums = at(totals.sums, np.array([first - start - 1]))
+                yield Episode(start, raised, first, baseline, sums)
                 fits = lengths[:, np.newaxis] <= np.arange(1, stop - first + 1)
-                is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= self.limits[first:stop]
+                is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= panes.limits[first:stop]
                 raised = first + int(np.append(is_over, True).argmax())
 
-    def _evidence(self) -> tuple[Array, Array, Array]:
-        """The ratio of each run by its length and last pane, those lengths, and the panes' sums.
+    def _one(self, baseline: int) -> Baselines:
+        return at(self.baselines, slice(baseline, baseline + 1))
+
+    def _evidence(self, panes: Panes) -> tuple[Array, Array, Runs]:
+        """The ratio of each run by its length and last pane, those lengths, and each pane alone.
 
         Long runs are tried at fewer lengths, each of which counts for those that it skips.
         """
-        served, size = self.baselines.at(self.serving), len(self.groups)
-        sums = np.vstack([self.gauge.sums(self.readings, served.fitted), self.rows, self.rows**2])
-        place = np.arange(size) - (firsts := self.groups.searchsorted(self.groups))
-        before = self.rows.cumsum() - self.rows
+        served, size = at(self.baselines, panes.serving), len(panes.groups)
+        alone = Runs(self.gauge.sums(panes.readings, served.fit), panes.rows, panes.rows**2)
+        place = np.arange(size) - (firsts := panes.groups.searchsorted(panes.groups))
+        before = panes.rows.cumsum() - panes.rows
         # The usual size comes from earlier panes, so a pane that is still filling counts as such.
-        usual = np.where(place > 0, (before - before[firsts]) / place, self.rows)
-        evidence, lengths, length, step, run, piece = [], [], 1, 1, sums, sums
+        usual = np.where(place > 0, (before - before[firsts]) / place, panes.rows)
+        evidence, lengths, length, step, runs, pieces = [], [], 1, 1, alone, alone
         while length <= place.max() + 1:
             starts = slice(size + 1 - length)
-            excess = self._excess(run, served.at(starts))
-            of_pane = excess.sampling * run[_ROWS] / usual[starts] + served.spread[starts]
+            excess = self._excess(runs, at(served, starts))
+            of_pane = excess.sampling * runs.rows / usual[starts] + served.spread[starts]
             news = _CHANGE**2 * of_pane / excess.total
             exponent = np.minimum(excess.z**2 / 2 * news / (1 + news), _MAX_EXPONENT)
             ratios = np.zeros(size)
@@ -120,19 +134,16 @@ class Scan(NamedTuple):
             evidence.append(step * ratios)
             lengths.append(length)
             if length == self.gauge.exact_lengths * step:
-                piece, step = piece[:, :-step] + piece[:, step:], 2 * step
-            run, length = run[:, :-step] + piece[:, length:], length + step
-        return np.array(evidence), np.array(lengths), sums
+                pieces, step = _extended(pieces, step, pieces, step), 2 * step
+            runs, length = _extended(runs, length, pieces, step), length + step
+        return np.array(evidence), np.array(lengths), alone
 
-    def _excess(self, sums: Array, baselines: Baselines) -> Excess:
+    def _excess(self, runs: Runs, baselines: Baselines) -> Excess:
         """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
-        gap = self.gauge.gap(sums[_OWN], baselines.fitted)
+        gap = self.gauge.gap(runs.sums, baselines.fit)
         size = np.minimum(gap.size, _MAX_GAP) - baselines.usual_gap - self.tolerance
         sampling = gap.variance + gap.jump * self.tolerance
-        between = (
-            baselines.spread * sums[_SQUARES] / sums[_ROWS] ** 2,
-            baselines.spread / baselines.worth,
-        )
+        between = baselines.spread * runs.squares / runs.rows**2, baselines.spread / baselines.worth
         variance, shared = sampling + between[0], gap.baseline_variance + between[1]
         jump = np.maximum(gap.jump * sampling / variance, 1e-4 * np.sqrt(variance))
         rise, odds = np.maximum(jump * size / variance, 0), shared / variance
@@ -146,38 +157,48 @@ class Scan(NamedTuple):
         z = np.sqrt(np.fmax(square, 0))
         return Excess(size, variance, jump, z, sampling, variance + shared)
 
-    def _start(self, sums: Array, first: int, last: int, baseline: int) -> int:
+    def _start(self, alone: Runs, first: int, last: int, baseline: Baselines) -> int:
         """Where the strongest run that ends at `last` starts, or a milder one that led up to it."""
-        own, start, needed = self.baselines.at(slice(baseline, baseline + 1)), last + 1, 0.0
+        start, needed = last + 1, 0.0
         while start > first:
-            z = self._excess(sums[:, first:start][:, ::-1].cumsum(axis=1), own).z
+            backwards = slice(start - 1, first - 1 if first else None, -1)
+            z = self._excess(_running(alone, backwards), baseline).z
             if z.max() < needed:
                 break
             start, needed = start - 1 - int(z.argmax()), _CLEARLY_BAD
         return start
 
-    def _length(self, sums: Array, known: int, baseline: Baselines, lengths: Array) -> int:
-        """How many of these panes are bad, given that the first `known` are.
+    def _length(self, totals: Runs, known: int, baseline: Baselines, lengths: Array) -> int:
+        """How many panes are bad, from their running totals, given that the first `known` are.
 
         An alarm ends with the first run that is not clearly bad, and is far likelier to be within
         the tolerance than to be as bad as the panes before it. It must also have half as many rows
         as one of those.
         """
-        totals, size = sums.cumsum(axis=1), len(sums[0])
-        first = known
+        first, size = known, len(totals.rows)
         while first < size:
             lasts = np.arange(first, first := min(first + max(first - known, 16), size))
             last = lasts.repeat(len(lengths))
             start = last + 1 - np.tile(lengths, len(lasts))
             last, start = last[start >= known], start[start >= known]
-            earlier = totals[:, start - 1]
-            run = totals[:, last] - earlier
-            before, after = self._excess(earlier, baseline), self._excess(run, baseline)
+            earlier = at(totals, start - 1)
+            runs = each(np.subtract, at(totals, last), earlier)
+            before, after = self._excess(earlier, baseline), self._excess(runs, baseline)
             # The panes that raised an alarm tend to look worse than they are.
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
             ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
-            is_ample = 2 * run[_ROWS] >= earlier[_ROWS] / start
+            is_ample = 2 * runs.rows >= earlier.rows / start
             if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])
         return size
+
+
+def _running(alone: Runs, panes: slice) -> Runs:
+    """The runs from the first of some panes up to each."""
+    return each(lambda own: own[..., panes].cumsum(axis=-1), alone)
+
+
+def _extended(runs: Runs, length: int, pieces: Runs, step: int) -> Runs:
+    """Each run of `length` panes, with the piece of `step` panes that follows it."""
+    return each(lambda run, piece: run[..., :-step] + piece[..., length:], runs, pieces)

@@ -1,15 +1,16 @@
 """A window beside its reference: the gauge for a metric, and the baseline for each pane."""
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..._compose.label_join import LabelJoin
+from ..._compose.nesting import groups_of, window_of
 from ..._compose.unlabelled import score_distribution
 from ..._core.accumulator import Accumulator, leaf_of
 from ..._inputs.arrays import Array, brief
-from ..._inputs.keys import as_text
 from ..._kernels.threads import cached
 from ..._measures import catalog
 from ..._measures.metric import Arguments
@@ -20,11 +21,11 @@ from ..._metrics.score_distribution import has_labels
 from ...exceptions import InputError, Option
 from .. import references
 from ..estimates import Request
-from ..reading import Source, groups_of, plain, rows_of, window_of
+from ..reading import Source, plain
 from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
-from .binary_gauges import binary_gauge
+from .binary_gauges import gauge_for
 from .class_gauge import ClassGauge
-from .gauge import MIN_ROWS, Gauge
+from .gauge import MIN_ROWS, AnyGauge, OwnParts
 from .history import History
 from .score_gauges import DriftGauge, EstimateGauge, Histograms
 
@@ -33,24 +34,21 @@ _SAMPLE_ROWS = 1000  # the first so many decide the cells of drift, if there is 
 
 
 class Rows:
-    """A snapshot of an accumulator or a join. Its two views are made when they are first needed."""
+    """A snapshot of an accumulator or a join. Its views are made when they are first needed."""
 
     def __init__(self, model: Source, role: str) -> None:
-        if not isinstance(model, Accumulator | LabelJoin):
-            raise InputError(
-                f"the {role} must be an accumulator or a join, not {brief(model)}; "
-                "count arrays with sm.evaluate or update"
-            )
-        self._source = model if isinstance(model, LabelJoin) else model.copy()
-        self.labelled, self._histories = rows_of(self._source), dict[tuple[bool, bool], History]()
-        self.leaf = first_model(leaf_of(self.labelled))
+        self.labelled = rows = references.labelled_rows(model, role)
+        self.leaf, self._histories = first_model(leaf_of(rows)), dict[tuple[bool, bool], History]()
         self.has_labels = has_labels(self.leaf)
+        # Binary rows serve as scores just as they are, unless a join has more predictions.
+        self._scored: Source | None = rows if isinstance(self.leaf, PerClassMetrics) else None
+        if isinstance(model, LabelJoin):
+            self._scored = model
 
     def history(self, by_group: bool, of_scores: bool) -> History:
-        """Binary rows serve as scores just as they are, unless a join has more predictions."""
-        of_scores &= self._source is not self.labelled or isinstance(self.leaf, PerClassMetrics)
-        if (key := (by_group, of_scores)) not in self._histories:
-            model = score_distribution(self._source) if of_scores else self.labelled
+        scored = self._scored if of_scores else None
+        if (key := (by_group, scored is None)) not in self._histories:
+            model = self.labelled if scored is None else score_distribution(scored)
             self._histories[key] = History.of(model, by_group)
         return self._histories[key]
 
@@ -65,23 +63,21 @@ class Watch:
     def __init__(
         self, window: Source, reference: Source | None, by_group: bool, request: Request
     ) -> None:
-        self._rows, self._by_group, self._request = Rows(window, "window"), by_group, request
-        self._reference = None if reference is None else Rows(reference, "reference")
+        self._rows, self._by_group, self._request = Rows(window, "the window"), by_group, request
+        self._reference = None if reference is None else Rows(reference, "the reference")
         if (panes := window_of(self._rows.labelled)) is None:
             raise InputError(
                 f"alarms need the panes of a Window, and this {type(window).__name__} has none; "
                 "to compare two samples, use difference or drift"
             )
-        self.window, leaf = panes, self._rows.leaf
-        self.has_classes = isinstance(leaf, PerClassMetrics) or bool(
-            vars(leaf.options).get("classes")
-        )
-        self._is_by_key, self._histograms = False, Histograms()
-        if self._reference and by_group:
-            both = self._reference, self._rows
-            if is_by_key := all(groups_of(rows.labelled) for rows in both):
-                references.require_same_columns(*(rows.labelled for rows in both))
-            self._is_by_key = is_by_key
+        self.window, self._classes = panes, vars(self._rows.leaf.options).get("classes")
+        self.has_classes = isinstance(self._rows.leaf, PerClassMetrics) or bool(self._classes)
+        histograms = partial(Histograms.of, frequency_weights=request.frequency_weights)
+        self._histograms = cache(histograms)
+        both = [rows.labelled for rows in (self._reference, self._rows) if rows]
+        self._is_by_key = by_group and reference is not None and all(map(groups_of, both))
+        if self._is_by_key:
+            references.require_same_columns(*both)
 
     def resolved(self, name: object) -> str:
         """The name under which a metric is judged and reported."""
@@ -90,7 +86,7 @@ class Watch:
         if name in (DRIFT, "drift") or (name is None and not (has_labels or can_estimate)):
             return DRIFT
         if name is None:
-            name = "accuracy" if vars(self._rows.leaf.options).get("classes") else "roc_auc"
+            name = "accuracy" if self._classes else "roc_auc"
         if not isinstance(name, str):
             raise InputError(Option("metric"), f" must be one name or several, not {brief(name)}")
         is_estimate = name.startswith(ESTIMATED) or not has_labels
@@ -107,39 +103,40 @@ class Watch:
     def history(self, name: str) -> History:
         return self._rows.history(self._by_group, name == DRIFT or name.startswith(ESTIMATED))
 
-    def gauge(self, name: str, arguments: Arguments) -> Gauge:
+    def gauge(self, name: str, arguments: Arguments) -> AnyGauge:
         reference, leaf, request = self._reference, self._rows.leaf, self._request
         if name == DRIFT or name.startswith(ESTIMATED):
-            scores = score_distribution(leaf)
+            scores = score_distribution(leaf)  # This refuses a kind that has none.
             if reference is None:
                 return DriftGauge(self.history(name).first(_SAMPLE_ROWS), request.frequency_weights)
-            references.require_alike(reference.leaf.empty(), scores)
+            references.require_alike(reference.leaf, scores)
             if name == DRIFT:
                 rows = reference.history(self._is_by_key, of_scores=True)
                 return DriftGauge(rows.first(math.inf), request.frequency_weights)
-            name = name.removeprefix(ESTIMATED)
-            return EstimateGauge(name, leaf, reference.whole, request, arguments, self._histograms)
+            name, fitted = name.removeprefix(ESTIMATED), request.fit(reference.whole)
+            return EstimateGauge(name, leaf.options, fitted, arguments, self._histograms)
         if reference:
             references.require_comparable(reference.leaf, leaf)
         if isinstance(leaf, PerClassMetrics):
             return ClassGauge(name, leaf, arguments, request.frequency_weights)
         if not isinstance(leaf, BinaryMetrics):
             raise InputError(f"alarms cannot judge a {type(leaf).__name__}; use built-in metrics")
-        return binary_gauge(name, leaf.options, arguments, request.frequency_weights)
+        return gauge_for(name)(name, leaf.options, arguments, request.frequency_weights)
 
-    def baselines(self, name: str, gauge: Gauge, readings: Array) -> tuple[list[Baselines], Array]:
+    def baselines(
+        self, name: str, gauge: AnyGauge, readings: OwnParts
+    ) -> tuple[list[Baselines], Array]:
         """The baselines, and for each slot the place among them all of its own, or -1."""
         history = self.history(name)
         parts, serving = [], np.full(len(history.groups), -1)
         if self._reference:
             reference = self._reference.history(self._is_by_key, of_scores=name == DRIFT)
             parts.append(of_reference(reference, gauge))
-            usable = np.flatnonzero(~np.isnan(parts[0].fitted[0])).tolist()
+            is_usable = np.append(~np.isnan(parts[0].fit.value), False)
             if self._is_by_key:
-                place_of = {as_text(reference.keys[at]): at for at in usable}
-                own_places = [place_of.get(as_text(key), -1) for key in history.keys]
-                serving = np.array(own_places, np.int64)[history.groups]
-            elif usable:
+                places = references.places_among(history.keys, reference.keys)
+                serving = np.where(is_usable[places], places, -1)[history.groups]
+            elif is_usable.any():
                 serving[:] = 0
             else:
                 raise references.TooFewRows(
