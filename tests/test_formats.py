@@ -81,6 +81,7 @@ def test_binary_formats(run, monkeypatch, write):
             pa.array(["Yes", "no", "y", "N"], pa.string_view()),
             pa.array(list(map(str, P)), "large_string"),
         ),
+        (pa.DictionaryArray.from_arrays(Y, pa.array(["no", "yes"], pa.string_view())), P),
         (pa.array([b"1", b"0", b"1", b"0"]), np.array(P, np.float16)),
         ([True, False, True, False], [Decimal(str(p)) for p in P]),
         ([Decimal(y) for y in Y], pa.array([90, 25, 60, 70], "uint8")),

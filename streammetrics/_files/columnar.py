@@ -119,7 +119,7 @@ def arrow_table(content: Content, schema: pa.Schema, read: Read, size: int = 0) 
     def parts(rows: int) -> Iterator[pa.RecordBatch]:
         rows = min(rows, _NESTED_ROWS) if is_nested else rows
         for batch in _resized(read(places, rows), rows):
-            yield batch.rename_columns(plain.names).cast(plain)
+            yield pa.record_batch(list(map(_cast, batch.columns, plain.types)), plain)
 
     return Table(PART, columns, found, parts, plain, size)
 
@@ -142,6 +142,12 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return pa.float32()
     is_text = pa.types.is_null(kind) or pa.types.is_string_view(kind) or kind == pa.binary()
     return pa.string() if is_text else kind
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_dictionary(column.type):  # Arrow cannot decode those that Polars writes.
+        return column.dictionary.cast(kind).take(column.indices)
+    return column.cast(kind)
 
 
 def _resized(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
