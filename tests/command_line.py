@@ -9,6 +9,9 @@ import pyarrow.parquet as pq
 from support import binary
 
 from streammetrics._metrics.uncertainty import is_quick
+from streammetrics._files.events import EventReader
+from streammetrics.cli.live import live_model
+from streammetrics.cli.options import LiveOptions
 from streammetrics.cli.settings import Settings
 
 COLUMNS = "--label label --score score"
@@ -28,6 +31,16 @@ def printed(model):
 def shared_settings(**options):
     """What `--label y --score p` and the given options make."""
     return Settings(**{"label": "y", "score": ["p"]} | options)
+
+
+def live(settings, **options):
+    """The empty model of a monitor, and a function that adds lines to it and gives their faults."""
+    model, reader = live_model(settings, LiveOptions(**options)), EventReader(settings.schema)
+
+    def add(text):
+        return reader.read(text.encode().splitlines()).add_to(model, settings.schema.explain)
+
+    return model, add
 
 
 def parquet(columns, **options):

@@ -4,29 +4,24 @@ import datetime as dt
 
 import numpy as np
 import pytest
-from command_line import P, Y, csv, json_lines, parquet
+from command_line import P, Y, csv, json_lines, live, parquet, shared_settings
 from support import binary, filled
 
 import streammetrics as sm
-from streammetrics._files.events import EventReader
-from streammetrics.cli.live import LiveOptions
-from streammetrics.cli.settings import Settings
 
 SCORES = [[0.7, 0.2, 0.1], [0.2, 0.5, 0.3], [0.1, 0.1, 0.8]]
 
 
 def monitored(text, max_wait=None, **options):
     """What the monitor counts, and what it says of the other lines."""
-    settings = Settings(**{"label": "y", "score": ["p"]} | options)
-    model = LiveOptions(max_wait=max_wait).model(settings)
-    batch = EventReader(settings.schema).read(text.encode().splitlines())
-    faults = batch.add_to(model, settings.schema.explain)
+    model, add = live(shared_settings(**options), max_wait=max_wait)
+    faults = add(text)
     return (model.current() if max_wait else model).total(), list(faults.values())
 
 
 def everywhere(run, columns, writers=(csv, json_lines, parquet), **options):
     """The one state that `monitor` and `eval` make of these columns."""
-    live, faults = monitored(json_lines(columns), **options)
+    counted, faults = monitored(json_lines(columns), **options)
     assert faults == []
     words = ["eval", "a", "--save", "state", "--json"]
     for name, value in ({"label": "y", "score": ["p"]} | options).items():
@@ -36,8 +31,8 @@ def everywhere(run, columns, writers=(csv, json_lines, parquet), **options):
         ]
     for write in writers:
         run(words, {"a": write(columns)})
-        assert sm.load("state") == live
-    return live
+        assert sm.load("state") == counted
+    return counted
 
 
 @pytest.mark.parametrize(

@@ -21,14 +21,15 @@ from streammetrics._files.recovery import load_whole
 from streammetrics._service.ledger import Post
 from streammetrics._service.resuming import resumed
 from streammetrics.cli.flags import change
-from streammetrics.cli.live import LiveOptions
+from streammetrics.cli.live import live_model
+from streammetrics.cli.options import LiveOptions
 
 ROWS = [{"y": at % 2, "p": 0.75} for at in range(10)]
 
 
 def opened(state, live=None, listens=True, **options):
     settings = shared_settings(**options)
-    make = partial(LiveOptions(**live or {}).model, settings)
+    make = partial(live_model, settings, LiveOptions(**live or {}))
     return resumed(Path(state), make, settings.schema, change, listens)
 
 

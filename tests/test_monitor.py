@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
-from command_line import CLEAN, COLUMNS, EXPECTED, shared_settings
+from command_line import CLEAN, COLUMNS, EXPECTED, live, shared_settings
 from hypothesis import given
 from hypothesis import strategies as st
 from monitors import post
@@ -17,8 +17,6 @@ from support import binary, eventually, fetch, samples
 
 import streammetrics as sm
 from streammetrics._files.dates import TimeReader
-from streammetrics._files.events import EventReader
-from streammetrics.cli.live import LiveOptions
 from streammetrics.integrations.prometheus import Collector
 
 
@@ -46,14 +44,8 @@ def events(count, **more):
 
 def counted(batches, max_wait=None, **options):
     """Count batches of events in this process, and return the model and the lines skipped."""
-    settings = shared_settings(**options)
-    model = LiveOptions(max_wait=max_wait).model(settings)
-    reader = EventReader(settings.schema)
-    faults = [
-        reader.read(lines(*batch).encode().splitlines()).add_to(model, settings.schema.explain)
-        for batch in batches
-    ]
-    return model, [fault for found in faults for fault in found.values()]
+    model, add = live(shared_settings(**options), max_wait=max_wait)
+    return model, [fault for batch in batches for fault in add(lines(*batch)).values()]
 
 
 @contextmanager
@@ -318,15 +310,10 @@ def test_at_the_limit_of_groups_only_lines_with_new_keys_are_refused(by, max_wai
 
 
 def test_a_full_join_takes_the_labels_of_its_rows_and_goes_on_after_a_gap():
-    settings = shared_settings(id="id", time="t")
-    join = LiveOptions(max_wait="1h", max_held=100).model(settings)
+    join, add = live(shared_settings(id="id", time="t"), max_wait="1h", max_held=100)
 
     def refused(events):
-        return list(
-            EventReader(settings.schema)
-            .read(lines(*events).encode().split(b"\n"))
-            .add_to(join)
-        )
+        return list(add(lines(*events)))
 
     assert refused({"id": at, "p": 0.5, "t": 2e8} for at in range(300)) == list(range(100, 300))
     labels = ({"id": at // 2 + at % 2 * 500, "y": 1, "t": 2e8} for at in range(200))

@@ -15,7 +15,8 @@ from streammetrics._files import selections, sql
 from streammetrics._files.dates import TimeReader
 from streammetrics._files.events import EventReader
 from streammetrics._inputs import times
-from streammetrics.cli.live import LiveOptions
+from streammetrics.cli.live import live_model
+from streammetrics.cli.options import LiveOptions
 
 
 def json_lines(records):
@@ -32,7 +33,7 @@ def as_csv(records):
 def monitored(records, max_wait=None, **options):
     """What the monitor counts, and what it says of the other lines."""
     settings = shared_settings(**options)
-    model = LiveOptions(window="1h", step="1s", max_wait=max_wait).model(settings)
+    model = live_model(settings, LiveOptions(window="1h", step="1s", max_wait=max_wait))
     if settings.time:
         model = settings.by_period("1ms")
     batch = EventReader(settings.schema).read(json_lines(records).encode().splitlines())

@@ -13,7 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from .encoding import MAX_BODY_BYTES, PLAIN_TYPES, as_plain, bodies
@@ -174,7 +174,7 @@ class Client:
 
     def _reset(self) -> None:
         """Start empty. After a fork, the events are the parent's to send, and the locks unsafe."""
-        self._events: deque[dict[str, Any]] = deque()
+        self._events: deque[dict[str, object]] = deque()
         self._counts = {"taken": 0, "refused": 0, "dropped": 0}
         self._in_flight = self._settled = 0  # the events being sent, and those done with
         self._wake_at = min(_MAX_BATCH_EVENTS, self._max_pending // 2)
@@ -183,6 +183,15 @@ class Client:
         self._hurry = threading.Event()  # This ends the pause before a retry.
         self._thread: threading.Thread | None = None
         self._warned: dict[str, float] = {}
+
+    @staticmethod
+    def _reset_all() -> None:
+        client: Client
+        for client in _clients:
+            client._reset()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_reset_all)
 
     def _start(self) -> None:
         with self._changed:
@@ -276,12 +285,3 @@ def checked_token(token: str | None = None) -> str | None:
 def _close_all() -> None:
     for client in list(_clients):
         client.close()
-
-
-def _reset_all() -> None:
-    for client in _clients:
-        client._reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_all)

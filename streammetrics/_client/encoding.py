@@ -4,7 +4,6 @@ import datetime as dt
 import enum
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 MAX_BODY_BYTES = 4 << 20
@@ -13,7 +12,7 @@ _MAX_LINE_BYTES = 1 << 20
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def as_plain(value: Any) -> Any:
+def as_plain(value: object) -> object:
     """A value as JSON holds it, which shares nothing with the caller's."""
     if type(value) in PLAIN_TYPES:
         return value
@@ -38,12 +37,12 @@ def as_plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, dt.date) else str(value)
 
 
-def bodies(events: Iterable[Mapping[str, Any]]) -> list[bytes]:
+def bodies(events: Iterable[Mapping[str, object]]) -> list[bytes]:
     """Bodies that a monitor takes, without the events that are too long or are not JSON."""
     return _joined([line for line in map(_line, events) if 0 < len(line) <= _MAX_LINE_BYTES])
 
 
-def _line(event: Mapping[str, Any]) -> str:
+def _line(event: Mapping[str, object]) -> str:
     try:
         return _encode(event)
     except (TypeError, ValueError, RecursionError):

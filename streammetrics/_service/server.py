@@ -29,7 +29,7 @@ BODY_SECONDS = 30
 
 # What a request and a line take in the queue beside their own bytes, so their numbers are limited.
 _REQUEST_BYTES, _LINE_BYTES = 32 << 10, 64
-_LINGER_SECONDS = 2
+_SHUTDOWN_SECONDS = 3
 # A page can post a form or plain text to any address, but must ask first for any of these types.
 _TYPES = ("x-ndjson", "ndjson", "jsonl", "jsonlines", "x-jsonlines", "json")
 _HEADERS = [("X-Content-Type-Options", "nosniff"), ("Cross-Origin-Resource-Policy", "same-origin")]
@@ -181,7 +181,7 @@ async def _refuse(error: HTTPException, request: Request, send: Send) -> None:
     await send({"type": "http.response.start", **start})
     await send({"type": "http.response.body", "body": response.body, "more_body": True})
     with suppress(TimeoutError, ClientDisconnect, RuntimeError):  # The last: all was read before.
-        async with asyncio.timeout(_LINGER_SECONDS):
+        async with asyncio.timeout(BODY_SECONDS):
             async for _ in request.stream():
                 pass
     await send({"type": "http.response.body"})
@@ -213,7 +213,7 @@ def serving(app: App, listener: socket.socket) -> Iterator[str]:
         proxy_headers=False,
         server_header=False,
         headers=_HEADERS,
-        timeout_graceful_shutdown=_LINGER_SECONDS + 1,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = uvicorn.Server(config)
     host, port, *_ = listener.getsockname()

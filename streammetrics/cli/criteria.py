@@ -2,11 +2,9 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
-
-from .option_sets import with_options
+from .option_sets import in_panel, with_options
 
 
 class Shift(enum.StrEnum):
@@ -14,8 +12,7 @@ class Shift(enum.StrEnum):
     label = "label"
 
 
-def _shared(metavar: str | None, description: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=description, rich_help_panel="What is judged")
+_shared = in_panel("What is judged")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,10 +82,8 @@ def evaluate(
     settings = _for_arrays(settings, files[0], labels[0] if labels else "")
     if not (settings.score or settings.classes):
         refuse_unnamed_score(files, options)
-    if no_header and not any(
-        name[:1].isdigit()
-        for name in [settings.label or "", *settings.scores, *settings.class_names]
-    ):
+    named = [settings.label or "", *settings.scores, *settings.class_names]
+    if no_header and not any(name[:1].isdigit() for name in named):
         raise ValueError("with --no-header, name columns by number, as in --label 1 --score 2")
     if labels and not settings.label:
         raise ValueError("--labels needs --label, to name the column of labels")

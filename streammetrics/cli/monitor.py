@@ -12,7 +12,8 @@ from typer import Option
 
 from .criteria import judging_command
 from .flags import change, reason
-from .options import BaselineFile, counting_command
+from .option_sets import with_options
+from .options import BaselineFile, LiveOptions, counting_command
 from .saved import check_outputs, load_baseline
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 
 @counting_command
+@with_options(LiveOptions, "live", LiveOptions)
 @judging_command
 def monitor(
     settings: "Settings",
@@ -42,28 +44,6 @@ def monitor(
         list[str] | None,
         Option(metavar="NAME", help="Without a token, answer under this domain name too."),
     ] = None,
-    window: Annotated[
-        str | None,
-        Option(help="The span that the metrics cover; by default 1h, or twice --max-wait."),
-    ] = None,
-    step: Annotated[
-        str | None, Option(help="How far the window moves at a time; by default a twelfth of it.")
-    ] = None,
-    keep: Annotated[
-        str | None,
-        Option(
-            help="How long steps stay apart in the state; by default the window plus --max-wait."
-        ),
-    ] = None,
-    max_wait: Annotated[
-        str | None, Option(metavar="7d", help="How long a prediction waits for its label.")
-    ] = None,
-    default_label: Annotated[
-        str | None, Option(metavar="V", help="The label of a prediction that gets none in time.")
-    ] = None,
-    max_held: Annotated[
-        int | None, Option(min=1, help="The most rows that may wait; by default as in the library.")
-    ] = None,
     baseline: BaselineFile = None,
     save_every: Annotated[float, Option(min=0.1, help="Seconds between saves.")] = 2,
     prefix: Annotated[str, Option(help="The start of every metric's name.")] = "streammetrics",
@@ -71,6 +51,7 @@ def monitor(
         int | None, Option(min=1, help="The most series in a scrape; the smallest groups give way.")
     ] = None,
     *,
+    live: LiveOptions,
     criteria: "Criteria",
 ) -> None:
     """Count a stream of JSON Lines, and serve a live page and Prometheus metrics."""
@@ -84,18 +65,11 @@ def monitor(
     from .._service.resuming import resumed
     from .._service.server import App, bound, serving
     from ..integrations.prometheus import Collector
-    from .live import LiveOptions
+    from .live import live_model
     from .settings import given
 
-    live = LiveOptions(
-        window=window,
-        step=step,
-        keep=keep,
-        max_wait=max_wait,
-        default_label=default_label,
-        max_held=max_held,
-    )
-    empty = live.model(settings)
+    make = partial(live_model, settings, live)
+    empty = make(None)
     access = Access.of(host, allow_host or (), no_token)
     check_outputs([state], [baseline])
     metric = criteria.get("watch")  # All of these are served, and those that can worsen are judged.
@@ -127,7 +101,6 @@ def monitor(
         )
 
     collector(empty)  # Bad options are refused before the state is touched.
-    make = partial(live.model, settings)
     with bound(host, port) as listener, harmless_stderr():
         try:
             with resumed(state, make, settings.schema, change, listen) as ledger:

@@ -5,7 +5,18 @@ import inspect
 from collections.abc import Callable
 from typing import TypeAlias
 
+from typer import Option
+
 Command: TypeAlias = Callable[..., None]
+
+
+def in_panel(title: str) -> Callable[..., object]:
+    """A maker of options that `--help` lists under this title."""
+
+    def option(metavar: str | None, text: str, *flags: str, min: int | None = None) -> object:
+        return Option(*flags, metavar=metavar, help=text, min=min, rich_help_panel=title)
+
+    return option
 
 
 def with_options(

@@ -1,13 +1,13 @@
-"""The options that several commands share, each declared once."""
+"""The options that make a model, and others that several commands share, each declared once."""
 
 import enum
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from .option_sets import with_options
+from .option_sets import in_panel, with_options
 
 BaselineFile = Annotated[
     Path | None,
@@ -24,9 +24,8 @@ class Missing(enum.StrEnum):
     omit = "omit"
 
 
-def _shared(metavar: str | None, description: str, *flags: str, **options: Any) -> Any:
-    panel = "What is read and counted"
-    return Option(*flags, metavar=metavar, help=description, rich_help_panel=panel, **options)
+_shared = in_panel("What is read and counted")
+_live = in_panel("The window, and the wait for labels")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +103,29 @@ class CountingOptions:
     ] = None
 
 
-def _settings(**options: Any) -> object:
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions:
+    """The options of `monitor` that shape its window and its join."""
+
+    window: Annotated[
+        str | None, _live("1h", "The span that metrics cover; by default 1h, or twice --max-wait.")
+    ] = None
+    step: Annotated[
+        str | None, _live("5m", "How far the window moves at a time; by default a twelfth of it.")
+    ] = None
+    keep: Annotated[
+        str | None, _live("7d", "How long steps stay apart; by default the window plus --max-wait.")
+    ] = None
+    max_wait: Annotated[str | None, _live("7d", "How long a prediction waits for a label.")] = None
+    default_label: Annotated[
+        str | None, _live("V", "The label of a prediction that gets none in time.")
+    ] = None
+    max_held: Annotated[
+        int | None, _live("N", "The most rows that may wait; by default as in the library.", min=1)
+    ] = None
+
+
+def _settings(**options: object) -> object:
     from .settings import Settings
 
     return Settings(**options)

@@ -63,7 +63,7 @@ class Settings(CountingOptions):
     @cached
     def schema(self) -> Schema:
         """How rows are read."""
-        declared = self.class_names or [self.pos_label or "1"]
+        classes = self.class_names or [self.pos_label or "1"]
         zone = periods.zone(self.time_zone, "--time-zone")
         where = [c for text in self.where or () for c in conditions(text, TimeReader(None, zone))]
         timed = [self.time, *(c.column.name for c in where if c.column.role == "time")]
@@ -72,7 +72,7 @@ class Settings(CountingOptions):
             Column(self.id, "id") if self.id else None,
             where,
             len(self.class_names),
-            LabelReader(list(map(label_value, declared))),
+            LabelReader(list(map(label_value, classes))),
             {
                 name: TimeReader(self.time_format, zone, may_be_missing=name != self.time)
                 for name in filter(None, timed)
@@ -106,7 +106,7 @@ class Settings(CountingOptions):
             model = (sm.BinaryMetrics if len(self.scores) == 1 else sm.PairedMetrics)(
                 **given(thresholds_b=self.threshold_b or None),
                 pos_label=None if self.pos_label is None else label_value(self.pos_label),
-                neg_label=self._declared(self.neg_label),
+                neg_label=self.declared(self.neg_label),
                 thresholds=self.threshold or None,
                 from_logits=self.logits,
                 nan_policy=policy,
@@ -122,7 +122,8 @@ class Settings(CountingOptions):
         keep = times.duration_text(times.LONGEST)
         return sm.Window(self.accumulator(), size=every, keep=keep, time_zone=self.time_zone)
 
-    def _declared(self, text: str | None) -> Label | None:
+    def declared(self, text: str | None) -> Label | None:
+        """The value of a label that an option names, if it names one."""
         return None if text is None else self.schema.label.declare(text)
 
     def _columns(self) -> ColumnMap[Column]:
