@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from support import binary
 
-from streammetrics._metrics.uncertainty import is_quick
 from streammetrics._files.events import EventReader
+from streammetrics._metrics.uncertainty import is_quick
 from streammetrics.cli.live import live_model
 from streammetrics.cli.options import LiveOptions
 from streammetrics.cli.settings import Settings

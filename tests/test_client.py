@@ -177,7 +177,7 @@ os.waitpid(child, 0)
 worker = multiprocessing.get_context("fork").Process(target=client.send, args=[{"by": "worker"}])
 worker.start()
 worker.join()
-sm.Client(sys.argv[1], interval=60).send(by="forgotten")
+sm.Client(sys.argv[1], interval=60, exit_timeout=60).send(by="forgotten")
 """
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import subprocess
 import time
+from functools import partial
 from string import Template
 from urllib.parse import urlencode
 
@@ -82,5 +83,7 @@ def test_every_query_finds_numbers_in_a_real_prometheus(tmp_path):
                 for query in panel["targets"]
             }
             queries |= set(re.findall(r"fraud_\w+", (SERVICE / "alerts.yml").read_text()))
-            assert [query for query in queries if not numbers(query)] == []
-            assert [found["metric"]["country"] for found in numbers("fraud_alarm == 1")] == ["FR"]
+            for query in queries:  # Any one scrape may time out, which hides every series.
+                eventually(partial(numbers, query))
+            alarms = eventually(partial(numbers, "fraud_alarm == 1"))
+            assert [found["metric"]["country"] for found in alarms] == ["FR"]

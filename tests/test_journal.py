@@ -42,10 +42,10 @@ def state(tmp_path):
     return tmp_path / "state"
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    """The wall clock, as a list of its seconds."""
-    seconds = [1_700_000_000]
+    """The wall clock, as a list of its seconds. It stands still, so no step ends within a test."""
+    seconds = [1_750_000_000]
     monkeypatch.setattr(time, "time_ns", lambda: seconds[0] * 10**9)
     return seconds
 
@@ -295,8 +295,8 @@ def test_what_a_kill_left_of_a_save_is_swept_up(state):
 
 @pytest.mark.parametrize("every", ["", "--time t --every 1d", "--time t --every 1mo"])
 @pytest.mark.parametrize("max_wait", [None, "1h"])
-def test_a_monitor_goes_on_from_a_backfill(run, every, max_wait):
-    rows = "".join(f"{at % 2},0.25,a,{int(time.time()) - at * 86400}\n" for at in range(40, 100))
+def test_a_monitor_goes_on_from_a_backfill(run, clock, every, max_wait):
+    rows = "".join(f"{at % 2},0.25,a,{clock[0] - at * 86400}\n" for at in range(40, 100))
     run(f"eval a.csv {COLUMNS} --by g {every} --save state", {"a.csv": f"label,score,g,t\n{rows}"})
     periods = len(sm.load("state").panes()) if every else 0
     for restarts in 1, 2:

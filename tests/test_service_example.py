@@ -78,12 +78,10 @@ def test_workers_share_a_monitor_and_prometheus_pages_when_the_model_degrades(tm
         )
 
         script("traffic.py", f"--url=http://127.0.0.1:{app}", "--payments=600")
-        eventually(lambda: query("fraud_overall_rows==600"), 120)
-        assert (len(query("fraud_rows")), pages(), len(query("fraud_overall_alarm==0"))) == (
-            3,
-            set(),
-            1,
-        )
+        # Any one scrape may time out, which hides every series until the next.
+        healthy = "fraud_overall_rows==600", "fraud_rows", "fraud_overall_alarm==0"
+        eventually(lambda: [len(query(series)) for series in healthy] == [1, 3, 1], 120)
+        assert pages() == set()
 
         first.kill()  # The workers keep what comes while it is away.
         first.wait()

@@ -15,7 +15,8 @@ from flask import Flask, request
 import streammetrics as sm
 
 app = Flask(__name__)
-monitor = sm.Client(os.environ.get("MONITOR_URL", "http://127.0.0.1:8470"))
+# Gunicorn gives a worker 30 seconds to stop. Its last events may wait that long for a busy monitor.
+monitor = sm.Client(os.environ.get("MONITOR_URL", "http://127.0.0.1:8470"), exit_timeout=25)
 
 
 def model(amount):
