@@ -186,9 +186,8 @@ class Client:
 
     @staticmethod
     def _reset_all() -> None:
-        client: Client
         for client in _clients:
-            client._reset()
+            Client._reset(client)
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_reset_all)

@@ -4,7 +4,7 @@ The command line, Dask and Spark all use this mapping, so it imports no file rea
 """
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class ColumnMap(Generic[Name]):
         given = self._columns.get(argument, [])
         if isinstance(given, Mapping):
             return list(given.values())
-        return list(given) if isinstance(given, list | tuple) else [given]
+        return list(given) if isinstance(given, list | tuple) else [cast(Name, given)]
 
     def needed(self) -> list[Name]:
         """Every column that is read, once each."""

@@ -1,12 +1,11 @@
 """CSV and its relatives, as DuckDB reads them."""
 
-import functools
 import io
 import itertools
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from . import unpacking
 from .headers import NUMBER, Layout, find_layout
@@ -22,14 +21,6 @@ _STRAY_QUOTES = (
 )
 
 
-class _Dialect(NamedTuple):
-    """What shows only while the rows are read. The usual case is tried first."""
-
-    is_copied: bool  # to a file with one kind of line end, and no lines above the header
-    pads_rows: bool = True  # DuckDB cannot do this if there are line breaks in cells.
-    escape: str = '"'  # It stands before a quote within quotes.
-
-
 def delimited(content: Content, sheet: str | None = None) -> Table | None:
     """A table of text, which may be the copy of a workbook's sheet."""
     if not content.text.strip():
@@ -37,33 +28,34 @@ def delimited(content: Content, sheet: str | None = None) -> Table | None:
     lines = list(itertools.islice(io.StringIO(content.text, newline=""), _MAX_LINES))
     layout = find_layout(lines, content, _SEPARATORS if sheet is None else ",")
 
-    @functools.cache
-    def copy() -> tuple[Content, Layout]:
-        unpacking.copy_text(content.path, "utf-8", content.scratch / "tidy", layout.lines_above)
-        return content._replace(path=content.scratch / "tidy"), layout._replace(lines_above=0)
-
-    def table(dialect: _Dialect) -> Table:
-        source = copy() if dialect.is_copied else (content, layout)
-        return _table(*source, dialect)._replace(fallback=functools.partial(fallback, dialect))
-
-    def fallback(dialect: _Dialect, error: str) -> Table | None:
-        if dialect.pads_rows and re.search("parallel scanner|invalid state", error):
-            return table(dialect._replace(is_copied=True, pads_rows=False))
-        if dialect.escape == '"' and '\\"' in error + content.text:  # as Spark writes a quote
-            return table(dialect._replace(escape="\\"))
-        return None
-
     # DuckDB skips rows, not lines, so it would miscount a title with quotes or mixed line ends.
     ends = {line[len(line.rstrip("\r\n")) :] for line in lines[: layout.lines_above + 1]}
-    found = table(_Dialect(is_copied=len(ends) > 1 or '"' in "".join(lines[: layout.lines_above])))
+    is_untidy = len(ends) > 1 or '"' in "".join(lines[: layout.lines_above])
+    table = _table(*_tidied(content, layout)) if is_untidy else _table(content, layout)
     if sheet is None:
-        return found
-    row_name = functools.partial(_sheet_row, content.path, layout, content.options.by_row, sheet)
-    return found._replace(row_name=row_name, fallback=None)
+        return table
+    row_name = partial(_sheet_row, content.path, layout, content.options.by_row, sheet)
+    return table._replace(row_name=row_name, fallback=None)
 
 
-def _table(content: Content, layout: Layout, dialect: _Dialect) -> Table:
-    count, scan = len(layout.header), _scan(content, layout, dialect)
+def _tidied(content: Content, layout: Layout) -> tuple[Content, Layout]:
+    """A copy with one kind of line end, and no lines above the header."""
+    if content.path != (copy := content.scratch / "tidy"):
+        unpacking.copy_text(content.path, "utf-8", copy, layout.lines_above)
+    return content._replace(path=copy), layout._replace(lines_above=0)
+
+
+def _fallback(content: Content, layout: Layout, error: str) -> Table | None:
+    """Another way to read a file, for what shows only while the rows are read."""
+    if layout.pads_rows and re.search("parallel scanner|invalid state", error):
+        return _table(*_tidied(content, layout._replace(pads_rows=False)))
+    if layout.escape == '"' and '\\"' in error + content.text:  # as Spark writes a quote
+        return _table(content, layout._replace(escape="\\"))
+    return None
+
+
+def _table(content: Content, layout: Layout) -> Table:
+    count, scan = len(layout.header), _scan(content, layout)
     columns, places = content.columns(layout.header)
     ends = {*range(count)[: _MAX_CHECKED // 2], *range(count)[-_MAX_CHECKED // 2 :]}
     checked = sorted(ends.union(places))
@@ -77,17 +69,17 @@ def _table(content: Content, layout: Layout, dialect: _Dialect) -> Table:
     if not all(are_numbers):  # Under the header 0,1 that pandas writes, 0,1 is a row.
         is_header = " AND ".join(f"c{at} = {literal(layout.header[at])}" for at in places)
         tests.append(f"({is_header}) IS NOT TRUE")
-    if dialect.escape == '"' and re.search(r'\\"[\r\n]', content.text):
+    if layout.escape == '"' and re.search(r'\\"[\r\n]', content.text):
         # If this quote is Spark's, it does not end its cell, and the row seems to be cut in two.
         reason = literal('a row is short, after a line that ends in \\"')
         tests.append(_refusal(reason, is_short, has_text))
     if content.options.quotes is None:
-        tests.append(_quote_check(layout, dialect.pads_rows, places, checked, has_text))
+        tests.append(_quote_check(layout, places, checked, has_text))
     rows = f"(FROM {scan} WHERE {' AND '.join(tests)})"
 
     # An empty row or a header has no number where one belongs, and a short row has no last cell.
     unchecked = None
-    if dialect.pads_rows and len(set(are_numbers)) == 1:
+    if layout.pads_rows and len(set(are_numbers)) == 1:
         is_whole = "true" if count - 1 in places else _refusal("'short'", is_short)
         unchecked = f"(FROM {scan} WHERE {is_whole})"
     return Table(
@@ -96,11 +88,12 @@ def _table(content: Content, layout: Layout, dialect: _Dialect) -> Table:
         layout.header,
         unchecked=unchecked,
         has_text=has_text if content.options.by_row else None,
+        fallback=partial(_fallback, content, layout),
         decimal="," if layout.separator == ";" else None,
     )
 
 
-def _scan(content: Content, layout: Layout, dialect: _Dialect) -> str:
+def _scan(content: Content, layout: Layout) -> str:
     count, has_quotes = len(layout.header), content.options.quotes is not False
     options = {
         "auto_detect": "false",
@@ -109,10 +102,10 @@ def _scan(content: Content, layout: Layout, dialect: _Dialect) -> str:
         "columns": "{" + ", ".join(f"c{at}: 'VARCHAR'" for at in range(count)) + "}",
         "delim": literal(layout.separator),
         "quote": literal('"' * has_quotes),
-        "escape": literal(dialect.escape * has_quotes),
+        "escape": literal(layout.escape * has_quotes),
         # Empty cells stay text, so that NULL marks a short row. But DuckDB then skips empty lines.
         "nullstr": "''" if count == 1 and content.options.by_row else "chr(1)",
-        "null_padding": dialect.pads_rows,
+        "null_padding": layout.pads_rows,
         "hive_partitioning": "false",
     }
     settings = ", ".join(f"{name}={value}" for name, value in options.items())
@@ -126,7 +119,7 @@ def _refusal(reason: str, *conditions: str) -> str:
 
 
 def _quote_check(
-    layout: Layout, pads_rows: bool, places: Collection[int], checked: Sequence[int], has_text: str
+    layout: Layout, places: Collection[int], checked: Sequence[int], has_text: str
 ) -> str:
     """SQL that refuses a row if, with its quotes taken as text, it reads as whole rows too.
 
@@ -143,10 +136,12 @@ def _quote_check(
     if numeric and any(re.fullmatch(row, line) for line in swallowed):
         raise ValueError(_STRAY_QUOTES + header[:60])
     whole = f"concat_ws({separator}, {', '.join(f'c{at}' for at in checked)})"
-    is_suspect = f"c{count - 1} IS NULL" if pads_rows else f"contains({whole}, chr(10))"
+    is_suspect = f"c{count - 1} IS NULL" if layout.pads_rows else f"contains({whole}, chr(10))"
     if len(checked) < count:
-        is_stray = "true" if pads_rows else f"len(string_split({whole}, {separator})) > {count}"
-    elif pads_rows:
+        is_stray = (
+            "true" if layout.pads_rows else f"len(string_split({whole}, {separator})) > {count}"
+        )
+    elif layout.pads_rows:
         before = ", ".join(["''", *(f"c{at}" for at in range(max(places, default=0)))])
         is_suspect += f" AND contains(concat({before}), {separator})"
         is_stray = f"regexp_full_match({whole}, {literal(row)})"

@@ -15,13 +15,20 @@ _FIRMNESS = " ,|;\t"  # Spaces and commas also occur within cells.
 
 
 class Layout(NamedTuple):
-    """Where a table starts. Without a header, its columns are named 1, 2 and so on."""
+    """Where a table starts. Without a header, its columns are named 1, 2 and so on.
+
+    Attributes:
+        pads_rows: Whether short rows are filled up. DuckDB cannot do so if cells have line breaks.
+        escape: It stands before a quote within quotes.
+    """
 
     lines_above: int
     separator: str
     header: list[str]
     first_row: list[str]
     has_header: bool = True
+    pads_rows: bool = True
+    escape: str = '"'
 
 
 def find_layout(lines: list[str], content: Content, separators: str) -> Layout:

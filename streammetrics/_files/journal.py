@@ -26,7 +26,7 @@ PRAGMA wal_autocheckpoint = 1;
 PRAGMA synchronous = FULL;
 PRAGMA journal_size_limit = 16777216;
 CREATE TABLE IF NOT EXISTS saved (position INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS batches (position INTEGER PRIMARY KEY, key BLOB, digest BLOB, data BLOB);
+CREATE TABLE IF NOT EXISTS batches (position INTEGER PRIMARY KEY, data BLOB, key BLOB, digest BLOB);
 CREATE TABLE IF NOT EXISTS receipts (key BLOB UNIQUE, digest BLOB, taken INTEGER, refused INTEGER);
 CREATE TABLE IF NOT EXISTS faults (key BLOB UNIQUE, faults TEXT);
 """
@@ -35,9 +35,9 @@ CREATE TABLE IF NOT EXISTS faults (key BLOB UNIQUE, faults TEXT);
 class Entry(NamedTuple):
     """A batch's bytes, with the hashes of its request's key and body if it had a key."""
 
-    key: bytes | None
-    digest: bytes | None
     data: bytes
+    key: bytes | None = None
+    digest: bytes | None = None
 
 
 class Receipt(NamedTuple):
@@ -79,7 +79,7 @@ def read_backlog(path: Path) -> Backlog | None:
         if "batches" not in tables:
             return None  # Its monitor was killed while it made the tables.
         saved = database.execute("SELECT position FROM saved").fetchall()
-        rows = database.execute("SELECT key, digest, data FROM batches ORDER BY position")
+        rows = database.execute("SELECT data, key, digest FROM batches ORDER BY position")
         entries = list(map(Entry._make, rows))
         return Backlog(saved[0][0], entries) if saved else None
 

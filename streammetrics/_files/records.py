@@ -39,13 +39,13 @@ class Field(NamedTuple):
     def is_missing(self) -> Array:
         """Which rows have no cell, not even a bad one."""
         if isinstance(self.values, np.ndarray):
-            found = np.isnan(self.values).any(axis=tuple(range(1, self.values.ndim)))
+            found = np.asarray(np.isnan(self.values).any(axis=tuple(range(1, self.values.ndim))))
         elif None in self.values:
             found = np.array([value is None for value in self.values])
         else:
             found = np.zeros(len(self.values), bool)
         found[list(self.faults)] = False
-        return np.asarray(found)
+        return found
 
 
 class RecordReader:

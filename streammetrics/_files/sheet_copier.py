@@ -10,6 +10,7 @@ import datetime as dt
 import json
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import python_calamine as calamine
 
@@ -31,7 +32,7 @@ def copy_sheets(path: str, folder: str, chosen: list[str]) -> list[str]:
             merged = sheet.merged_cell_ranges
         except calamine.MergedCellsNotSupported:
             sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         for (top, left), (bottom, _) in merged:  # A cell that spans rows belongs to each of them.
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]

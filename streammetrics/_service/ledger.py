@@ -80,7 +80,7 @@ class Ledger:
         }
         new = [at for at in dict.fromkeys(firsts) if not earlier.get(at)]
         batches = [self.reader.read(posts[at].body.split(b"\n")) for at in new]
-        entries = [Entry(*hashes[at], b.to_bytes()) for at, b in zip(new, batches, strict=True)]
+        entries = [Entry(b.to_bytes(), *hashes[at]) for at, b in zip(new, batches, strict=True)]
         self._journal.append(entries)
         counted = dict(zip(new, self._count_journaled(batches, entries), strict=True))
         receipts = (earlier.get(first) or counted[first] for first in firsts)
@@ -94,7 +94,7 @@ class Ledger:
         batch = self.reader.read(lines)
         if self._journal and self._is_listening:  # A replay must see them among the posts.
             try:
-                self._journal.append([entry := Entry(None, None, batch.to_bytes())])
+                self._journal.append([entry := Entry(batch.to_bytes())])
             except OSError:
                 return self._count(batch)
             return self._count_journaled([batch], [entry])[0]

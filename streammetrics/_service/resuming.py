@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import cast
 
 from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
@@ -47,13 +48,13 @@ def resumed(
         for scratch in real.parent.glob(f".{glob.escape(real.name)}.{'[0-9a-f]' * 16}.tmp"):
             scratch.unlink()  # A kill during a save left this behind.
         with _explained(path):
-            found = find(path) if path.exists() else Found(make(None), Note(), None)
+            found = find(path) if path.exists() else Found(cast(Loaded, make(None)), Note(), None)
             found = found._replace(note=found.note._replace(period=_period(found)))
         empty = make(found.note.period)
         changes = _changes(found.model, empty, spell)
         with closing(Ledger(path, found, schema, listens)) as ledger:
             with _explained(path, changes):
-                ledger.model = _carried_over(found.model, empty)
+                ledger.model = _carried_over(found.model, cast(Loaded, empty))
                 _follow_on(ledger.model, schema)
             if changes:
                 ledger.messages.append(f"carried the saved rows over, with {changes}")
@@ -80,7 +81,7 @@ def _period(found: Found) -> str | None:
     return found.note.period or (str(options["step"]) if is_backfill else None)
 
 
-def _carried_over(saved: Loaded, empty: Loaded) -> Loaded:
+def _carried_over(saved: Loaded, empty: Loaded) -> Source:
     """The saved rows in the layers of `empty`. A state of `eval` lacks a join, or a window too."""
     if saved.describe() == empty.describe():
         return saved
@@ -88,7 +89,7 @@ def _carried_over(saved: Loaded, empty: Loaded) -> Loaded:
     if kinds == wanted:
         return empty.carry_over(saved)
     if wanted[0] == "label_join" and kinds[0] != "label_join":
-        target = _carried_over(saved, empty.options.target.empty())
+        target = _carried_over(saved, options_of(empty)["target"].empty())
         return LabelJoin(**options_of(empty, target=target))
     if wanted == ["window", *kinds]:
         return with_window(empty, saved)
