@@ -117,11 +117,13 @@ class EventQueue:
         new_ids, first_times, wait = self._new_ids, self._first_times, self._max_wait
         if self._room <= -VOTERS or not self._held.is_writable:
             return False
+        if row_id in new_ids:
+            return True
         excess = len(new_ids) - self._room
         fits = excess < 0 or (excess < len(first_times) and first_times[excess] < moment - wait)
         if fits and not is_label:  # Few predictions are repeats, so the look is put off.
             self._unsought.append((row_id, moment))
-        elif row_id in new_ids or self._held.has(encode_id(row_id), moment, wait):
+        elif self._held.has(encode_id(row_id), moment, wait):
             return True
         elif not fits and self._unsought:
             new_ids -= {i for i, at in self._unsought if self._held.has(encode_id(i), at, wait)}
