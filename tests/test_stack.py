@@ -93,7 +93,7 @@ STEPS = *["add", "add_columns"] * 2, "merge", "move", "compact", "reload", "rebu
 def test_any_history_gives_what_plain_sketches_give(steps, seed):
     rng = np.random.default_rng(seed)
     stack, sketches, history = SketchStack(EMPTY), [], []
-    limits = {"_MIN_WAITING_ROWS": 200, "_MAX_MATRIX_ROWS": 60, "_BLOCK_SCORES": 40}
+    limits = {"_MIN_WAITING_ROWS": 200, "_MAX_MATRIX_ROWS": 60, "_STEP_SCORES": 40}
     with (
         mock.patch.multiple(stack_module, **limits),
         mock.patch("streammetrics._sketch.slots.CHUNK", 50),

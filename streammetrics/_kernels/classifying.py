@@ -4,7 +4,7 @@ import numpy as np
 
 from .compiler import Array, helper, kernel, summing_kernel
 
-_WORTH_TWO_PASSES = 48
+_WORTH_TWO_PASSES = 32
 
 
 @helper

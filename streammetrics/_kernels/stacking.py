@@ -46,9 +46,11 @@ def transpose(matrix: Array, out: Array, at: int) -> None:
     """Write the columns of `matrix` into the rows of `out`, from `at`."""
     for start in range(0, len(matrix), _TILE):
         tile = matrix[start : start + _TILE]
-        for column in range(len(out)):
-            for i in range(len(tile)):
-                out[column, np.uint64(at + start + i)] = tile[i, column]
+        for column in range(np.uint64(len(out))):
+            own = out[column, at + start :]
+            prefetch(own, 2 * _TILE)  # The processor cannot follow a stream for each column.
+            for i in range(np.uint64(len(tile))):
+                own[i] = tile[i, column]
 
 
 @kernel

@@ -33,6 +33,7 @@ from .segments import (
 from .sketch import Sketch
 
 _MAX_SMALL_ROWS = 1 << 14
+_MIN_THREADED_WORK = 1 << 14  # rows and bins of a sketch; with fewer, threads only trade the GIL
 
 
 class Chunk(NamedTuple):
@@ -59,6 +60,13 @@ class Slots:
     @property
     def max_small_rows(self) -> int:
         return min(self.empty.max_bins or _MAX_SMALL_ROWS, _MAX_SMALL_ROWS)
+
+    @property
+    def copying_cost(self) -> int:
+        """About how many values `plus` copies, however few rows it adds."""
+        small = self.small
+        held = len(small.scores) if isinstance(small, Rows) else sum(len(c.bins) for c in small)
+        return held + self.size
 
     def sketch(self, slot: int) -> Sketch:
         if slot in self.sketches:
@@ -101,59 +109,42 @@ class Slots:
             if part.max() >= 0
         ]
 
-    def plus(self, rows: Rows, sketches: Mapping[int, Sequence[Sketch]] | None = None) -> "Slots":
-        """These slots, grown to as many as `rows` has, with those rows and some sketches."""
-        if not (self.size or sketches) and rows.counts().max(initial=0) <= self.max_small_rows:
-            return Slots(self.empty, rows.size, rows, {})
-        return self.plus_blocks(rows.size, lambda _: rows, [slice(0, rows.size)], 0, sketches)
-
-    def plus_blocks(
-        self,
-        size: int,
-        rows_for: Callable[[slice], Rows],
-        blocks: Sequence[slice],
-        rows_per_block: int,
-        arrivals: Mapping[int, Sequence[Sketch]] | None = None,
+    def plus(
+        self, rows: Rows, first: int = 0, arrivals: Mapping[int, Sequence[Sketch]] | None = None
     ) -> "Slots":
-        """As `plus`, for rows that are made for one block of slots at a time to save memory."""
+        """These slots with some sketches, and with rows for those from `first` on. They grow."""
+        counts, size = rows.counts(), max(self.size, first + rows.size)
+        if not (self.size or arrivals) and counts.max(initial=0) <= self.max_small_rows:
+            return Slots(self.empty, size, rows, {})
         sketches, old = self.sketches.copy(), self.small
         if not isinstance(old, Rows):
-            old = Rows.gathered(self.sources(np.arange(self.size, dtype=np.int32)), self.size)
+            old = self._copied_rows()
 
         def sketch_of(slot: int) -> Sketch:
             return sketches[slot] if slot in sketches else old.added_to(self.empty, slot)
+
+        def feed(some: slice) -> None:
+            for place in large[some]:
+                sketches[first + place] = rows.added_to(sketch_of(first + place), place)
 
         for slot, parts in (arrivals or {}).items():
             sketches[slot] = sketch_of(slot).merge(parts)
         room = np.full(size, self.max_small_rows, np.int32)
         room[: self.size] -= old.counts()
         room[list(sketches)] = 0
-
-        def take(block: slice) -> list[tuple[Rows, Array]]:
-            """Give a block's large slots their rows, and return the others."""
-            rows, targets = rows_for(block), np.arange(block.start, block.stop, dtype=np.int32)
-            counts = rows.counts()
-            large = np.flatnonzero(counts > room[block]).tolist()
-
-            def feed(some: slice) -> None:
-                for place in large[some]:
-                    slot = block.start + place
-                    sketches[slot] = rows.added_to(sketch_of(slot), place)
-
-            in_parts(feed, len(large), len(rows.scores) // max(len(large), 1))
-            targets[large] = -1
-            return [(rows, targets)] if counts.any(where=targets >= 0) else []
-
-        taken = in_parts(lambda some: [*map(take, blocks[some])], len(blocks), rows_per_block)
+        large = np.flatnonzero(counts > room[first : first + rows.size]).tolist()
+        rows_each = len(rows.scores) // max(len(large), 1)
+        is_shared = rows_each + self.max_small_rows >= _MIN_THREADED_WORK
+        in_parts(feed, len(large), rows_each if is_shared else 0)
         kept = np.arange(size, dtype=np.int32)
         kept[list(sketches)] = -1
-        sources = [(old, kept[: self.size]), *(s for part in taken for own in part for s in own)]
+        sources = [(old, kept[: self.size]), (rows, kept[first : first + rows.size])]
         return Slots(self.empty, size, Rows.gathered(sources, size), sketches)
 
     def scaled(self, factor: float) -> "Slots":
-        rows = Rows.gathered(self.sources(np.arange(self.size, dtype=np.int32)), self.size)
+        rows = self._copied_rows()
         weights = factor * (np.ones(len(rows.scores)) if rows.weights is None else rows.weights)
-        if (facts := rows.kept_facts) is not None:  # `gathered` made them anew
+        if (facts := rows.kept_facts) is not None:
             facts[:, WEIGHTED] = facts[:, ROWS]
         sketches = {slot: own.scaled(factor) for slot, own in self.sketches.items()}
         return Slots(self.empty, self.size, rows._replace(weights=weights), sketches)
@@ -185,6 +176,9 @@ class Slots:
         require(sum(sketch.rows for sketch in sketches) < 2**62, "a count is invalid")
         require(not any(map(self._could_be_small, sketches)), "a sketch is out of place")
         return replace(loaded, sketches=dict(zip(slots.tolist(), sketches, strict=True)))
+
+    def _copied_rows(self) -> Rows:
+        return Rows.gathered(self.sources(np.arange(self.size, dtype=np.int32)), self.size)
 
     def _could_be_small(self, sketch: Sketch) -> bool:
         return sketch.rows <= self.max_small_rows and bool(sketch.bins().is_exact)

@@ -22,9 +22,7 @@ _MIN_BATCH_ROWS = 64  # a smaller batch counts as this large, for the arrays aro
 _MAX_MATRIX_ROWS = 90_000  # a new sketch sorts so many at once, enough to pay for an index
 _MAX_MATRIX_BYTES = 30 << 20
 _MAX_FIRST_BYTES = 64 << 20  # while no sketch takes memory; a long first batch saves refitting
-_BLOCK_SCORES = 1 << 17  # those taken from a matrix at once, which should stay in the cache
-_MIN_THREADED_WORK = 20_000  # rows and bins of a sketch; with fewer, threads only trade the GIL
-_STEP_BLOCKS = 2  # the fewest that are counted before their old sketches are let go
+_STEP_SCORES = 1 << 19  # those taken from a matrix at once, which should stay in the cache
 
 
 class _Waiting(NamedTuple):
@@ -77,14 +75,9 @@ class _Contents(NamedTuple):
         return _Contents(slots if batches else slots.plus(Rows.blank(self.size)), self.size)
 
     def _with_next_columns(self, matrix: Matrix) -> "_Contents":
-        width, block = len(matrix.scores), _BLOCK_SCORES // matrix.length + 1
-        stop = min(self.counted_columns + max(_STEP_BLOCKS * block, width // 8), width)
-        blocks = [
-            slice(at, min(at + block, stop)) for at in range(self.counted_columns, stop, block)
-        ]
-        is_shared = matrix.length + self.slots.max_small_rows >= _MIN_THREADED_WORK
-        cost = matrix.length * block if is_shared else 0
-        slots = self.slots.plus_blocks(self.size, matrix.rows, blocks, cost)
+        width, first = len(matrix.scores), self.counted_columns
+        stop = min(first + max(_STEP_SCORES, self.slots.copying_cost) // matrix.length + 1, width)
+        slots = self.slots.plus(matrix.rows(slice(first, stop)), first)
         if stop < width:
             return self._replace(slots=slots, counted_columns=stop)
         return _Contents(slots, self.size, self.batches)
@@ -114,16 +107,16 @@ class SketchStack:
         return self._contents.size
 
     def __getitem__(self, slot: int) -> Sketch:
-        return self._slots().sketch(range(len(self))[slot])
+        return self.settled().sketch(range(len(self))[slot])
 
     @property
     def rows(self) -> Array:
         """The rows in each slot."""
-        return self._slots().rows()
+        return self.settled().rows()
 
     @property
     def positive_rows(self) -> Array:
-        return self._slots().positive_rows()
+        return self.settled().positive_rows()
 
     def add(
         self, slots: Array, size: int, scores: Array, flags: Array, weights: Array | None
@@ -135,7 +128,7 @@ class SketchStack:
         is_due = rows >= _max_waiting_rows(contents.slots)
         waiting = _Waiting(batch if is_due else batch.copy(), rows, earlier)
         stack = self._holding(contents._replace(batches=waiting))
-        return self._of_slots(stack._slots()) if is_due else stack
+        return self._of_slots(stack.settled()) if is_due else stack
 
     def add_columns(self, scores: Array, truth: Array, weights: Array | None) -> "SketchStack":
         """Count column i of a matrix in slot i.
@@ -148,7 +141,7 @@ class SketchStack:
             contents = stack._grown(size)  # read once, as a reader may begin to count its matrix
             if not contents.has_room_for(scores[start:], truth):
                 del contents  # or it would hold on to the sketches that are replaced
-                contents = _Contents(stack._slots(), size)
+                contents = _Contents(stack.settled(), size)
             part = slice(start, start := start + contents.max_matrix_rows(scores))
             batch = scores[part], truth[part], None if weights is None else weights[part]
             stack = self._holding(contents.with_matrix(*batch))
@@ -161,7 +154,7 @@ class SketchStack:
         """
         if not others:
             return self if size <= len(self) else self._holding(self._grown(size))
-        parts = [(other._slots(), np.array(targets, np.int32)) for other, targets in others]
+        parts = [(other.settled(), np.array(targets, np.int32)) for other, targets in others]
         arrivals: dict[int, list[Sketch]] = {}
         for slots, targets in parts:
             for slot, sketch in slots.sketches.items():
@@ -169,18 +162,18 @@ class SketchStack:
         arrivals.pop(-1, None)
         size = max(size, len(self))
         rows = Rows.gathered([s for slots, targets in parts for s in slots.sources(targets)], size)
-        return self._of_slots(self._slots().plus(rows, arrivals))
+        return self._of_slots(self.settled().plus(rows, arrivals=arrivals))
 
     def pooled(self, included: Array | bool = True) -> Sketch:
         """The included slots as one sketch, which is exact if each of them is."""
-        slots = self._slots()
+        slots = self.settled()
         is_exact = all(sketch.bins().is_exact for sketch in slots.sketches.values())
         pool = SketchStack(Sketch(None, slots.empty.edges) if is_exact else slots.empty)
         return pool.merge([(self, np.zeros(slots.size, np.int32) + included - 1)], 1)[0]
 
     def scaled(self, factor: float) -> "SketchStack":
         """The same rows, with each weight times a factor."""
-        return self._of_slots(self._slots().scaled(factor))
+        return self._of_slots(self.settled().scaled(factor))
 
     def totals(self) -> Array:
         """The negative and the positive weight in each slot, as two rows."""
@@ -189,19 +182,30 @@ class SketchStack:
 
     def compact(self) -> "SketchStack":
         """The same rows in the least memory, for a stack that expects no more."""
-        return self._of_slots(self._slots().compact())
+        return self._of_slots(self.settled().compact())
 
     def bins(self) -> Sequence[Bins]:
         """The bins of all slots in order. Each item covers one or more whole slots."""
-        return _LazyBins(self._slots().chunks())
+        return _LazyBins(self.settled().chunks())
 
     def dump(self) -> Saved:
         """Equal for stacks whose slots hold the same rows, however those came."""
-        return self._slots().dump()
+        return self.settled().dump()
 
     def load(self, saved: Saved, size: int) -> "SketchStack":
         """A stack of `size` slots, configured as this one, from `dump`'s result."""
         return self._of_slots(self._contents.slots.load(saved, size))
+
+    def settled(self) -> Slots:
+        """Count all that waits.
+
+        Each step swaps the contents for others with the same rows, which no reader can tell. What
+        it replaces is freed at once, so a thousand sketches never exist twice over.
+        """
+        contents = self._contents
+        while not contents.is_settled:
+            self._contents = contents = contents.advanced()
+        return contents.slots
 
     @classmethod
     def _holding(cls, contents: _Contents) -> "SketchStack":
@@ -216,17 +220,6 @@ class SketchStack:
     def _grown(self, size: int) -> _Contents:
         return self._contents._replace(size=max(size, len(self)))
 
-    def _slots(self) -> Slots:
-        """Count all that waits.
-
-        Each step swaps the contents for others with the same rows, which no reader can tell. What
-        it replaces is freed at once, so a thousand sketches never exist twice over.
-        """
-        contents = self._contents
-        while not contents.is_settled:
-            self._contents = contents = contents.advanced()
-        return contents.slots
-
 
 def matrix_batch_rows(width: int) -> int:
     """The rows worth joining for `add_columns`. More wait better there, since joining copies."""
@@ -235,7 +228,5 @@ def matrix_batch_rows(width: int) -> int:
 
 def _max_waiting_rows(slots: Slots) -> int:
     """Enough to pay for copying the small slots, and for a call to each sketch."""
-    small = slots.small
-    held = len(small.scores) if isinstance(small, Rows) else sum(len(c.bins) for c in small)
     for_sketches = min(len(slots.sketches) * slots.max_small_rows, _MAX_WAITING_ROWS)
-    return max((held + slots.size) // 4, for_sketches, _MIN_WAITING_ROWS)
+    return max(slots.copying_cost // 4, for_sketches, _MIN_WAITING_ROWS)
