@@ -1,9 +1,9 @@
 """The states of multiclass and multilabel accumulators."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -50,10 +50,20 @@ class MulticlassState(State):
         return max(1 << 16, len(self.cells.keys) // 4)
 
     def add(self, batch: Batch) -> Self:
-        rows = batch.without_omitted()
+        rows, width = batch.without_omitted(), self.width
         size, omitted = self.size + rows.size, self.omitted + batch.size - rows.size
-        changes = dict(self._changes(rows)) if rows.size else {}
-        return replace(self, size=size, omitted=omitted, **changes)
+        if not rows.size:
+            return replace(self, omitted=omitted)
+        keys, weights = rows["truth"] * np.int64(width) + rows["predicted"], _weights_of(rows)
+        cells = self.cells.plus([Tally.of(keys, weights, width**2)], width**2)
+        state: Self = replace(self, size=size, omitted=omitted, cells=cells)
+        if weights is not None:
+            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
+            weighted = self.weighted or bool((weights != 1).any())
+            state = replace(state, weighted=weighted, excess=_summed([self.excess, excess]))
+        if rows.columns.keys() & {"probability", "loss"}:
+            return state._with_scores(rows, weights)
+        return replace(state, predicted_rows=self.predicted_rows + rows.size)
 
     def merge(self, others: Sequence[Self]) -> Self:
         parts = [self, *others]
@@ -133,28 +143,18 @@ class MulticlassState(State):
             excess=_stored_excess(saved, self.width),
         )
 
-    def _changes(self, rows: Batch) -> Iterator[tuple[str, Any]]:
-        """The fields that some rows change, with their new values."""
-        width, weights = self.width, None if rows.weights is None else rows.weights.astype(float)
-        keys = rows["truth"] * np.int64(width) + rows["predicted"]
-        yield "cells", self.cells.plus([Tally.of(keys, weights, width**2)], width**2)
-        if weights is not None:
-            yield "weighted", self.weighted or bool((weights != 1).any())
-            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
-            yield "excess", _summed([self.excess, excess])
-        if not rows.columns.keys() & {"probability", "loss"}:
-            yield "predicted_rows", self.predicted_rows + rows.size
-            return
+    def _with_scores(self, rows: Batch, weights: Array | None) -> Self:
+        ranks, sketches, top, pairs = self.ranks, self.sketches, self.top, self.pairs
         if self.top_k:
-            ranks = Tally.of(np.minimum(rows["rank"], self.top_k[-1]), weights, self.top_k[-1] + 1)
-            yield "ranks", self.ranks.plus([ranks], width + 1)
+            new = Tally.of(np.minimum(rows["rank"], self.top_k[-1]), weights, self.top_k[-1] + 1)
+            ranks = ranks.plus([new], self.width + 1)
         if self.keeps_scores:
-            yield "sketches", self.sketches.add_columns(rows["scores"], rows["truth"], rows.weights)
-            is_right = (rows["truth"] == rows["predicted"]).view(np.uint8)
-            yield "top", self.top.add(top_scores(rows, is_right))
-        if self.pairs is not None:
-            yield "pairs", class_pairs.with_rows(self.pairs, rows)
-        yield "loss", self.loss.plus(ExactSum.of(_losses(rows), weights))
+            sketches = sketches.add_columns(rows["scores"], rows["truth"], rows.weights)
+            top = top.add(top_scores(rows, (rows["truth"] == rows["predicted"]).view(np.uint8)))
+        if pairs is not None:
+            pairs = class_pairs.with_rows(pairs, rows)
+        loss = self.loss.plus(ExactSum.of(_losses(rows), weights))
+        return replace(self, ranks=ranks, sketches=sketches, top=top, pairs=pairs, loss=loss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +188,7 @@ class MultilabelState(State):
 
     def add(self, batch: Batch) -> Self:
         rows = batch.without_omitted()
-        state = replace(
+        state: Self = replace(
             self, size=self.size + rows.size, omitted=self.omitted + batch.size - rows.size
         )
         for part in dense_parts(rows, self.width) if rows.size else ():
@@ -196,7 +196,7 @@ class MultilabelState(State):
         return state
 
     def merge(self, others: Sequence[Self]) -> Self:
-        parts = [self, *(other._judged_at(self.threshold) for other in others)]
+        parts = [self, *map(self._carried_over, others)]
         return replace(
             self,
             sketches=_merged([part.sketches for part in parts]),
@@ -236,9 +236,7 @@ class MultilabelState(State):
             wrong=stored_weight(saved["wrong"]),
             unjudged=stored_weight(saved["unjudged"]),
             excess=_stored_excess(saved, 2, self.width),
-            outcomes=Tally.load(saved["outcomes"], self._key_count)
-            if "outcomes" in saved
-            else _NO_TALLY,
+            outcomes=Tally.load(saved.get("outcomes", _NO_TALLY), self._key_count),
         )
 
     @property
@@ -250,8 +248,7 @@ class MultilabelState(State):
         with np.errstate(over="ignore"):  # Predicted labels need a cut even with no default.
             cuts = np.full(self.width, np.nan_to_num(self.threshold), scores.dtype)
         _kernels.count_outcomes(scores, flags, cuts, keys)
-        weights = None if rows.weights is None else rows.weights.astype(np.float64)
-        outcomes = Tally.of(keys, weights, self._key_count)
+        outcomes = Tally.of(keys, _weights_of(rows), self._key_count)
         is_right = outcomes.keys <= self.width
         cell_weights = rows.columns.get("cell_weights", rows.weights)
         return replace(
@@ -264,11 +261,11 @@ class MultilabelState(State):
             outcomes=self.outcomes.plus([outcomes], self._key_count),
         )
 
-    def _judged_at(self, threshold: float | tuple[float, ...]) -> Self:
+    def _carried_over(self, other: Self) -> Self:
         """The sketches do not say which cells shared a row, so no row can be judged again."""
-        if np.array_equal(threshold, self.threshold, equal_nan=True):
-            return self
-        return replace(self, right=0.0, wrong=0.0, unjudged=self.weight, outcomes=_NO_TALLY)
+        if np.array_equal(other.threshold, self.threshold, equal_nan=True):
+            return other
+        return replace(other, right=0.0, wrong=0.0, unjudged=other.weight, outcomes=_NO_TALLY)
 
 
 def top_scores(rows: Batch, flags: Array) -> Batch:
@@ -277,6 +274,10 @@ def top_scores(rows: Batch, flags: Array) -> Batch:
     _kernels.pick(rows["scores"], rows["predicted"], scores)
     top.columns |= {"y_score": scores, "flag": flags}
     return top
+
+
+def _weights_of(rows: Batch) -> Array | None:
+    return None if rows.weights is None else rows.weights.astype(np.float64, copy=False)
 
 
 def _losses(rows: Batch) -> Array:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
-from .._inputs.stored import MAX_STORED_WEIGHT, require
+from .._inputs.stored import MAX_STORED_WEIGHT, Saved, require
 from .bins import Bins
 from .packing import pack, pack_integers, unpack, unpack_integers
 from .sketch import Sketch
@@ -21,10 +21,6 @@ ROWS, POSITIVE_ROWS, OUT_OF_RANGE, WEIGHTED, FLOAT64 = range(5)
 FACTS = 5
 
 CHUNK = 1 << 16  # the slots and bins that are read or packed together, give or take one slot
-
-
-def facts_of(bins: Bins) -> tuple[Any, ...]:
-    return bins.rows, bins.positive_rows, bins.out_of_range, bins.weighted, not bins.is_float32
 
 
 def starts_of(sizes: Array) -> Array:
@@ -52,7 +48,10 @@ class Segments(NamedTuple):
             return self
         slots, sizes, facts = list(bins), np.diff(self.offsets), self.facts.copy()
         sizes[slots] = [single.table.size for single in bins.values()]
-        facts[slots] = [facts_of(single) for single in bins.values()]
+        facts[slots] = [
+            (b.rows, b.positive_rows, b.out_of_range, b.weighted, not b.is_float32)
+            for b in bins.values()
+        ]
         tables, at = [], 0
         for border, single in zip(self.offsets[slots].tolist(), bins.values(), strict=True):
             if at < border:
@@ -89,7 +88,7 @@ class Packed:
     bins: Array
 
     @classmethod
-    def load(cls, saved: dict[str, Any], max_cost: int, max_rows: int) -> "Packed":
+    def load(cls, saved: Saved, max_cost: int, max_rows: int) -> "Packed":
         """Trust nothing. A slot has at most `max_rows`, and slots and rows `max_cost` together."""
         counts = unpack_integers(saved["counts"], FACTS + 1, max_cost)
         rows, sizes = counts[:, ROWS], counts[:, FACTS]
@@ -105,7 +104,7 @@ class Packed:
         )
         return cls(len(rows), saved["counts"].copy(), saved["bins"].copy())
 
-    def dump(self) -> dict[str, Any]:
+    def dump(self) -> Saved:
         return {"counts": self.counts, "bins": self.bins}
 
     def facts(self) -> Array:

@@ -8,7 +8,7 @@ this gets a `Sketch` of its own.
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ from .segments import (
 from .sketch import Sketch
 
 _MAX_SMALL_ROWS = 1 << 14
+_MIN_PACKED_ROWS = 2048  # fewer would save too little for the time that unpacking takes
 _MIN_THREADED_WORK = 1 << 14  # rows and bins of a sketch; with fewer, threads only trade the GIL
 
 
@@ -48,6 +49,19 @@ class Chunk(NamedTuple):
         may_overlap = np.zeros(len(small.facts), bool)
         may_overlap[list(singles)] = [single.overlaps for single in singles.values()]
         return small.filled(singles).bins(may_overlap)
+
+
+class _LazyBins(Sequence[Bins]):
+    """Each item is made when it is read and is not kept, so threads can share the work."""
+
+    def __init__(self, chunks: list[Chunk]) -> None:
+        self._chunks = chunks
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, number: int) -> Bins:  # type: ignore[override]
+        return self._chunks[number].bins()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +100,14 @@ class Slots:
         rows = self._small_facts(POSITIVE_ROWS)
         rows[list(self.sketches)] = [sketch.positive_rows for sketch in self.sketches.values()]
         return rows
+
+    def bins(self) -> Sequence[Bins]:
+        if self._is_tiny:
+            return _last_read(self)
+        if isinstance(self.small, Rows) and 4 * self.max_small_rows < _MIN_THREADED_WORK:
+            for sketch in self.sketches.values():  # One thread settles small ones the soonest.
+                sketch.bins()
+        return _LazyBins(self.chunks())
 
     def chunks(self) -> list[Chunk]:
         small, borders = self.small, self._borders
@@ -150,6 +172,8 @@ class Slots:
         return Slots(self.empty, self.size, rows._replace(weights=weights), sketches)
 
     def compact(self) -> "Slots":
+        if self._is_tiny:
+            return self
         small, large = self._packed
         return replace(self, small=small, sketches={s: own.compact() for s, own in large.items()})
 
@@ -176,6 +200,10 @@ class Slots:
         require(sum(sketch.rows for sketch in sketches) < 2**62, "a count is invalid")
         require(not any(map(self._could_be_small, sketches)), "a sketch is out of place")
         return replace(loaded, sketches=dict(zip(slots.tolist(), sketches, strict=True)))
+
+    @property
+    def _is_tiny(self) -> bool:
+        return not self.sketches and self.copying_cost < _MIN_PACKED_ROWS
 
     def _copied_rows(self) -> Rows:
         return Rows.gathered(self.sources(np.arange(self.size, dtype=np.int32)), self.size)
@@ -218,3 +246,9 @@ class Slots:
     @cached
     def _packed_slots(self) -> Array:
         return pack_integers(np.array(list(self._packed[1]), np.int64)[:, None])
+
+
+@lru_cache(maxsize=1)
+def _last_read(slots: Slots) -> list[Bins]:
+    """One result reads a stack several times. Many groups could not each keep their bins."""
+    return [chunk.bins() for chunk in slots.chunks()]

@@ -14,7 +14,7 @@ from .bins import Bins
 from .matrix import Matrix
 from .rows import Rows, Slotted
 from .sketch import Sketch
-from .slots import Chunk, Slots
+from .slots import Slots
 
 _MIN_WAITING_ROWS, _MAX_WAITING_ROWS = 1 << 12, 1 << 21
 _MIN_BATCH_ROWS = 64  # a smaller batch counts as this large, for the arrays around its rows
@@ -22,7 +22,7 @@ _MIN_BATCH_ROWS = 64  # a smaller batch counts as this large, for the arrays aro
 _MAX_MATRIX_ROWS = 90_000  # a new sketch sorts so many at once, enough to pay for an index
 _MAX_MATRIX_BYTES = 30 << 20
 _MAX_FIRST_BYTES = 64 << 20  # while no sketch takes memory; a long first batch saves refitting
-_STEP_SCORES = 1 << 19  # those taken from a matrix at once, which should stay in the cache
+_STEP_SCORES = 1 << 18  # those taken from a matrix at once, which should stay in the cache
 
 
 class _Waiting(NamedTuple):
@@ -76,24 +76,12 @@ class _Contents(NamedTuple):
 
     def _with_next_columns(self, matrix: Matrix) -> "_Contents":
         width, first = len(matrix.scores), self.counted_columns
-        stop = min(first + max(_STEP_SCORES, self.slots.copying_cost) // matrix.length + 1, width)
+        step = max(_STEP_SCORES, self.slots.copying_cost) // matrix.length + 1
+        stop = min(first + max(step, min(width // 8, 16)), width)  # enough for threads to share
         slots = self.slots.plus(matrix.rows(slice(first, stop)), first)
         if stop < width:
             return self._replace(slots=slots, counted_columns=stop)
         return _Contents(slots, self.size, self.batches)
-
-
-class _LazyBins(Sequence[Bins]):
-    """Each item is made when it is read and is not kept, so threads can share the work."""
-
-    def __init__(self, chunks: list[Chunk]) -> None:
-        self._chunks = chunks
-
-    def __len__(self) -> int:
-        return len(self._chunks)
-
-    def __getitem__(self, number: int) -> Bins:  # type: ignore[override]
-        return self._chunks[number].bins()
 
 
 class SketchStack:
@@ -186,7 +174,7 @@ class SketchStack:
 
     def bins(self) -> Sequence[Bins]:
         """The bins of all slots in order. Each item covers one or more whole slots."""
-        return _LazyBins(self.settled().chunks())
+        return self.settled().bins()
 
     def dump(self) -> Saved:
         """Equal for stacks whose slots hold the same rows, however those came."""
