@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning.pytorch import Trainer
@@ -19,7 +19,7 @@ class Epoch:
     def __init__(self, trainer: Trainer, accumulator: Accumulator[Any]) -> None:
         self._trainer, self._accumulator = trainer, accumulator
         # Nothing public says which loaders run: `val_dataloaders` may be those of an earlier `fit`.
-        self._loop: Any = trainer._active_loop
+        self._loop = cast(Any, trainer._active_loop)
         loaders = self._loop._combined_loader.flattened
         self._paddings = [find_padding(loader) for loader in loaders]
         self._loader: int | None = None
