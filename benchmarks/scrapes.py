@@ -81,7 +81,8 @@ def outputs():
     model.update(y, scores, groups=np.arange(len(y)) // 10)
     yield "a scrape, which serves the largest groups", scrape(model)[0], 5, "s"
     with contextlib.redirect_stdout(io.StringIO()):
-        shown = seconds(lambda: present(model, source="", notes={}, as_json=False, report=None))
+        options = {"source": "", "notes": {}, "as_json": False, "report": None}
+        shown = seconds(lambda: present(sm.snapshot(model, metrics=None), **options))
     yield "the terminal's tables", shown, 5, "s"
     with tempfile.TemporaryDirectory() as folder:
         yield "the report", seconds(lambda: sm.report(model, Path(folder, "page.html"))), 5, "s"

@@ -32,7 +32,7 @@ def headline(model):
 
 
 def printed(capsys, model, as_json=False):
-    present(model, source="", notes={}, as_json=as_json, report=None)
+    present(sm.snapshot(model, metrics=None), source="", notes={}, as_json=as_json, report=None)
     output = capsys.readouterr().out
     return json.loads(output) if as_json else output
 

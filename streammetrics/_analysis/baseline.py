@@ -8,7 +8,8 @@ from typing import Any, Self, cast
 from .._compose.grouped import Grouped
 from .._compose.nesting import groups_of, whole, without_panes
 from .._core.accumulator import Accumulator
-from .._core.stateful import options_of
+from .._core.state import State
+from .._core.stateful import reconfigured
 from .._inputs.arrays import brief
 from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
@@ -35,17 +36,16 @@ class Baseline:
         metrics: Those that can be estimated, which are none without labels.
     """
 
-    def __init__(self, reading: Reading, parent: "Baseline | None" = None) -> None:
-        """`parent` is the baseline of all groups, which serves a group that has too few labels."""
-        self.reading, self._own = reading, dict[Key, Baseline | None]()
+    def __init__(self, reading: Reading, fit: Reference | None = None) -> None:
+        """`fit` is that of all groups, which serves a group that has too few labels."""
+        self.reading, self._fit, self._own = reading, fit, dict[Key, Baseline | None]()
         self._sample: Sample | None = None
-        self._fit: Reference | None = parent._fit if parent else None
         try:
             self._sample = prepare(self.scores)
             if self.has_labels:
                 self._fit = Request("covariate", None, 0.95, False).fit(self._reference)
         except TooFewRows:
-            if not (parent and self._sample):
+            if not (fit and self._sample):
                 raise
         except InputError:
             pass  # Scores without labels still give drift, and labels without scores a verdict.
@@ -71,17 +71,17 @@ class Baseline:
         return scores_of(self.reading.scored)
 
     @cached
-    def total(self) -> Accumulator[Any]:
+    def total(self) -> Accumulator[State]:
         """The labelled rows, all groups and periods together."""
         return whole(self.reading.rows)
 
     @cached
-    def _reference(self) -> Accumulator[Any]:
+    def _reference(self) -> Accumulator[State]:
         """The same without thresholds, so that the model's hold as for its real values."""
         rows = self.total
         if not getattr(rows.options, "thresholds", None):
             return rows
-        return type(rows)(**options_of(rows, thresholds=None)).carry_over(rows)
+        return reconfigured(rows, thresholds=None).carry_over(rows)
 
     @property
     def has_labels(self) -> bool:
@@ -118,13 +118,14 @@ class Baseline:
 
     def of_group(self, key: Key, key_names: tuple[str, ...] | None) -> "Baseline | None":
         """As `narrowed` for one group, and kept for the next scrape."""
-        if (text := as_text(key)) not in self._keys or self._groups[0].key_names != key_names:
+        if not self._groups or self._groups[0].key_names != key_names:
             return None
-        if text not in self._own:
-            key, (scored, labelled) = self._keys[text], self._groups
+        scored, labelled = self._groups
+        key = key if key in scored else self._keys_by_text.get(as_text(key), key)
+        if key in scored and key not in self._own:
             rows = labelled.get(key, self.reading.leaf)
-            self._own[text] = self._of_part(Reading(rows, scored[key], None, {}))
-        return self._own[text]
+            self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
+        return self._own.get(key)
 
     def drift(
         self,
@@ -159,8 +160,8 @@ class Baseline:
         return found
 
     def check(
-        self, labelled: Accumulator[Any], metric: str, level: float, shift: Shift
-    ) -> dict[str, Any]:
+        self, labelled: Source, metric: str, level: float, shift: Shift
+    ) -> dict[str, list[float]]:
         """Columns that set the estimate beside the real value, or none if either is not known."""
         if metric not in self.metrics:
             return {}
@@ -181,17 +182,17 @@ class Baseline:
 
     def _of_part(self, reading: Reading) -> "Baseline | None":
         try:
-            return Baseline(reading, self)
+            return Baseline(reading, self._fit)
         except TooFewRows:
             return None
 
     @cached
     def _groups(self) -> list[Grouped[Any]]:
         """The scored and the labelled rows without their window, if they have groups."""
-        both = filter(None, (self.reading.scored, self.reading.rows))
+        both = (self.reading.scored, self.reading.rows) if self.reading.scored else ()
         return [groups for rows in both if (groups := groups_of(without_panes(rows)))]
 
     @cached
-    def _keys(self) -> dict[Key, Key]:
+    def _keys_by_text(self) -> dict[Key, Key]:
         """The reference's groups by their text, since the command line reads the key 7 as "7"."""
-        return {as_text(key): key for key in self._groups[0]} if self._groups else {}
+        return {as_text(key): key for key in self._groups[0]}

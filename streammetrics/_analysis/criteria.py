@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict, Unpack, cast, get_args
+from typing import TypedDict, Unpack, cast, get_args
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._inputs.arrays import brief
 from .._measures.catalog import METRICS, ResultName
 from ..exceptions import InputError, Option
@@ -47,7 +48,7 @@ class Rules:
 
     def __init__(
         self,
-        leaf: Accumulator[Any],
+        leaf: Accumulator[State],
         *,
         watch: Sequence[ResultName] | None = None,
         tolerance: float | None = None,
@@ -104,7 +105,7 @@ def judgeable(names: Iterable[str]) -> list[str]:
     return [name for name, entry in usable if entry.direction or entry.ideal is not None]
 
 
-def _default_metrics(leaf: Accumulator[Any]) -> tuple[str, ...]:
+def _default_metrics(leaf: Accumulator[State]) -> tuple[str, ...]:
     """A model can rank as well as ever while its threshold flags the wrong rows, so both count."""
     if leaf.kind in ("binary", "paired", "score_distribution", "multiclass"):
         has_classes = getattr(leaf.options, "classes", None)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._compose.window import Start, Window
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._inputs.arrays import Array
 
 _LIMIT = 4  # standard errors
@@ -29,7 +30,7 @@ def unsettled_panes(
     labelled: Window[Any],
     predictions: Window[Any],
     waiting: range,
-    flag_rate: Callable[[Accumulator[Any]], float],
+    flag_rate: Callable[[Accumulator[State]], float],
 ) -> Unsettled | None:
     """None if the labels that have come in the panes that are `waiting` are a fair sample."""
     steps = [step for step in predictions.state.panes if step in waiting]

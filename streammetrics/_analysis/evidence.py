@@ -10,6 +10,7 @@ from .._compose.narrowing import before
 from .._compose.nesting import pooled_window
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, leaf_of
+from .._core.state import State
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
@@ -53,7 +54,7 @@ class Evidence:
         now: The time of the verdict, which shows whether the stream has stopped.
     """
 
-    rows: Accumulator[Any]
+    rows: Accumulator[State]
     baseline: Baseline | None
     rules: Rules
     now: Moment | None
@@ -64,7 +65,7 @@ class Evidence:
         return pooled_window(self.rows) if has_periods(self.rows) else None
 
     @cached
-    def current(self) -> Accumulator[Any]:
+    def current(self) -> Accumulator[State]:
         """The rows that are judged, as one plain accumulator."""
         if not (window := self.history):
             return plain(self.rows)
@@ -81,7 +82,7 @@ class Evidence:
                 found["threshold"] = Scoring(ours["thresholds"], ours["from_logits"]).threshold()
         return found
 
-    def value(self, rows: Accumulator[Any], metric: str) -> float:
+    def value(self, rows: Accumulator[State], metric: str) -> float:
         """A metric of some rows at the model's threshold, or NaN if they have none."""
         try:
             return float(getattr(plain(rows), metric)(**self.arguments(metric)))
@@ -180,14 +181,14 @@ class Evidence:
         if not (window := self.history):
             return False
         steps = [*window.state.panes][0 if window.state.archive.state.size else MIN_PANES :]
-        return bool(steps) and not _lacks_threshold(plain(before(window, steps[0])))
+        return bool(steps) and not _lacks_threshold(plain(before(self.rows, steps[0])))
 
 
-def _rarer_rows(rows: Accumulator[Any]) -> float:
+def _rarer_rows(rows: Accumulator[State]) -> float:
     """The rows of the rarer of two classes. Other kinds have no such limit."""
     negatives = getattr(rows.state, "negative_rows", None)
     return math.inf if negatives is None else min(negatives, rows.count - negatives)
 
 
-def _lacks_threshold(rows: Accumulator[Any]) -> bool:
+def _lacks_threshold(rows: Accumulator[State]) -> bool:
     return rows.kind in ("binary", "score_distribution") and math.isnan(rows.compute()["threshold"])

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._compose.results import require_suited
 from .._inputs import options
 from .._inputs.arrays import Array
-from .._inputs.keys import sorted_places
+from .._inputs.distinct import selected
+from .._inputs.keys import Key, sorted_places
 from .._measures import catalog
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
@@ -19,8 +20,21 @@ from ..exceptions import InputError
 from .reading import Source
 from .roll_ups import RATES, noise_of, plain_groups
 
-_NUMBERS = "gap", "lower", "upper", "ratio", "highest_value", "lowest_value"
-_KEYS = "highest", "lowest", "clearly_higher", "clearly_lower"
+
+class _Gap(NamedTuple):
+    """A row of the table. The defaults are for fewer than two groups."""
+
+    gap: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    ratio: float = math.nan
+    highest: Key = None
+    lowest: Key = None
+    highest_value: float = math.nan
+    lowest_value: float = math.nan
+    clearly_higher: Key = None
+    clearly_lower: Key = None
+    groups: int = 0
 
 
 def fairness(
@@ -85,35 +99,36 @@ def fairness(
         used = order[~np.isnan(found.value[order])]
         large = used[found.trials[used] > min_rows - 1e-6]
         used = large if len(large) > 1 else used
-        row: dict[str, Any] = dict.fromkeys(_NUMBERS, math.nan) | dict.fromkeys(_KEYS)
-        if len(used) > 1:
-            row |= _gap(found.value[used], found.trials[used], (1 - level) / len(names))
-            row |= {key: state.keys[used.item(row[key])] for key in _KEYS if row[key] is not None}
-        rows.append({"metric": name, **row, "groups": len(used)})
-    header = "metric", *_NUMBERS[:4], *_KEYS[:2], *_NUMBERS[4:], *_KEYS[2:], "groups"
-    return Table({name: [row[name] for row in rows] for name in header})
+        keys, miss = selected(state.keys, used), (1 - level) / len(names)
+        rows.append(_gap(keys, found.value[used], found.trials[used], miss))
+    columns = {field: [row[at] for row in rows] for at, field in enumerate(_Gap._fields)}
+    return Table({"metric": names, **columns})
 
 
-def _gap(rates: Array, trials: Array, miss: float) -> dict[str, Any]:
-    """One row of the table, with places for keys. The interval fails with the chance `miss`."""
-    high, low = int(rates.argmax()), len(rates) - 1 - int(rates[::-1].argmin())
+def _gap(keys: Sequence[Key], rates: Array, trials: Array, miss: float) -> _Gap:
+    """The interval fails with the chance `miss`."""
+    if (count := len(keys)) < 2:
+        return _Gap(groups=count)
+    high, low = int(rates.argmax()), count - 1 - int(rates[::-1].argmin())
     top, bottom = float(rates[high]), float(rates[low])
     # Any ordered pair could set the lower end too high. The upper end needs only the true pair.
-    pairs = len(rates) * (len(rates) - 1)
+    pairs = count * (count - 1)
     below, above = _reaches(rates, trials, normal_quantile(1 - max(miss / pairs, 1e-15)))
     lower, first, second = _widest(rates, below, above, -1)
     below, above = _reaches(rates, trials, normal_quantile(1 - miss))
-    return {
-        "gap": top - bottom,
-        "lower": max(lower, 0.0),
-        "upper": min(_widest(rates, above, below, 1)[0], 1.0),
-        "ratio": bottom / top if top else math.nan,
-        "highest": high,
-        "lowest": low,
-        "highest_value": top,
-        "lowest_value": bottom,
-        **({"clearly_higher": first, "clearly_lower": second} if lower > 0 else {}),
-    }
+    return _Gap(
+        gap=top - bottom,
+        lower=max(lower, 0.0),
+        upper=min(_widest(rates, above, below, 1)[0], 1.0),
+        ratio=bottom / top if top else math.nan,
+        highest=keys[high],
+        lowest=keys[low],
+        highest_value=top,
+        lowest_value=bottom,
+        clearly_higher=keys[first] if lower > 0 else None,
+        clearly_lower=keys[second] if lower > 0 else None,
+        groups=count,
+    )
 
 
 def _reaches(rates: Array, trials: Array, z: float) -> tuple[Array, Array]:

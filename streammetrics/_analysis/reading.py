@@ -15,6 +15,7 @@ from .._compose.nesting import without_panes as without_panes
 from .._compose.unlabelled import has_scores, score_distribution
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results, leaf_of
+from .._core.state import State
 from .._inputs import times
 from .._inputs.keys import Key
 from .._metrics.paired import first_model
@@ -39,8 +40,8 @@ class Reading(NamedTuple):
         wait: For how long a join's rows may yet gain labels. With a default label, none can.
     """
 
-    rows: Accumulator[Any]
-    predictions: Accumulator[Any] | None
+    rows: Accumulator[State]
+    predictions: Accumulator[State] | None
     end: Moment | None
     counters: Results
     wait: dt.timedelta | None = None
@@ -63,7 +64,7 @@ class Reading(NamedTuple):
         )
 
     @property
-    def leaf(self) -> Accumulator[Any]:
+    def leaf(self) -> Accumulator[State]:
         """The innermost accumulator: the empty template of a nesting, or else the rows."""
         return leaf_of(self.rows)
 
@@ -77,7 +78,7 @@ class Reading(NamedTuple):
         return self.predictions is not None or not self.has_labels
 
     @property
-    def scored(self) -> Accumulator[Any] | None:
+    def scored(self) -> Accumulator[State] | None:
         """Every row with its score, or None for a kind that has no one score for each row."""
         if self.predictions is not None:
             return self.predictions
@@ -89,22 +90,22 @@ class Reading(NamedTuple):
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
 
 
-def rows_of(model: Source) -> Accumulator[Any]:
+def rows_of(model: Source) -> Accumulator[State]:
     """A join's labelled rows, or the accumulator itself."""
     return model.current() if isinstance(model, LabelJoin) else model
 
 
-def has_periods(model: Accumulator[Any]) -> bool:
+def has_periods(model: Accumulator[State]) -> bool:
     """Whether all rows share the panes of a window. Groups that count their own rows do not."""
     window = window_of(model)
     return window is not None and (window is model or not window.by_rows)
 
 
-def plain(model: Accumulator[Any]) -> Accumulator[Any]:
+def plain(model: Accumulator[State]) -> Accumulator[State]:
     """All the rows without groups or panes, and of a pair its first model."""
     return first_model(whole(model))
 
 
-def scores_of(model: Accumulator[Any]) -> ScoreDistribution:
+def scores_of(model: Accumulator[State]) -> ScoreDistribution:
     """The same rows without their labels."""
     return cast(ScoreDistribution, score_distribution(whole(model)))

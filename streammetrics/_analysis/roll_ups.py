@@ -10,6 +10,7 @@ import numpy as np
 from .._compose.grouped import Grouped
 from .._compose.nesting import groups_of, key_columns, with_leaves, without_panes
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
@@ -51,7 +52,7 @@ def keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any,
 
 
 def noise_of(
-    leaf: Accumulator[Any],
+    leaf: Accumulator[State],
     stack: BinaryStack,
     name: str,
     are_counts: bool,

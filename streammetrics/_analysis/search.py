@@ -9,13 +9,14 @@ import numpy as np
 from .._compose.nesting import key_columns
 from .._compose.window import Window
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._inputs.keys import Key, by_column
 from .._measures.catalog import METRICS
 from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .evidence import Evidence, Worsening
-from .reading import plain, scores_of
+from .reading import Source, plain, scores_of
 from .roll_ups import keyed_alike, plain_groups
 from .slices import weak_slices
 from .verdict import Basis, Finding
@@ -62,15 +63,15 @@ class Search:
                     yield from self._score_changes(part, served, self.metrics, where, share)
 
     @property
-    def _reference(self) -> Accumulator[Any] | None:
+    def _reference(self) -> Accumulator[State] | None:
         if not (baseline := self.evidence.baseline):
             return None
         return baseline.reading.scored if self.basis == "scores" else baseline.reading.rows
 
     def _alarms(
         self,
-        window: Accumulator[Any],
-        reference: Accumulator[Any] | None,
+        window: Source,
+        reference: Accumulator[State] | None,
         names: list[str],
         columns: Sequence[str],
         chance: float,
@@ -104,7 +105,7 @@ class Search:
             return finding
         return replace(finding, worst=float(values[METRICS[name].badness(values).argmax()]))
 
-    def _weak_slices(self, reference: Accumulator[Any], chance: float) -> Iterator[Finding]:
+    def _weak_slices(self, reference: Accumulator[State], chance: float) -> Iterator[Finding]:
         rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, reference))
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
         groups, own = keyed_alike(rows, earlier, shared or rows.key_columns)
@@ -117,7 +118,7 @@ class Search:
 
     def _score_changes(
         self,
-        rows: Accumulator[Any],
+        rows: Accumulator[State],
         baseline: Baseline,
         names: list[str],
         where: dict[str, Key],

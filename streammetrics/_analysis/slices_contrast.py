@@ -13,7 +13,7 @@ import numpy as np
 
 from .._compose.grouped import Grouped
 from .._compose.results import CLASS_SHARES, require_suited
-from .._core.state import Stack
+from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._measures import catalog, noise
 from .._measures.intervals import normal_quantile
@@ -106,13 +106,13 @@ class Side:
             most = np.nansum(np.sqrt(own.size)) / np.nansum(own.size)  # the noise of a usual slice
         return np.asarray(np.fmin(np.fmax(self.entry.direction * (other.value - pooled), 0), most))
 
-    def _merged(self, targets: Array, size: int) -> Stack[Any]:
+    def _merged(self, targets: Array, size: int) -> Stack[State]:
         if size == len(targets) and (targets == np.arange(size)).all():
             return self._slots
-        stack: Stack[Any] = self._leaf.state.stack().merge([(self._slots, targets)], size)
+        stack: Stack[State] = self._leaf.state.stack().merge([(self._slots, targets)], size)
         return stack
 
-    def _measure(self, stack: Stack[Any], trials_a_row: float) -> Sample:
+    def _measure(self, stack: Stack[State], trials_a_row: float) -> Sample:
         leaf, name, rows, exact = self._leaf, self._name, stack.row_counts()[0], None
         if isinstance(stack, BinaryStack) and leaf.kind == "binary":
             own = noise_of(leaf, stack, name, self._are_counts, **self._arguments)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from .._analysis.judging import Judge
 from .._analysis.reading import Reading
 from .._analysis.reading import Source as Source
 from .._analysis.verdict import Verdict
-from .._analysis.wording import key_text as key_text
+from .._analysis.wording import key_text
 from .._compose.cells import cells
+from .._compose.group_state import Groups
 from .._compose.nesting import late_rows
+from .._compose.pane_state import Panes
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack, State
@@ -26,7 +28,7 @@ from .._kernels.threads import cached
 from .._measures.catalog import MAX_ERROR
 from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
-from .._metrics.paired import PairedMetrics
+from .._metrics.paired import is_pair, side_and_metric
 from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
@@ -46,8 +48,7 @@ class Breakdown(Nesting):
     Attributes:
         name: The model's name.
         pair_names: What to call the sides "a" and "b" of a pair.
-        criteria: What counts as worse, and what errors cost.
-        rules: The criteria, checked and with their defaults.
+        rules: What counts as worse, and what errors cost.
         baseline: What the model is set against, or None.
         has_labels: Whether its rows have labels, which those of a `ScoreDistribution` have not.
         covers: Which rows the results cover, in words.
@@ -57,24 +58,14 @@ class Breakdown(Nesting):
     def __init__(self, name: str, reading: Reading, request: Request) -> None:
         super().__init__(reading.rows, request.span, reading.end)
         self.name, self._reading, self._request = name, reading, request
-        self.pair_names, self.criteria = request.pair_names, request.criteria
+        self.pair_names, self.rules = request.pair_names, Rules(self.leaf, **request.criteria)
         self.baseline, self.has_labels = request.baseline, reading.has_labels
-        self.rules = Rules(self.leaf, **self.criteria)
         self._judge = Judge(reading, self.baseline, self.rules, request.now)
-        self._pair = self.leaf if isinstance(self.leaf, PairedMetrics) else None
         self.covers = "the rows of the current window" if self.is_current else "all rows"
         if reading.counters and "labelled_share" not in reading.counters:
             self.covers += " whose wait for a label is over"
-        self._chosen = request.chosen
-        self._blank: State = self.leaf.state
-        if self._chosen:
-            known = dict.fromkeys(self._split(key)[1] for key in self._empty_results)
-            known |= dict.fromkeys(self.baseline.metrics if self.baseline else ())
-            if unknown := [metric for metric in self._chosen if metric not in known]:
-                raise InputError(
-                    f"{type(self.leaf).__name__} has no metric {brief(unknown[0])}; "
-                    f"choose from {', '.join(n for n in known if not n.endswith(MAX_ERROR))}"
-                )
+        if request.chosen:
+            self._require_known(request.chosen)
         self.scores = self._scores()
 
     @cached
@@ -89,10 +80,8 @@ class Breakdown(Nesting):
         """The results of each class against the rest, or without labels its share."""
         match self.total:
             case ScoreDistribution() as rows if rows.options.classes:
-                shares = rows.class_shares()
-                return Section(
-                    "class", [*shares], columns_of({"predicted_share": [*shares.values()]})
-                )
+                labels, shares = zip(*rows.class_shares().items(), strict=True)
+                return Section("class", labels, columns_of({"predicted_share": shares}))
             case PerClassMetrics() as rows:
                 metrics: Metrics = None if self._request.metrics is None else "all"
                 is_wide = rows.state.width > _MAX_LISTED_CLASSES
@@ -109,10 +98,10 @@ class Breakdown(Nesting):
     @cached
     def periods(self) -> Section | None:
         """The results of each kept pane, whatever the span."""
-        if not (self.pooled_history and (panes := self.pooled_history.panes())):
-            return None
-        stack = self._stack(panes.values())
-        return self._section("period", [*panes], stack, self._table(stack))
+        stack = self._stack(self.panes)
+        return (
+            self._section("period", self.starts, stack, self._table(stack)) if self.panes else None
+        )
 
     @cached
     def feed(self) -> Section:
@@ -150,22 +139,16 @@ class Breakdown(Nesting):
         """The gaps between the groups of each key column, for a binary model."""
         return fairness_of(self.grouped) if self.grouped and self.has_labels else None
 
-    @property
-    def chief_keys(self) -> list[str]:
-        """The keys of the judged metrics, or without labels of the flag rate and the mean score."""
-        names = self.rules.metrics if self.has_labels else ["flag_rate", "mean"]
-        columns = self.overall.columns.values()
-        return [c.key for name in names for c in columns if c.metric == name]
-
     def by_period(self, count: int) -> Section | None:
-        """The chief results of the largest groups in each pane. A key is a group and a start."""
+        """The judged metrics of the largest groups in each pane. A key is a group and a start."""
         if not (self.history and self.periods and (chosen := self.largest(count))):
             return None
-        keys, panes, stack = cells(self.source.state)
+        keys, panes, stack = cells(cast(Groups | Panes, self.source.state))
         slots = np.flatnonzero([*map(chosen.state.slot_of.__contains__, keys)])
-        stack = self._chosen_slots(stack, slots, len(slots))
+        stack = self._selected(stack, slots, len(slots))
         table: Columns = {"count": stack.row_counts()[0]}
-        for key in self.chief_keys:
+        names = self.rules.metrics if self.has_labels else ["flag_rate", "mean"]
+        for key in (c.key for n in names for c in self.overall.columns.values() if c.metric == n):
             table |= self.leaf.tabulate(stack, [key], **self._extras.get(key, {}))
         start = cache(self.history.pane_start)
         places = [(keys[slot], start(int(panes[slot]))) for slot in slots]
@@ -183,7 +166,7 @@ class Breakdown(Nesting):
         keys = [*selected(chosen.state.keys, order)]
         if count > len(keys):  # The groups whose own window is empty come last.
             keys += [k for k in self.every_group or () if k not in chosen][: count - len(keys)]
-        stack = self._chosen_slots(chosen.state.slots, order, count)
+        stack = self._selected(chosen.state.slots, order, count)
         return self._section("group", keys, stack, self._table(stack))
 
     def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> "Breakdown":
@@ -200,7 +183,7 @@ class Breakdown(Nesting):
     @property
     def singles(self) -> list["Breakdown"]:
         """Each model of a pair over all groups, or else this model."""
-        return self._sides if self._pair else [self]
+        return self._sides if is_pair(self.leaf) else [self]
 
     def name_of(self, side: str) -> str:
         """The name of one model of a pair, or of this model for an empty `side`."""
@@ -219,8 +202,7 @@ class Breakdown(Nesting):
     @cached
     def paired_test(self) -> PairedTest | None:
         """The paired test of the ROC AUCs. A pair over time is looked at again and again."""
-        pair = cast(PairedMetrics, self.total)
-        return pair.roc_auc_test(anytime=self.is_watched) if self._pair else None
+        return self.total.roc_auc_test(anytime=self.is_watched) if is_pair(self.total) else None
 
     @property
     def is_watched(self) -> bool:
@@ -240,10 +222,19 @@ class Breakdown(Nesting):
     def _extras(self) -> dict[str, Costs]:
         """The keys of the costs and of the metrics that are watched, each with its arguments."""
         names = self.rules.asked_for if self.has_labels else []
-        sides = ("a_", "b_") if self._pair else ("",)
+        sides = ("a_", "b_") if is_pair(self.leaf) else ("",)
         return {side + name: self.rules.costs(name) for side in sides for name in names}
 
-    def _part(self, name: str, rows: Accumulator[Any]) -> "Breakdown":
+    def _require_known(self, metrics: Iterable[str]) -> None:
+        known = dict.fromkeys(side_and_metric(self.leaf, key)[1] for key in self._empty_results)
+        known |= dict.fromkeys(self.baseline.metrics if self.baseline else ())
+        if unknown := [metric for metric in metrics if metric not in known]:
+            raise InputError(
+                f"{type(self.leaf).__name__} has no metric {brief(unknown[0])}; "
+                f"choose from {', '.join(n for n in known if not n.endswith(MAX_ERROR))}"
+            )
+
+    def _part(self, name: str, rows: Accumulator[State]) -> "Breakdown":
         return Breakdown(name, Reading.of(rows), self._request._replace(baseline=None))
 
     def _scores(self) -> Scores | None:
@@ -256,54 +247,51 @@ class Breakdown(Nesting):
         rows = recent(reading.scored) if reading.predictions and self.is_current else reading.scored
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
-    def _results(self, model: Accumulator[Any]) -> Results:
+    def _results(self, model: Accumulator[State]) -> Results:
         found = model.compute() if self._request.metrics is None else model.compute_all()
         extras = self._extra_columns(self._stack([model]), found)
         return found | {key: float(column[0]) for key, column in extras.items()}
 
-    def _table(self, stack: Stack[Any]) -> Columns:
+    def _table(self, stack: Stack[State]) -> Columns:
         """The results that `overall` has, for each state."""
         plain = [key for key in self.overall.columns if not self._extras.get(key)]
-        table = self.leaf.tabulate(stack, plain if self._chosen else self._request.metrics)
+        table = self.leaf.tabulate(stack, plain if self._request.chosen else self._request.metrics)
         table |= self._extra_columns(stack, table)
         undefined = np.full(len(stack), math.nan)
         return {key: table.get(key, undefined) for key in self.overall.columns}
 
-    def _extra_columns(self, stack: Stack[Any], known: Container[str]) -> Columns:
+    def _extra_columns(self, stack: Stack[State], known: Container[str]) -> Columns:
         missing = {key: costs for key, costs in self._extras.items() if key not in known}
         return {k: self.leaf.tabulate(stack, [k], **costs)[k] for k, costs in missing.items()}
 
     def _section(
-        self, scope: Scope, keys: list[Key], stack: Stack[Any], table: Mapping[str, ArrayLike]
+        self, scope: Scope, keys: list[Key], stack: Stack[State], table: Mapping[str, ArrayLike]
     ) -> Section:
         """With a row for each state of a stack."""
         intervals = partial(state_intervals, self.leaf, stack, self.rules)
         names = self.key_names if scope == "group" else None
         return Section(scope, keys, self._columns(table), names, intervals)
 
-    def _stack(self, parts: Iterable[Accumulator[Any]]) -> Stack[Any]:
-        return self._blank.stack([part.state for part in parts])
+    def _stack(self, parts: Iterable[Accumulator[State]]) -> Stack[State]:
+        return self.leaf.state.stack([part.state for part in parts])
 
-    def _chosen_slots(self, stack: Stack[Any], slots: Array, size: int) -> Stack[Any]:
+    def _selected(self, stack: Stack[State], slots: Array, size: int) -> Stack[State]:
         """Some slots in this order, and then empty ones up to `size`."""
         places = np.full(len(stack), -1, np.int32)
         places[slots] = np.arange(len(slots))
-        return self._blank.stack().merge([(stack, places)], size)
+        return self.leaf.state.stack().merge([(stack, places)], size)
 
     def _columns(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
         """The columns that were asked for."""
-        columns = {key: Column(*self._split(key), np.asarray(c)) for key, c in table.items()}
+        split = partial(side_and_metric, self.leaf)
+        columns = {key: Column(*split(key), np.asarray(values)) for key, values in table.items()}
         if self._reading.predictions:  # Their flag rate is the true one, as it waits for no label.
             columns = {k: c for k, c in columns.items() if not c.metric.startswith("flag_rate")}
-        if self._chosen is None:
+        if self._request.chosen is None:
             return columns
-        names = *self._chosen, *self.rules.asked_for
+        names = *self._request.chosen, *self.rules.asked_for
         wanted = {*ROW_COUNTS, *names, *(name + MAX_ERROR for name in names)}
         return {key: column for key, column in columns.items() if column.metric in wanted}
-
-    def _split(self, key: str) -> tuple[str, str]:
-        """The side and the metric in a key of `compute()`."""
-        return (key[0], key[2:]) if self._pair and key.startswith(("a_", "b_")) else ("", key)
 
 
 def joined(*parts: object) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._analysis.criteria import Rules
 from .._core.accumulator import Accumulator
-from .._core.state import Stack
+from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._measures.catalog import METRICS, MetricName
 from .._metrics.per_class import PerClassMetrics
@@ -18,8 +18,8 @@ _MAX_RESAMPLED_ROWS = 1000
 
 
 def state_intervals(
-    leaf: Accumulator[Any],
-    stack: Stack[Any],
+    leaf: Accumulator[State],
+    stack: Stack[State],
     rules: Rules,
     column: Column,
     level: float,

@@ -11,6 +11,7 @@ from .._compose.grouped import Grouped
 from .._compose.nesting import (
     groups_of,
     key_columns,
+    newest_start,
     pooled_window,
     total_window,
     whole,
@@ -19,6 +20,7 @@ from .._compose.nesting import (
 )
 from .._compose.window import Moment, Start, Window
 from .._core.accumulator import Accumulator, Metrics, leaf_of
+from .._core.state import State
 from .._kernels.threads import cached
 
 Span = Literal["all", "current"]
@@ -54,15 +56,16 @@ class Nesting:
         is_current: Whether the span is the current window, and not every row.
     """
 
-    def __init__(self, source: Accumulator[Any], span: Span, end: Moment | None) -> None:
+    def __init__(self, source: Accumulator[State], span: Span, end: Moment | None) -> None:
         self.source, self._window, self._end = source, window_of(source), end
-        self.leaf, self.key_columns = leaf_of(source).empty(), key_columns(source)
+        self.leaf: Accumulator[State] = leaf_of(source).empty()
+        self.key_columns = key_columns(source)
         self.has_groups, self.has_window = bool(self.key_columns), self._window is not None
         self.is_by_time = self._window is not None and not self._window.by_rows
         self.is_current = self.has_window and span == "current"
 
     @cached
-    def in_span(self) -> Accumulator[Any]:
+    def in_span(self) -> Accumulator[State]:
         """The rows of the span without their window: a single model, or groups of them."""
         return without_panes(self.source, "current" if self.is_current else "total", self._now)
 
@@ -72,7 +75,7 @@ class Nesting:
         return groups_of(self.in_span)
 
     @cached
-    def total(self) -> Accumulator[Any]:
+    def total(self) -> Accumulator[State]:
         """One accumulator with the rows of every group."""
         return whole(self.in_span)
 
@@ -90,6 +93,11 @@ class Nesting:
     def starts(self) -> list[Start]:
         """Those of the kept panes."""
         return [*map(self.history.pane_start, self.history.state.panes)] if self.history else []
+
+    @cached
+    def panes(self) -> list[Accumulator[State]]:
+        """The rows of each, without their groups."""
+        return [*self.pooled_history.panes().values()] if self.pooled_history else []
 
     @property
     def window_span(self) -> tuple[dt.datetime, dt.datetime] | None:
@@ -123,6 +131,4 @@ class Nesting:
         """A time in the last pane of a current window by time, which is the same for all groups."""
         if not (self.is_current and self.is_by_time):
             return None
-        if self._end is None and (window := self.history) and window.state.panes:
-            return window.pane_start(cast(int, window.state.newest))
-        return self._end
+        return newest_start(self.source) if self._end is None else self._end

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +44,7 @@ class Scores(Nesting):
 
     def __init__(
         self,
-        source: Accumulator[Any],
+        source: Accumulator[State],
         request: Request,
         rules: Rules,
         labelled: Nesting | None,
@@ -104,10 +102,8 @@ class Scores(Nesting):
         """As `checks`, for all the labelled rows of the span. It is NaN until there are any."""
         if not (self.baseline and self._labelled and self.baseline.metrics):
             return None
-        check = partial(
-            self.baseline.check, metric=self.baseline.headline, level=level, shift=self._rules.shift
-        )
-        table = check(self._labelled.total) or check(self._labelled.leaf)
+        check, given = self.baseline.check, (self.baseline.headline, level, self._rules.shift)
+        table = check(self._labelled.total, *given) or check(self._labelled.leaf, *given)
         return Section("overall", [None], columns_of(table))
 
     @property
@@ -128,19 +124,19 @@ class Scores(Nesting):
         return self._compared(self._summarised("group", [*groups.keys], groups.slots), groups.slots)
 
     @cached
-    def _panes(self) -> Stack[Any]:
-        return self._stack(self.pooled_history.panes().values() if self.pooled_history else ())
+    def _panes(self) -> Stack[State]:
+        return self._stack(self.panes)
 
-    def _stack(self, parts: Iterable[Accumulator[Any]]) -> Stack[Any]:
+    def _stack(self, parts: Iterable[Accumulator[State]]) -> Stack[State]:
         blank: State = self._blank.state
         return blank.stack([scores_of(part).state for part in parts])
 
-    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack[Any]) -> Section:
+    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack[State]) -> Section:
         table = self._blank.tabulate(stack, [*self._summary.values()])
         columns = columns_of({name: table[key] for name, key in self._summary.items()})
         return Section(scope, keys, columns, self.key_names if scope == "group" else None)
 
-    def _compared(self, summary: Section, stack: Stack[Any]) -> Section:
+    def _compared(self, summary: Section, stack: Stack[State]) -> Section:
         """With drift and estimates, for a group against its own baseline if it has one."""
         if not self.baseline:
             return summary
@@ -171,7 +167,7 @@ class Scores(Nesting):
         return found
 
 
-def recent(predictions: Accumulator[Any]) -> Accumulator[Any]:
+def recent(predictions: Accumulator[State]) -> Accumulator[State]:
     """A join's predictions in a window of an hour, or of two steps if that is longer.
 
     Its own window is long so that labels can come, and would dilute a shift for as long. Two steps

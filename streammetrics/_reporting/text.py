@@ -27,15 +27,6 @@ class Table(NamedTuple):
     remark: str = ""
 
 
-class Figure(NamedTuple):
-    """One metric of one model, as text."""
-
-    title: str
-    value: str
-    interval: str
-    max_error: str
-
-
 def number_text(value: float) -> str:
     """A result as people read it."""
     if isinstance(value, bool):
@@ -67,39 +58,31 @@ def start_texts(starts: Sequence[dt.datetime | int]) -> list[str]:
     return [str(m if has_time else m.date()) for m in moments] or list(map(str, starts))
 
 
-def figures(single: Breakdown, *, bootstrap: bool) -> dict[str, Figure]:
-    """The overall metrics of a single model, apart from those that lack a threshold or scores."""
-    section, found = single.overall, {}
+def metric_rows(single: Breakdown) -> list[list[str]]:
+    """Each overall metric with its interval and largest error, unless the scores do not suit it."""
+    section, rows = single.overall, []
     has_threshold = not math.isnan(section.results().get("threshold", math.nan))
     for key, column in section.columns.items():
         value, error = column.values.item(), section.max_errors(column).item()
         if column.is_metric and (has_threshold or key == "roc_auc" or not math.isnan(value)):
-            lower, upper = section.intervals(column, bootstrap=bootstrap)[0]
-            found[key] = Figure(
-                title(key),
-                number_text(value),
-                interval_text(lower, upper),
-                "" if math.isnan(error) else f"{error:.1e}" if error else "exact",
-            )
-    return found
+            interval = interval_text(*section.intervals(column)[0])
+            binning = "" if math.isnan(error) else f"{error:.1e}" if error else "exact"
+            rows.append([title(key), number_text(value), interval, binning])
+    return rows
 
 
-def scores_heading(model: Breakdown, scores: Scores) -> str:
-    """What stands over the results of the scores alone. A pair's are those of its first model."""
-    against = " against the baseline" if scores.baseline else ", with or without a label"
-    return joined(model.singles[0].name, f"{scores.total.count:,} predictions{against}")
-
-
-def score_figures(scores: Scores) -> dict[str, Figure]:
-    """The overall results of the scores alone, without those that are undefined."""
-    section, found = scores.overall, {}
+def scores_table(model: Breakdown, scores: Scores) -> Table:
+    """The overall results of the scores alone that are defined. A pair's are of its first model."""
+    section, rows = scores.overall, []
     for key, column in section.columns.items():
         value = column.values.item()
         is_idle = math.isnan(value) or (key == "scores_out_of_range" and not value)
         if not (section.is_limit(column) or key in _SAID_IN_WORDS or is_idle):
             shown = f"{value:.2%}" if key == "outside_share" else number_text(value)
-            found[key] = Figure(title(key), shown, interval_text(*section.intervals(column)[0]), "")
-    return found
+            rows.append([title(key), shown, interval_text(*section.intervals(column)[0])])
+    against = " against the baseline" if scores.baseline else ", with or without a label"
+    heading = joined(model.singles[0].name, f"{scores.total.count:,} predictions{against}")
+    return Table(heading, ["Result", "Value", "95% interval"], rows)
 
 
 def findings(scores: Scores) -> list[str]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import streammetrics as sm
+
 from .criteria import judging_command
 from .options import AsJson, BaselineFile, Report, counting_command
 from .saved import baseline_note, check_outputs, load_baseline
@@ -103,15 +105,13 @@ def evaluate(
         notes["Rows of weight 0"] = f"{weightless:,}"
     if tally.unmatched_labels is not None:
         notes["Labels without a prediction"] = f"{tally.unmatched_labels:,}"
+    names = settings.pair_names
     present(
-        model,
+        sm.snapshot(model, baseline=reference, metrics=None, pair_names=names, **criteria),
         source=", ".join(Path(name).name for name in files[:3]),
         notes=notes | baseline_note(baseline, reference),
         as_json=as_json,
         report=report,
-        pair_names=settings.pair_names,
-        baseline=reference,
-        **criteria,
     )
 
 

@@ -4,12 +4,9 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Unpack
 
-from .._analysis.baseline import Baseline
-from .._analysis.criteria import Criteria
 from .._analysis.verdict import Verdict
 from .._files.terminal import for_terminal
 from .._reporting import text
@@ -25,18 +22,9 @@ _ENCODER = json.JSONEncoder(allow_nan=False, default=lambda moment: moment.isofo
 
 
 def present(
-    model: Source,
-    *,
-    source: str,
-    notes: Mapping[str, str],
-    as_json: bool,
-    report: Path | None,
-    pair_names: Sequence[str] | None = None,
-    baseline: Baseline | None = None,
-    **criteria: Unpack[Criteria],
+    results: Snapshot, *, source: str, notes: Mapping[str, str], as_json: bool, report: Path | None
 ) -> None:
-    """Print the results of every row of a model, and write its page if one is wanted."""
-    results = snapshot(model, baseline=baseline, metrics=None, pair_names=pair_names, **criteria)
+    """Print the results of one model, and write its page if one is wanted."""
     if report:
         write_page(results, report, {"Source": source, **notes})
     if as_json:
@@ -138,25 +126,23 @@ def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text
     for single in model.singles:
         yield from ["", single.name] if single.name else []
         yield from _lines(text.facts(single))
-        rows = [list(figure) for figure in text.figures(single, bootstrap=False).values()]
-        yield from ("", text.Table("", ["Metric", "Value", "95% interval", "Max error"], rows))
+        header = ["Metric", "Value", "95% interval", "Max error"]
+        yield from ("", text.Table("", header, text.metric_rows(single)))
     if contest := results.contest:
         yield from ("", *contest_sentences(contest))
     if scores := model.scores:
-        rows = [list(figure[:3]) for figure in text.score_figures(scores).values()]
-        header, note = ["Result", "Value", "95% interval"], text.estimate_note(scores)
-        yield from ("", text.Table(text.scores_heading(model, scores), header, rows))
-        yield from filter(None, [*text.findings(scores), note])
-    tables = [*all_tables(model, _MAX_ROWS)]
-    tables += filter(None, [period_grid(model, _MAX_GRID_ROWS, _MAX_GRID_PERIODS)])
-    if model.fairness is not None:
-        tables.insert(0, fairness_table(model))
-    if model.weak_slices is not None and model.group_count > 1:
-        if model.weak_slices["slice"]:
-            tables.insert(0, weak_slice_table(model, _MAX_ROWS))
-        else:
-            yield from ("", "No slice is worse than the rest by more than chance explains.")
-    for table in tables:
+        yield from ("", text.scores_table(model, scores))
+        yield from filter(None, [*text.findings(scores), text.estimate_note(scores)])
+    weak = model.weak_slices if model.group_count > 1 else None
+    if weak and not weak["slice"]:
+        yield from ("", "No slice is worse than the rest by more than chance explains.")
+    tables = [
+        weak_slice_table(model, _MAX_ROWS) if weak and weak["slice"] else None,
+        fairness_table(model) if model.fairness else None,
+        *all_tables(model, _MAX_ROWS),
+        period_grid(model, _MAX_GRID_ROWS, _MAX_GRID_PERIODS),
+    ]
+    for table in filter(None, tables):
         yield from ("", table)
         yield from filter(None, [table.remark, table.note and f"{table.note} --json has all."])
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import streammetrics as sm
 
@@ -12,9 +12,11 @@ from .flags import reason
 if TYPE_CHECKING:
     from .._analysis.baseline import Baseline
     from .._analysis.criteria import Criteria
+    from .._analysis.reading import Source
+    from .._core.stateful import Loaded
 
 
-def load_state(path: Path) -> Any:
+def load_state(path: Path) -> "Loaded":
     """A state, with any rows that its monitor has acknowledged and not saved yet."""
     from .._files.recovery import load_whole
     from .._service.log import say
@@ -28,21 +30,14 @@ def load_state(path: Path) -> Any:
     return model
 
 
-def load_baseline(path: Path | None, model: Any, criteria: "Criteria") -> "Baseline | None":
+def load_baseline(path: Path | None, model: "Source", criteria: "Criteria") -> "Baseline | None":
     """A saved baseline. It and the criteria are refused before any work if they do not suit."""
-    if path is None:
-        sm.snapshot(model.empty(), **criteria)
-        return None
-    from .._analysis.baseline import Baseline
-
-    saved = load_state(path)
+    sm.snapshot(model.empty(), **criteria)
+    saved = load_state(path) if path else None
     try:
-        baseline = Baseline.of(saved)
-        sm.snapshot(model.empty(), baseline=baseline)
+        return sm.snapshot(model.empty(), baseline=saved).models[0].baseline
     except ValueError as error:
         raise ValueError(f"--baseline {path}: {reason(error)}") from None
-    sm.snapshot(model.empty(), baseline=baseline, **criteria)
-    return baseline
 
 
 def baseline_note(path: Path | None, baseline: "Baseline | None") -> dict[str, str]:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+import streammetrics as sm
+
 from .criteria import judging_command
 from .options import AsJson, BaselineFile, Report
 from .saved import baseline_note, check_outputs, load_baseline, load_state
@@ -27,13 +29,6 @@ def show(
 
     check_outputs([report], [state, baseline])
     reference = load_baseline(baseline, model := load_state(state), criteria)
+    results = sm.snapshot(model, baseline=reference, metrics=None, **criteria)
     notes = baseline_note(baseline, reference)
-    present(
-        model,
-        source=state.name,
-        notes=notes,
-        as_json=as_json,
-        report=report,
-        baseline=reference,
-        **criteria,
-    )
+    present(results, source=state.name, notes=notes, as_json=as_json, report=report)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import TypeVar, get_args
+from typing import get_args
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, Sample
@@ -14,13 +14,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from .._analysis.baseline import CAVEAT
 from .._analysis.verdict import Finding, Outage, Status, Verdict
 from .._inputs.arrays import ArrayLike
-from .._inputs.keys import Key
+from .._inputs.keys import Key, by_column
 from .._measures.catalog import MAX_ERROR, title
 from .._reporting.breakdown import Breakdown
 from .._reporting.records import ENDS, Column, Section
 
 Labels = dict[str, str]
-_Sliced = TypeVar("_Sliced", Finding, Outage)
 
 # Prometheus reserves the suffix _count for histograms.
 _RENAMED = {
@@ -82,7 +81,7 @@ class Series:
     def of_section(self, model: Breakdown, section: Section, covers: str) -> Iterator[Metric]:
         """A family for each result of all rows, or of some groups."""
         is_overall = section.scope == "overall"
-        labels = [{}] if is_overall else _labels(section, self.group_label)
+        labels = [{}] if is_overall else self._labels(model, section.keys)
         scope = "overall_" * (is_overall and model.has_groups)
         renamed = _RENAMED | (_SCORE_NAMES if model.scores or not model.has_labels else {})
         by_metric: dict[str, list[Column]] = {}
@@ -107,30 +106,36 @@ class Series:
         names = dict(zip(model.key_columns, model.key_names or [self.group_label], strict=False))
         if model.has_groups:
             yield from self._details("", [f for f in lasting if f.slice][:max_slices], names)
-        labels, outages = _slice_labels(verdict.outages[: max_slices + 1], names, ["lost"])
+        outages = verdict.outages[: max_slices + 1]
+        starts = {_slice_labels(o, names, lost=o.lost): _seconds(o.start) for o in outages}
         name = "outage_start_timestamp_seconds"
-        yield self._gauge(name, _ALARM_HELP[name], labels, [_seconds(o.start) for o in outages])
+        yield self._gauge(name, _ALARM_HELP[name], [*map(dict, starts)], [*starts.values()])
 
     def of_group_alarms(self, model: Breakdown, verdict: Verdict, keys: list[Key]) -> Metric:
         """Whether each group has an alarm, or lies in a roll-up that has one."""
-        slices: dict[tuple[str, ...], set[tuple[Key, ...]]] = {}
-        for finding in verdict.findings:
-            if finding.lasts and finding.slice:
-                slices.setdefault(tuple(finding.slice), set()).add(tuple(finding.slice.values()))
-        flags = np.zeros(len(keys), bool)
-        for names, values in slices.items():
-            places = [*map(model.key_columns.index, names)]
-            rows = (key if isinstance(key, tuple) else (key,) for key in keys)
-            flags |= [tuple(row[place] for place in places) in values for row in rows]
-        labels = _labels(Section("group", keys, {}, model.key_names), self.group_label)
-        return self._gauge("alarm", _ALARM_HELP["alarm"], labels, flags)
+        alarms = [finding.slice for finding in verdict.findings if finding.lasts and finding.slice]
+        views, known = {tuple(own) for own in alarms}, {tuple(own.items()) for own in alarms}
+        groups = (by_column(model.key_columns, key) for key in keys)
+        flags = [any(tuple((c, own[c]) for c in view) in known for view in views) for own in groups]
+        return self._gauge("alarm", _ALARM_HELP["alarm"], self._labels(model, keys), flags)
 
     def _details(self, scope: str, findings: list[Finding], names: Labels) -> Iterator[Metric]:
-        labels, findings = _slice_labels(findings, names, ["metric", "basis"])
-        changes = [finding.value - finding.baseline for finding in findings]
-        starts = [_seconds(finding.start) for finding in findings]
+        rows = {_slice_labels(f, names, metric=f.metric, basis=f.basis): f for f in findings}
+        changes = [finding.value - finding.baseline for finding in rows.values()]
+        starts = [_seconds(finding.start) for finding in rows.values()]
         for name, values in ("alarm_change", changes), ("alarm_start_timestamp_seconds", starts):
-            yield self._gauge(scope + name, _ALARM_HELP[name], labels, values)
+            yield self._gauge(scope + name, _ALARM_HELP[name], [*map(dict, rows)], values)
+
+    def _labels(self, model: Breakdown, keys: Sequence[Key]) -> list[Labels]:
+        """Each group's key as labels. Of two that read alike, as 1 and "1", one gets a mark."""
+        names = _label_names(model.key_names or [self.group_label])
+        rows: dict[tuple[str, ...], int] = {}
+        for row in sorted(range(len(keys)), key=lambda row: not isinstance(keys[row], str)):
+            values = tuple(map(_label_value, by_column(names, keys[row]).values()))
+            while values in rows:
+                values = (*values[:-1], values[-1] + "*")
+            rows[values] = row
+        return [dict(zip(names, own, strict=True)) for own in sorted(rows, key=rows.__getitem__)]
 
     def _gauge(self, name: str, help: str, labels: list[Labels], values: ArrayLike) -> Metric:
         family = GaugeMetricFamily(f"{self.prefix}_{name}", help)
@@ -186,29 +191,12 @@ def _series_names(metrics: Iterable[str], renamed: Labels) -> dict[str, str]:
     return names
 
 
-def _labels(groups: Section, group_label: str) -> list[Labels]:
-    """Each group's key as labels. Of two that would read alike, as 1 and "1", one gets a mark."""
-    names = _label_names(groups.key_names or (group_label,))
-    keys = groups.keys if groups.key_names else [(key,) for key in groups.keys]
-    rows: dict[tuple[str, ...], int] = {}
-    for row in sorted(range(len(keys)), key=lambda row: not isinstance(groups.keys[row], str)):
-        values = tuple(map(_label_value, keys[row]))
-        while values in rows:
-            values = (*values[:-1], values[-1] + "*")
-        rows[values] = row
-    return [dict(zip(names, values, strict=True)) for values in sorted(rows, key=rows.__getitem__)]
-
-
 def _slice_labels(
-    found: Sequence[_Sliced], names: Labels, fields: list[str]
-) -> tuple[list[Labels], list[_Sliced]]:
-    """The distinct labels, and whose they are. A roll-up's are empty for the columns it spans."""
-    rows: dict[tuple[str, ...], _Sliced] = {}
-    for own in found:
-        values = (_label_value(own.slice.get(column)) for column in names)
-        rows[*values, *(vars(own)[field] for field in fields)] = own
-    keys = _label_names([*names.values(), *fields])
-    return [dict(zip(keys, row, strict=True)) for row in rows], [*rows.values()]
+    found: Finding | Outage, names: Labels, **fields: str
+) -> tuple[tuple[str, str], ...]:
+    """A roll-up has empty labels for the columns that it spans."""
+    values = [*(_label_value(found.slice.get(column)) for column in names), *fields.values()]
+    return tuple(zip(_label_names([*names.values(), *fields]), values, strict=True))
 
 
 def _label_value(key: Key) -> str:

@@ -49,8 +49,7 @@ def _tables(shown: Snapshot) -> Iterator[text.Table]:
     header = ["Metric", "Value", "Interval", "Largest error from binning"]
     for single in shown.singles:
         if single.total.count:
-            rows = [list(figure) for figure in text.figures(single, bootstrap=False).values()]
-            yield text.Table(joined(single.name, "Metrics"), header, rows)
+            yield text.Table(joined(single.name, "Metrics"), header, text.metric_rows(single))
     for model in shown.models:
         tables = all_tables(model, _MAX_ROWS, _MAX_COMPARED)
         is_first_shown_above = model.classes and len(model.classes) <= MAX_LISTED
