@@ -24,8 +24,8 @@ class LatestVerdict:
     def of(self, model: Breakdown, now: float) -> tuple[Verdict, float] | None:
         """The newest verdict that there is, and its age in seconds."""
         if not self._seconds:
-            cells = max(model.group_count, 1) * max(len(model.starts), 1)
-            self._seconds.append(0 if cells <= MAX_QUICK_CELLS else math.inf)
+            room = MAX_QUICK_CELLS // max(model.group_count, 1)
+            self._seconds.append(0 if room and len(model.starts) <= room else math.inf)
         if min(self._seconds) <= MAX_QUICK_SECONDS:
             self._find(model, now)
         latest = self._latest
