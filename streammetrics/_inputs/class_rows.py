@@ -190,17 +190,16 @@ class ClassRule(NamedTuple):
             columns["rank"] = np.empty(rows, np.int32)
         if self.keeps_scores:
             columns["scores"] = np.empty((rows, width)) if self.from_logits else scores
-        lowest, highest = map(scores.dtype.type, self._score_range)
-        keys, step = scores.view(f"i{scores.itemsize}"), max(_CACHED_SCORES // width, 1)
+        step = max(_CACHED_SCORES // width, 1)
+        limits = np.array(self._score_range, scores.dtype).view(f"i{scores.itemsize}")
 
         def read(part: slice) -> bool:
             is_valid = True
             for start in range(part.start, part.stop, step):
                 block = slice(start, min(start + step, part.stop))
                 values = scores[block]
-                # The slower pass goes first, as it can work while the scores come from memory.
-                _kernels.first_highest(values, keys[block], predicted[block])
-                is_valid &= _kernels.all_within(values.ravel(), lowest, highest)
+                keys = values.ravel().view(limits.dtype)
+                is_valid &= _kernels.first_highest(values, keys, limits, predicted[block])
                 if self.needs_ranks:
                     _kernels.rank_truth(values, truth[block], columns["rank"][block])
                 if self.from_logits:

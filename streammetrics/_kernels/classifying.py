@@ -16,9 +16,13 @@ def _in_order(keys: Array, at: int) -> int:
 
 
 @kernel
-def first_highest(scores: Array, keys: Array, predicted: Array) -> None:
-    """Each row's first highest column. `keys` is the same scores viewed as signed integers."""
-    columns = scores.shape[1]
+def first_highest(scores: Array, keys: Array, limits: Array, predicted: Array) -> bool:
+    """Find each row's first highest column, and say whether all scores are within the limits.
+
+    `keys` and `limits` are the flat scores and the two limits viewed as signed integers, whose
+    extremes vectorise, unlike those of floats. So viewed, a NaN is beyond any limit.
+    """
+    columns, least, most = scores.shape[1], _in_order(limits, 0), _in_order(limits, 1)
     if columns < _WORTH_TWO_PASSES:
         for row in range(len(scores)):
             values = scores[row]
@@ -28,16 +32,20 @@ def first_highest(scores: Array, keys: Array, predicted: Array) -> None:
                 first = column if value > top else first
                 top = value if value > top else top
             predicted[row] = first
-        return
-    for row in range(len(keys)):  # integer maxima vectorise, unlike float ones
-        bits = keys[row]
-        highest, place = _in_order(bits, 0), np.int32(columns)
-        for column in range(columns):
-            highest = max(highest, _in_order(bits, column))
-        for column in range(columns):
-            is_top = _in_order(bits, column) == highest
-            place = min(place, np.int32(column) if is_top else np.int32(columns))
-        predicted[row] = place
+        for i in range(len(keys)):
+            least, most = min(least, _in_order(keys, i)), max(most, _in_order(keys, i))
+    else:
+        for row in range(len(scores)):
+            bits = keys[row * columns :]
+            highest, place = _in_order(bits, 0), np.int32(columns)
+            for column in range(columns):
+                key = _in_order(bits, column)
+                least, highest = min(least, key), max(highest, key)
+            for column in range(columns):
+                is_top = _in_order(bits, column) == highest
+                place = min(place, np.int32(column) if is_top else np.int32(columns))
+            predicted[row], most = place, max(most, highest)
+    return least == _in_order(limits, 0) and most == _in_order(limits, 1)
 
 
 @kernel

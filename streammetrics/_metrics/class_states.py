@@ -47,7 +47,7 @@ class MulticlassState(State):
         # Each batch copies the cells in use, and a row of scores costs as much as many of those.
         if self.keeps_scores and not self.predicted_rows:
             return max(matrix_batch_rows(self.width), len(self.cells.keys) // (4 + self.width // 2))
-        return max(1 << 16, len(self.cells.keys) // 4)
+        return max(super().batch_rows, len(self.cells.keys) // 4)
 
     def add(self, batch: Batch) -> Self:
         rows, width = batch.without_omitted(), self.width

@@ -7,7 +7,7 @@ from streammetrics._kernels import classifying
 VALUES = [-np.inf, -2.5, -1e-40, -0.0, 0.0, 1e-40, 0.5, 3.0, np.inf]
 
 
-@pytest.fixture(params=[(2, "f4"), (47, "f8"), (48, "f4"), (131, "f8")], ids=str)
+@pytest.fixture(params=[(2, "f4"), (31, "f8"), (32, "f4"), (131, "f8")], ids=str)
 def scores(request):
     """Rows full of ties, each with its own highest value, on both sides of the wide method."""
     (width, dtype), rng = request.param, np.random.default_rng(0)
@@ -20,15 +20,30 @@ def truth(scores):
     return np.random.default_rng(1).integers(0, scores.shape[1], len(scores), np.int32)
 
 
+def first_highest(scores, limits=(-np.inf, np.inf)):
+    predicted, bits = np.empty(len(scores), np.int32), f"i{scores.itemsize}"
+    keys, limits = scores.ravel().view(bits), np.array(limits, scores.dtype).view(bits)
+    return predicted, classifying.first_highest(scores, keys, limits, predicted)
+
+
 def test_first_highest_is_argmax(scores):
-    predicted = np.empty(len(scores), np.int32)
-    classifying.first_highest(scores, scores.view(f"i{scores.itemsize}"), predicted)
+    predicted, is_valid = first_highest(scores)
+    assert is_valid
     assert (predicted == scores.argmax(axis=1)).all()
 
 
+def test_one_score_past_a_limit_is_noticed(scores):
+    for stray in *VALUES, np.nan, -np.nan:
+        for place in (0, 0), (77, -1), (-1, -1):
+            within = scores.clip(0, 0.5)
+            within[place] = stray
+            assert first_highest(within, (0, 0.5))[1] == (0 <= stray <= 0.5)
+            assert first_highest(within)[1] != np.isnan(stray)
+
+
 def test_a_row_with_nan_still_gets_one_of_its_columns(scores):
-    scores[::2, 0], scores[::3], predicted = np.nan, -np.nan, np.empty(len(scores), np.int32)
-    classifying.first_highest(scores, scores.view(f"i{scores.itemsize}"), predicted)
+    scores[::2, 0], scores[::3] = np.nan, -np.nan
+    predicted, _ = first_highest(scores)
     assert ((predicted >= 0) & (predicted < scores.shape[1])).all()
 
 
