@@ -147,6 +147,8 @@ class LabelRule(NamedTuple):
 
     def _axis_of_labels(self, name: str, shape: Shape) -> int:
         ndim, width = len(shape), len(self.labels)
+        if self.class_axis is None and shape[1:] == (width,):
+            return 1  # the usual case, without the search below
         fitting = [axis for axis in range(ndim) if shape[axis] == width]
         found = Argument(name), f" has shape {shape}"
         if not fitting:

@@ -78,9 +78,7 @@ class ClassEvaluator(ABC):
     def __init__(self, scoring: Scoring, numbers: Array, scope: Scope) -> None:
         self.scoring, self.numbers = scoring, numbers
         self.chosen, self.confidence = scope.chosen, scope.confidence
-        self.shown = (
-            slice(None) if self.chosen is None else self.chosen
-        )  # in each result
+        self.shown = slice(None) if self.chosen is None else self.chosen  # in each result
         self.is_averaged = np.zeros(len(numbers), bool)
         self.is_averaged[self.shown] = True
 
@@ -119,9 +117,12 @@ class ClassEvaluator(ABC):
         given = self._validated(name, average, given)
         if average is None:
             return self._each([name], given)[name].value[self.shown]
-        if self._is_overall(name, average, given) or _is_count(name):
-            return self.answer(name, average, given).value
-        # The bounds of a metric of scores would take as long again.
+        if self._is_overall(name, average, given):
+            return self._overall(name, average, given).value
+        # An answer would have bounds too, which can take as long again.
+        if _is_count(name):
+            mean, counts = self._averaging(name, average, given)
+            return mean.statistic(counts.likeliest)
         values = columns.values(self._chunks(name, average), self.scoring, name, **given)
         return averages.mean_of_defined(values, self._weights(name, average))
 
@@ -239,7 +240,10 @@ class ClassEvaluator(ABC):
             ends = self._ends(name, given, self.sketches(name).bins(), self._excess(name))
         return np.where(np.isnan(values)[:, np.newaxis], np.nan, ends)
 
-    def _count_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _averaging(
+        self, name: str, average: Averaging, given: Arguments
+    ) -> tuple[CountAverage, CountLimits]:
+        """How to average a count metric, and the counts to average."""
         arguments = checked(name, given)
         counts = self.counts(arguments.get("threshold"))
         likeliest = counts.likeliest
@@ -247,8 +251,11 @@ class ClassEvaluator(ABC):
         is_present = self._is_present(likeliest) if self.chosen is None else likeliest.total > 0
         if average == "auto":  # A total is that of all classes, and not their mean.
             average = "micro" if METRICS[name].per_row else "macro"
-        mean = CountAverage(name, arguments, average, self.is_averaged & is_present)
-        answer = self._of_counts(name, mean.statistic, likeliest, is_macro=average == "macro")
+        return CountAverage(name, arguments, average, self.is_averaged & is_present), counts
+
+    def _count_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
+        mean, counts = self._averaging(name, average, given)
+        answer = self._of_counts(name, mean.statistic, counts.likeliest, mean.average == "macro")
         is_exact = counts.worst is counts.best or not averages.is_in_doubt(counts).any()
         return answer if is_exact else answer._replace(bounds=mean.bounds(counts))
 
