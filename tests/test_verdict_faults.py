@@ -77,6 +77,7 @@ def test_labels_that_have_stopped_are_the_headline(launch):
     for is_labelled in DAY_OF_ROW < 9, np.arange(len(P)) % 5 == 0, resumed:  # late, and sampled
         found = sm.verdict(joined(is_labelled), launch)
         assert (found.status, found.basis, found.outages) == ("healthy", "labels", ())
+        assert found.headline.endswith("no label yet.") == (not is_labelled[-COUNT:].any())
 
 
 def test_labels_that_may_still_come_are_no_basis_and_no_outage(launch):
@@ -150,6 +151,13 @@ def test_a_slice_whose_labels_stop_reaches_json_and_prometheus(run):
 )
 def test_slices_may_pause_end_and_be_outgrown(is_gone):
     assert not sm.verdict(sliced(~is_gone), metrics=["recall"]).outages
+
+
+def test_rows_too_old_for_a_pane_do_not_make_a_weekend_an_outage():
+    model = sliced(~(IN_FRANCE & (DAY_OF_ROW % 6 >= 4)))
+    for _ in range(4):
+        model.update(Y, P, groups=KEYS, timestamp=FIRST_DAY - 2000 * DAY)
+    assert (model.late, sm.verdict(model, metrics=["recall"]).outages) == (4 * len(P), ())
 
 
 @pytest.mark.parametrize("groups_outside", [False, True])

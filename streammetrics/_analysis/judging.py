@@ -9,7 +9,7 @@ from typing import Unpack, get_args
 
 from .._compose.narrowing import before
 from .._compose.nesting import key_columns
-from .._compose.window import Moment, Start
+from .._compose.window import Moment
 from .._kernels.threads import cached
 from .._measures.catalog import ResultName
 from .._metrics.paired import is_pair
@@ -94,9 +94,8 @@ class Judge:
             baseline.require_alike(reading)
         self._reading, self._baseline, self._rules = reading, baseline, rules
         with_labels = baseline if baseline and baseline.has_labels else None
-        self.labels = Evidence(
-            reading.rows, with_labels, rules, None if now is None else reading.end
-        )
+        end = None if now is None else reading.end
+        self.labels = Evidence(reading.rows, with_labels, rules, end)
         self._scores = reading.scored and Evidence(reading.scored, baseline, rules, now)
         self._has_groups = bool(key_columns(reading.rows))
 
@@ -104,14 +103,13 @@ class Judge:
         searches, findings, notes = self._search()
         status, basis, headline = self._answer(searches, findings, notes)
         outages = self._feed.outages() if self._feed else []
-        if status not in ("worse", "drifted"):
-            if outages and outages[0].lost != "rows":  # A slice may end for a good reason.
-                status, headline = "undecided", ""
-            elif self._unlabelled_since:
-                headline += (
-                    f" Most rows since {start_text(self._unlabelled_since)} have no label yet."
-                )
-        headline = f"{headline} {outages[0].text}".lstrip() if outages else headline
+        if status not in ("worse", "drifted") and any(own.lost != "rows" for own in outages):
+            status, headline = "undecided", outages[0].text
+        elif outages:  # An alarm weighs more, and a slice's rows may end for a good reason.
+            headline += f" {outages[0].text}"
+        elif status not in ("worse", "drifted") and self._feed and self._feed.unlabelled_since:
+            since = start_text(self._feed.unlabelled_since)
+            headline += f" Most rows since {since} have no label yet."
         if self._unsettled:
             notes.append(
                 f"The labels since {start_text(self._unsettled.start)} are not judged in full, as "
@@ -127,10 +125,6 @@ class Judge:
     def _feed(self) -> Feed | None:
         every_row = self._scores if self._scores and self._reading.predictions else self.labels
         return Feed(self._reading, every_row.history) if every_row.history else None
-
-    @cached
-    def _unlabelled_since(self) -> Start | None:
-        return self._feed.unlabelled_since() if self._feed else None
 
     @cached
     def _unsettled(self) -> Unsettled | None:
@@ -151,9 +145,8 @@ class Judge:
             names = [name for name in wanted if baseline.can_estimate(name)]
             names = [name for name in names if not math.isnan(scores.baseline_value(name))]
             searches.append(Search(scores, "estimate", names))
-        if scores and (
-            baseline.has_scores if baseline else reading.lacks_labels and scores.history
-        ):
+        has_own_past = scores and reading.lacks_labels and not baseline and scores.history
+        if scores and (baseline.has_scores if baseline else has_own_past):
             searches.append(Search(scores, "scores", [DRIFT]))
         return searches
 
@@ -184,7 +177,7 @@ class Judge:
         can_judge = self._unsettled and self._unsettled.favours_flagged
         if not can_judge or ("precision", "labels") in known:
             return []
-        found = Search(self.labels, "labels", []).in_all_rows("precision", chance)
+        found = Search(self.labels, "labels", ["precision"]).in_all_rows("precision", chance)
         return [finding for finding in found if finding.lasts]
 
     def _answer(
@@ -198,7 +191,8 @@ class Judge:
                 return "undecided", "labels", "None of the metrics can be compared on these rows."
             return "undecided", "labels", "There is no baseline, and no earlier period."
         sure, unsure = list[str](), list[str]()
-        if (labels := searches.get("labels")) and not self._unlabelled_since:
+        are_stale = self._feed and self._feed.lacks_current_labels
+        if (labels := searches.get("labels")) and not are_stale:
             for name in labels.metrics:
                 (sure if labels.evidence.would_show(name, bool(findings)) else unsure).append(name)
         if not (basis := self._basis(searches, sure)):
@@ -219,9 +213,8 @@ class Judge:
     def _basis(self, searches: dict[Basis, Search], sure: list[str]) -> Basis | None:
         """What has enough rows to call the model well. `sure` are the metrics that labels have."""
         rules, scores = self._rules, self._scores
-        if sure and set(sure) >= set(
-            rules.metrics if rules.are_chosen else searches["labels"].metrics[:1]
-        ):
+        judged = searches["labels"].metrics if sure else []
+        if sure and set(sure).issuperset(rules.metrics if rules.are_chosen else judged[:1]):
             return "labels"
         # Scores answer for labels that are missing or yet to come, not for ones that are few.
         could_judge_labels = self.labels.baseline or self.labels.history

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from .._compose.clock import NO_PANE
 from .._compose.nesting import key_columns
 from .._compose.window import Start, Window
 from .._inputs.arrays import Array
@@ -63,24 +64,30 @@ class Feed:
 
     def outages(self) -> list[Outage]:
         """Those that last, the gravest first. One stands for all the slices within its own."""
-        settled = self._panes < self.waiting.start
+        settled, is_kept = self._panes < self.waiting.start, self._panes != NO_PANE
         found: list[Outage] = []
         for where, (offered, usable, labelled) in self._slices():
             starts: dict[Lost, int | None] = {"values": _fall(usable, offered)}
             if _fall(labelled, usable):  # Otherwise they have come back for the newer rows.
                 starts["labels"] = _fall(labelled[settled], usable[settled])
-            starts["rows"] = _stop(offered, self._all.offered)
+            starts["rows"] = _stop(offered * is_kept, self._all.offered * is_kept)
             for lost, start in starts.items():
                 broader = (o.slice for o in found if o.lost == lost)
                 if start and not any(own.items() <= where.items() for own in broader):
                     found.append(Outage(lost, where, self._start(start)))
         return sorted(found, key=lambda outage: outage.lost == "rows")
 
+    @property
     def unlabelled_since(self) -> Start | None:
-        """Since when a join's labels are still to come, if that is so for its current window."""
-        first = self._newest - self.window.state.layout.steps_a_window
-        start = _fall(self._all.labelled, self._all.usable, int((self._panes > first).sum()))
+        """Since when most of a join's labels are still to come."""
+        start = _fall(self._all.labelled, self._all.usable)
         return self._start(start) if start else None
+
+    @property
+    def lacks_current_labels(self) -> bool:
+        """Whether that is so for its whole current window."""
+        is_current = self._panes > self._newest - self.window.state.layout.steps_a_window
+        return bool(_fall(self._all.labelled, self._all.usable, int(is_current.sum())))
 
     def _slices(self) -> Iterator[tuple[dict[str, Key], Counts]]:
         """All rows, and then the large ones among the values of each key column and the groups."""

@@ -8,10 +8,7 @@ from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
 from .._compose.label_join import Source as Source
 from .._compose.narrowing import narrowed
-from .._compose.nesting import groups_of as groups_of
-from .._compose.nesting import whole as whole
-from .._compose.nesting import window_of as window_of
-from .._compose.nesting import without_panes as without_panes
+from .._compose.nesting import whole, window_of
 from .._compose.unlabelled import has_scores, score_distribution
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results, leaf_of

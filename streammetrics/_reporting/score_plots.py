@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.reading import scores_of, whole
+from .._analysis.reading import scores_of
 from .._analysis.references import require_alike
+from .._compose.nesting import whole
 from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator
 from .._inputs import options
