@@ -12,7 +12,6 @@ from .._inputs.arrays import Array
 from .._measures.metric import Metric
 from .charts import Axis, Band, Chart, Episode, Line, Rule, Style
 from .records import Section
-from .views import row_counts
 
 _DENSE = 80  # panes
 _FEW_ROWS = 0.05  # A pane with this share of the usual rows is drawn, but sets no scale.
@@ -112,6 +111,6 @@ class Timeline:
 
 
 def _usual_starts(periods: Section) -> list[Start]:
-    rows = row_counts(periods)
+    rows = periods.row_counts
     usual = _FEW_ROWS * np.quantile(rows, 0.75)
     return [start for start, count in zip(periods.keys, rows, strict=True) if count >= usual]

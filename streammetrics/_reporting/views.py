@@ -59,11 +59,9 @@ def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
 
 def ranked_rows(single: Breakdown) -> BinaryMetrics | None:
     """The rows of a binary model, if it has scores for both classes."""
-    if isinstance(rows := single.total, BinaryMetrics) and not math.isnan(
-        rows.compute()["roc_auc"]
-    ):
-        return rows
-    return None
+    if not isinstance(rows := single.total, BinaryMetrics):
+        return None
+    return None if math.isnan(rows.compute()["roc_auc"]) else rows
 
 
 def all_scores(model: Breakdown) -> ScoreDistribution | None:
@@ -81,12 +79,6 @@ def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:
         return [(periods, column) for column in periods.columns.values() if column.metric == metric]
 
     return within(model.periods) or within(model.scores.periods if model.scores else None)
-
-
-def row_counts(section: Section) -> Array:
-    """How many rows each group or period has. A user's own kind may not say, and gets ones."""
-    counts = (c.values for c in section.columns.values() if c.metric in ("count", "scored_rows"))
-    return next(counts, np.ones(len(section), int))
 
 
 def usual_matrix(single: Breakdown, max_classes: int) -> Matrix | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.accumulator import Accumulator, Metrics
+from .._core.accumulator import Accumulator, Metrics, leaf_of
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.keys import Key
 from .._measures.catalog import MAX_ERROR, METRICS
@@ -55,7 +55,7 @@ class Choice:
         everything = {key: float(value) for key, value in found.overall.results().items()}
         chosen = {key: everything[key] for key in keys}
         if names or everything.get("out_of_range"):
-            _explain_gaps(model, [key for key in keys if math.isnan(chosen[key])])
+            _explain_gaps(found.total, [key for key in keys if math.isnan(chosen[key])])
         for name, read in (self.custom or {}).items():
             chosen[name] = _one_number(read(model), name)
         if self.max_groups:
@@ -71,15 +71,14 @@ class Choice:
         return self.metrics or []
 
 
-def _explain_gaps(model: Accumulator[Any], gaps: list[str]) -> None:
+def _explain_gaps(rows: Accumulator[Any], gaps: list[str]) -> None:
     """Warn if a NaN comes from the options, such as a forgotten `from_logits`, and so will stay."""
-    if gaps := [name for name in gaps if name in METRICS]:
-        total = Nesting(model, "current", None).total
-        for name in gaps:
-            try:
-                getattr(total, name)()
-            except InputError as error:
-                return warnings.warn(f"{name} is logged as NaN: {error}", stacklevel=1)
+    for name in gaps:
+        try:
+            if name in METRICS:
+                getattr(rows, name)()
+        except InputError as error:
+            return warnings.warn(f"{name} is logged as NaN: {error}", stacklevel=1)
 
 
 def _one_number(value: ArrayLike, name: str) -> float:
@@ -118,7 +117,7 @@ class OneMetric:
             raise InputError(f"expected an accumulator such as BinaryMetrics(), not {brief(model)}")
         self._name, self._arguments = name, arguments
         self.direction = METRICS[name].direction if name in METRICS else 0
-        leaf = Nesting(model.empty(), "all", None).leaf
+        leaf = leaf_of(model).empty()
         self._is_method = name not in dir(Accumulator) and callable(getattr(leaf, name, None))
         if not self._is_method and (arguments or name not in leaf.compute_all()):
             raise _unknown(leaf, name, list(leaf.compute_all()))
@@ -134,5 +133,5 @@ class OneMetric:
 
 def _unknown(model: Accumulator[Any], name: str, known: list[str]) -> InputError:
     names = ", ".join(dict.fromkeys(name for name in known if not name.endswith(MAX_ERROR)))
-    kind = type(model.layers()[-1]).__name__
+    kind = type(leaf_of(model)).__name__
     return InputError(f"this {kind} has no metric {brief(name)}; choose from {names}")

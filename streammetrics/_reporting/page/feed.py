@@ -12,7 +12,6 @@ from ..breakdown import Breakdown, joined
 from ..charts import Line, Style
 from ..records import Section
 from ..timeline import Timeline, places, points
-from ..views import row_counts
 from .blocks import Block, Figure, Tile, percent
 
 _COUNTERS = {
@@ -43,7 +42,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
     if "pending" in counts and model.is_by_time and model.scores and model.scores.periods:
         # A join's own share is that of a window which may end with its newest label.
         periods, scope = model.scores.periods, "in the kept periods"
-        rows, labelled = row_counts(periods), _labelled_rows(model, periods)
+        rows, labelled = periods.row_counts, _labelled_rows(model, periods)
         share = np.minimum(labelled, rows).sum() / max(rows.sum(), 1)
         if waiting := len(rows) - len(np.trim_zeros(labelled, "b")):
             count, since = rows[-waiting:].sum(), start_text(periods.keys[-waiting])
@@ -51,7 +50,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
             yield joined(model.name, f"{gap} Results from labels say nothing of that time.")
         yield from _volume(model.name, periods, {"predictions": rows, "with a label": labelled})
     elif model.periods and model.periods.columns.keys() & {"count", "a_count"}:
-        yield from _volume(model.name, model.periods, {"": row_counts(model.periods)})
+        yield from _volume(model.name, model.periods, {"": model.periods.row_counts})
     if not math.isnan(share):
         meaning = f"Of the predictions {scope}"
         yield Tile(joined(model.name, "With a label"), percent(share), meaning=meaning)
@@ -65,7 +64,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
 def _labelled_rows(model: Breakdown, predicted: Section) -> Array:
     known = {}
     if model.periods:
-        known = dict(zip(places(model.periods.keys), row_counts(model.periods), strict=True))
+        known = dict(zip(places(model.periods.keys), model.periods.row_counts, strict=True))
     return np.array([known.get(start, 0) for start in places(predicted.keys)])
 
 

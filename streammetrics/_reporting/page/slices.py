@@ -12,7 +12,6 @@ from .. import text
 from ..breakdown import Breakdown, joined
 from ..charts import short
 from ..tables import fairness_table, weak_slice_table
-from ..views import row_counts
 from .blocks import Block, Listing, range_text
 from .choices import Focus
 from .history import result_key
@@ -72,7 +71,7 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     column = next((c for metric in wanted for c in defined if c.metric == metric), None)
     if column is None:
         return
-    counts = row_counts(section)
+    counts = section.row_counts
     order, names = np.argsort(-counts, kind="stable"), key_columns(rows.source)
     values, (lower, upper) = column.values[order], section.intervals(column)[order].T
     keys = (section.keys[row] for row in order)
