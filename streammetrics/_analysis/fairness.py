@@ -18,7 +18,7 @@ from .._metrics.binary_state import BinaryStack
 from .._tables import Table
 from ..exceptions import InputError
 from .reading import Source
-from .roll_ups import RATES, noise_of, plain_groups
+from .roll_ups import RATES, plain_groups, rates_of
 
 
 class _Gap(NamedTuple):
@@ -93,14 +93,14 @@ def fairness(
     order, rows = sorted_places(state.keys), []  # so that ties fall the same way each time
     for name in names:
         catalog.look_up(name, RATES)
-        found = noise_of(leaf, slots, name, frequency_weights, threshold=threshold)
-        require_suited(leaf, slots, found.value, name, threshold=threshold)
-        assert found.trials is not None
-        used = order[~np.isnan(found.value[order])]
-        large = used[found.trials[used] > min_rows - 1e-6]
+        given = catalog.arguments_by_metric([name], {"threshold": threshold})[name]
+        rates, trials = rates_of(leaf.options, slots, name, given, frequency_weights)
+        require_suited(leaf, slots, rates, name, threshold=threshold)
+        used = order[~np.isnan(rates[order])]
+        large = used[trials[used] > min_rows - 1e-6]
         used = large if len(large) > 1 else used
         keys, miss = selected(state.keys, used), (1 - level) / len(names)
-        rows.append(_gap(keys, found.value[used], found.trials[used], miss))
+        rows.append(_gap(keys, rates[used], trials[used], miss))
     columns = {field: [row[at] for row in rows] for at, field in enumerate(_Gap._fields)}
     return Table({"metric": names, **columns})
 

@@ -9,15 +9,13 @@ import numpy as np
 
 from .._compose.grouped import Grouped
 from .._compose.nesting import groups_of, key_columns, with_leaves, without_panes
-from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
 from .._inputs.keys import Key, by_column
-from .._measures import catalog
-from .._measures.metric import ArgumentValue
-from .._measures.noise import Noise
+from .._measures import catalog, columns
+from .._measures.confusion import Counts
+from .._measures.metric import Arguments, CountMetric
 from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import is_pair
@@ -25,7 +23,7 @@ from ..exceptions import InputError
 from .reading import Source, rows_of
 from .references import match_without_a_name
 
-RATES = {name: entry for name, entry in catalog.METRICS.items() if getattr(entry, "trials", None)}
+RATES = {n: m for n, m in catalog.METRICS.items() if isinstance(m, CountMetric) and m.trials}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 
@@ -51,22 +49,24 @@ def keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any,
     return rows if names == ours else rows.by(*names), None
 
 
-def noise_of(
-    leaf: Accumulator[State],
-    stack: BinaryStack,
-    name: str,
-    are_counts: bool,
-    **arguments: ArgumentValue,
-) -> Noise:
-    """A metric's noise in each slice, for tests that look far into its tail."""
-    given, entry = catalog.arguments_by_metric([name], arguments)[name], catalog.METRICS[name]
-    found = stack.noise(entry, cast(BinaryOptions, leaf.options), given, are_counts)
-    if found.trials is None or are_counts or not stack.class_excess.any() or name in _OF_ONE_CLASS:
-        return found
+def rates_of(
+    options: BinaryOptions, stack: BinaryStack, name: str, given: Arguments, are_counts: bool
+) -> tuple[Array, Array]:
+    """A rate in each slice, and its independent trials, for tests that look far into its tail."""
+    entry, rows = RATES[name], stack.row_counts()[0]
+    if are_counts or not stack.class_excess.any():  # Counting them is far quicker than the noise.
+        keys = [name, *Counts._fields]
+        found = columns.table(stack.sketches.bins(), stack.scoring(options), keys, **given)
+        # The first saved format kept weights without their excess.
+        if are_counts or not (sum(found[key] for key in Counts._fields) > rows + 1e-6).any():
+            return found[name], np.sum([found[key] for key in entry.trials], axis=0, dtype=float)
+    noise = stack.noise(entry, options, given, are_counts)
+    assert noise.trials is not None
+    if name in _OF_ONE_CLASS or not stack.class_excess.any():
+        return noise.value, noise.trials
     # Where a small class drew light weights by chance, the rate is both off and too sure of itself.
-    rows = stack.row_counts()[0]
-    usual = np.nansum(found.trials) / max(rows.sum(), 1)
-    return found._replace(trials=np.minimum(found.trials, 1.25 * usual * rows))
+    usual = np.nansum(noise.trials) / max(rows.sum(), 1)
+    return noise.value, np.minimum(noise.trials, 1.25 * usual * rows)
 
 
 class RollUp(NamedTuple):
@@ -87,10 +87,10 @@ def roll_ups(keys: Sequence[Key], width: int, depth: int) -> Iterator[RollUp]:
     places = range(width if width > 1 else 0)
     codes = [united([[*map(itemgetter(place), keys)]])[1][0] for place in places]
     for count in range(1, min(depth + 1, width)):
-        for columns in combinations(places, count):
+        for chosen in combinations(places, count):
             slice_of = np.zeros(len(keys), np.int32)
-            for place in columns:
+            for place in chosen:
                 slice_of, firsts = factorize(slice_of * np.int64(len(keys)) + codes[place])
-            yield RollUp(columns, slice_of, firsts)
+            yield RollUp(chosen, slice_of, firsts)
     every = np.arange(len(keys), dtype=np.int32)
     yield RollUp(tuple(range(width)), every, every)

@@ -7,7 +7,7 @@ into the tail, where the correction for many slices puts the test.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from .._compose.results import CLASS_SHARES, require_suited
 from .._core.state import Stack, State
 from .._inputs.arrays import Array
 from .._measures import catalog, noise
-from .._measures.intervals import normal_quantile
+from .._measures.intervals import normal_quantile, wilson
 from .._measures.metric import Arguments, Metric
+from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError
-from .roll_ups import RATES, RollUp, noise_of
+from .roll_ups import RATES, RollUp, rates_of
 
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
 _MEANS = ("log_loss", "brier_score", "cost")  # over rows of either class
@@ -113,17 +114,21 @@ class Side:
         return stack
 
     def _measure(self, stack: Stack[State], trials_a_row: float) -> Sample:
-        leaf, name, rows, exact = self._leaf, self._name, stack.row_counts()[0], None
+        leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]
         if isinstance(stack, BinaryStack) and leaf.kind == "binary":
-            own = noise_of(leaf, stack, name, self._are_counts, **self._arguments)
-            found, exact, size = noise.uncertain(self.entry, own, 0.95), own.trials, own.rows.sum(0)
+            options = cast(BinaryOptions, leaf.options)
+            given = catalog.arguments_by_metric([name], self._arguments)[name]
+            if name in RATES:
+                value, trials = rates_of(options, stack, name, given, self._are_counts)
+                lower, upper = wilson(value, trials, 0.95)
+                return Sample(rows, value, lower, upper, trials, trials)
+            own = stack.noise(self.entry, options, given, self._are_counts)
+            found, size = noise.uncertain(self.entry, own, 0.95), own.rows.sum(axis=0)
             if name not in _MEANS:  # The rarer class decides how much a slice can tell.
                 size = own.rows.prod(axis=0) / np.maximum(size, 1)
         else:
             given = {**self._arguments, "frequency_weights": self._are_counts}
             found, size = uncertainty(leaf, stack, name, **given), rows.astype(float)
-        if exact is not None:
-            return Sample(rows, found.value, found.lower, found.upper, exact, exact)
         with np.errstate(divide="ignore", invalid="ignore"):
             trials = _variance(self.entry, found.value) / found.standard_error**2
             # A small slice can lack spread by chance, so it has at least that of all the rows. It
