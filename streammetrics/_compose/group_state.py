@@ -26,11 +26,11 @@ class Groups(State):
     keys: Sequence[Key]  # in the order of their slots
     slots: Stack[Any]
     forgotten: State  # the rows of keys that a window no longer tells apart
-    max_groups: int = 0
+    max_groups: int
 
     @classmethod
-    def of(cls, blank: State, keys: Sequence[Key] = (), states: Sequence[State] = ()) -> Self:
-        return cls(blank, list(keys), blank.stack(states), blank)
+    def of(cls, blank: State, max_groups: int) -> Self:
+        return cls(blank, [], blank.stack(), blank, max_groups)
 
     @cached
     def slot_of(self) -> SlotOf:
@@ -78,8 +78,9 @@ class Groups(State):
 
     def merge(self, others: Sequence[Self]) -> Self:
         others = [other for other in others if other.keys or has_rows(other)]
-        if len(others) == 1 and others[0].blank is self.blank is self.forgotten and not self.keys:
-            return self._with(others[0].slot_of, others[0].slots, others[0].forgotten)
+        is_copy = len(others) == 1 and self.forgotten is self.blank and not self.keys
+        if is_copy and others[0].blank is self.blank and others[0].max_groups == self.max_groups:
+            return others[0]
         slot_of, slots = self._with_keys([other.keys for other in others])
         stacks = [(other.slots, own) for other, own in zip(others, slots, strict=True)]
         rest = [other.forgotten for other in others if other.forgotten is not other.blank]
@@ -125,9 +126,8 @@ class Groups(State):
         return replace(ordered, slots=ordered.slots.compact())
 
     def scaled(self, factor: float) -> Self:
-        return replace(
-            self, slots=self.slots.scaled(factor), forgotten=self.forgotten.scaled(factor)
-        )
+        forgotten = self.forgotten.scaled(factor)
+        return replace(self, slots=self.slots.scaled(factor), forgotten=forgotten)
 
     def dump(self) -> Saved:
         ordered = self.sorted()

@@ -73,9 +73,8 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             raise InputError(Option("key_name"), f" must be text or None, not {brief(key_name)}")
         blank = template.state
         kind = GroupsOfPanes if isinstance(blank, Panes) and not blank.layout.by_rows else Groups
-        state = replace(kind.of(blank), max_groups=max_groups)
         chosen = GroupedOptions(template, max_groups, key_name)
-        super().__init__(chosen, template, state, KeyNames(template.learned))
+        super().__init__(chosen, template, kind.of(blank, max_groups), KeyNames(template.learned))
 
     def check(self, *columns: ArrayLike, groups: ArrayLike = UNSET, **keywords: ArrayLike) -> Batch:
         if groups is UNSET:

@@ -11,8 +11,7 @@ from .._core.accumulator import Accumulator
 from .._core.state import State
 from .._inputs.keys import Key, as_text, by_column
 from .group_state import Groups
-from .nesting import key_columns as key_columns
-from .nesting import window_of
+from .nesting import key_columns, window_of
 from .pane_state import Pane, Panes
 from .window import Moment
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._analysis.verdict import Finding
 from ..._analysis.wording import counted, listed, metric_text, slice_text, start_text
-from ..._compose.narrowing import key_columns
+from ..._compose.nesting import key_columns
 from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown, joined
