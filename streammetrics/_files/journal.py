@@ -67,6 +67,12 @@ def journal_path(state: Path) -> Path:
     return Path(f"{os.path.realpath(state)}.journal")
 
 
+def lock_path(state: Path) -> Path:
+    """Every link to a state shares this too. The state itself is replaced, so cannot be locked."""
+    real = Path(os.path.realpath(state))
+    return real.with_name(f".{real.name}.lock")
+
+
 def read_backlog(path: Path) -> Backlog | None:
     """Read a journal, if there is one. Its monitor may be running."""
     if not path.exists():

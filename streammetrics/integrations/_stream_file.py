@@ -1,6 +1,7 @@
 """A state file that also says which batches of which streams it holds."""
 
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
@@ -8,6 +9,7 @@ from filelock import FileLock
 from .._core.accumulator import Accumulator
 from .._core.checkpoint import Checkpoint
 from .._core.stateful import load_with_note
+from .._files.journal import lock_path
 from ..exceptions import InputError, Option
 
 _LOCK_SECONDS = 600
@@ -40,9 +42,8 @@ class StreamFile:
 
     def add(self, rows: Accumulator[Any], batch: Progress) -> bool:
         """Add a batch, unless the file holds it already."""
-        folder, file = os.path.split(self._path)
         # The command line takes the same lock, so a monitor never writes over a stream's rows.
-        with FileLock(os.path.join(folder, f".{file}.lock"), timeout=_LOCK_SECONDS):
+        with FileLock(lock_path(Path(self._path)), timeout=_LOCK_SECONDS):
             total, streams = self._read()
             last = streams.get(self._name, Progress(batch.query, -1, 0))
             if last[:2] == batch[:2]:
