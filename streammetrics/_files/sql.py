@@ -38,6 +38,7 @@ def started_engine(on_disk: bool, width: int = 0) -> Iterator[Engine]:
             f"threads={threads}",
             f"memory_limit='{megabytes}MB'",  # Past it, a join spills to disk.
             "streaming_buffer_size='16MB'",
+            "force_compression='uncompressed'",  # A join would spend half of its time on that.
             "TimeZone='UTC'",
             "enable_progress_bar=true",
             "enable_progress_bar_print=false",
