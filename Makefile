@@ -58,7 +58,7 @@ test-all: test .venv/has-test-all
 	$(BIN)/pytest -m heavy
 
 # The tests again, with every dependency but PyTorch at the lowest version that we declare.
-# The adapters that declare none, such as Ray's and river's, are left out.
+# The adapters for Keras, Hugging Face, river and Ray are left out.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | grep -v '"torch>' \

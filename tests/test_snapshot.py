@@ -252,7 +252,7 @@ def test_a_users_own_kind_reaches_every_output(nesting, capsys, tmp_path):
 
 
 def test_predicted_labels_reach_every_output(capsys, tmp_path):
-    m = sm.Window(sm.Grouped(sm.BinaryMetrics()), size="1h")
+    m = sm.Window(sm.Grouped(sm.BinaryMetrics()), size="1h", step="5m")
     m.update([0, 1, 1], y_pred=[0, 1, 0], groups="DE")
     assert re.search(r"^Recall +0.5000", printed(capsys, m), re.MULTILINE)
     sm.report({"old": m, "new": m}, tmp_path / "page.html")
