@@ -1,7 +1,7 @@
 """How much one row moves a metric of scores, which is what its sampling noise is made of.
 
-Each function gives a metric's derivative by the weight of each class in each bin, for one sketch or
-for many. Bins must not overlap, and the weights of each sketch must add up to 1.
+Each function gives a metric's derivative by each weight, with a row for each class, for one sketch
+or for many. Bins must not overlap, and the weights of each sketch must add up to 1.
 """
 
 import numpy as np
@@ -10,6 +10,8 @@ from .._inputs.arrays import Array
 from .._sketch.bins import Bins, running_total
 from . import calibration
 
+_LABELS = np.array([[0.0], [1.0]])
+
 
 def roc_auc(bins: Bins) -> Array:
     """DeLong's placements: the share of the other class that a row outranks or is outranked by."""
@@ -17,7 +19,7 @@ def roc_auc(bins: Bins) -> Array:
     negatives, positives = total(bins, n), total(bins, p)
     above, below = (_from_top(bins, p) - p / 2) / positives, _from_bottom(bins, n) - n / 2
     auc = total(bins, n * above) / negatives
-    return np.column_stack([(above - auc) / negatives, (below / negatives - auc) / positives])
+    return np.array([(above - auc) / negatives, (below / negatives - auc) / positives])
 
 
 def average_precision(bins: Bins) -> Array:
@@ -28,7 +30,7 @@ def average_precision(bins: Bins) -> Array:
     pull, mean = p / flagged, total(bins, p * precision) / positives
     fall = _from_bottom(bins, pull * precision)
     rise = precision - mean + _from_bottom(bins, pull) - fall
-    return np.column_stack([-fall / positives, rise / positives])
+    return np.array([-fall / positives, rise / positives])
 
 
 def log_loss(bins: Bins, from_logits: bool) -> Array:
@@ -42,43 +44,49 @@ def brier_score(bins: Bins, from_logits: bool) -> Array:
 def normalized_entropy(bins: Bins, from_logits: bool) -> Array:
     losses = _terms(bins, from_logits, calibration.cross_entropy)
     of_loss, loss = _of_mean(bins, from_logits, losses)
-    of_rate, rate = _of_mean(bins, from_logits, np.array([0.0, 1.0]))
+    of_rate, rate = _of_mean(bins, from_logits, _LABELS)
     entropy = calibration.entropy(rate)
     return np.asarray((of_loss - of_rate * np.log(1 / rate - 1) * loss / entropy) / entropy)
 
 
 def calibration_ratio(bins: Bins, from_logits: bool) -> Array:
-    chances = calibration.as_probabilities(bins.table.ranges, from_logits).mean(1, keepdims=True)
+    chances = calibration.as_probabilities(bins.table.ranges, from_logits).mean(axis=1)
     of_predicted, predicted = _of_mean(bins, from_logits, chances)
-    of_rate, rate = _of_mean(bins, from_logits, np.array([0.0, 1.0]))
+    of_rate, rate = _of_mean(bins, from_logits, _LABELS)
     return np.asarray((of_predicted - of_rate * predicted / rate) / rate)
 
 
 def total(bins: Bins, terms: Array) -> Array:
     """For each bin, the sum of the terms of its sketch."""
-    return np.repeat(bins.sum(terms), np.diff(bins.offsets))
+    return _by_bin(bins, bins.sum(terms))
 
 
 def _terms(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
     """The loss of a negative and of a positive in the middle of each bin."""
     ends = np.array(loss(bins.table.ranges, from_logits))
-    return np.asarray(np.where(np.isinf(ends), calibration.MAX_CLIPPED_LOSS, ends).mean(axis=2).T)
+    return np.asarray(np.where(np.isinf(ends), calibration.MAX_CLIPPED_LOSS, ends).mean(axis=2))
 
 
 def _of_mean(bins: Bins, from_logits: bool, terms: Array) -> tuple[Array, Array]:
     """The derivative of a mean over the rows that are in range, and that mean."""
-    weights = calibration.in_range(bins, from_logits)[0]
-    share = total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
-    mean = total(bins, (weights * terms).sum(axis=1))[:, np.newaxis] / share
+    weights = calibration.in_range(bins, from_logits)[0].T
+    share = total(bins, weights[0] + weights[1])
+    parts = weights * terms
+    mean = total(bins, parts[0] + parts[1]) / share
     return (terms - mean) / share * (weights > 0), mean
 
 
 def _from_bottom(bins: Bins, terms: Array) -> Array:
     """The sum of the terms of each bin and those below it."""
     sums = running_total(terms)
-    return np.asarray(sums[1:] - sums[bins.offsets[:-1]].repeat(np.diff(bins.offsets))).clip(terms)
+    return np.asarray(np.maximum(sums[1:] - _by_bin(bins, sums[bins.offsets[:-1]]), terms))
 
 
 def _from_top(bins: Bins, terms: Array) -> Array:
     sums = running_total(terms[::-1])[::-1]
-    return np.asarray(sums[:-1] - sums[bins.offsets[1:]].repeat(np.diff(bins.offsets))).clip(terms)
+    return np.asarray(np.maximum(sums[:-1] - _by_bin(bins, sums[bins.offsets[1:]]), terms))
+
+
+def _by_bin(bins: Bins, values: Array) -> Array:
+    """Each sketch's value for each of its bins. That of a single sketch broadcasts."""
+    return values if bins.is_single else values.repeat(np.diff(bins.offsets))

@@ -140,7 +140,8 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
         rows = np.where(noise.rows > 1 + 1e-9, noise.rows, np.nan)
         variance = (noise.variances * rows / (rows - 1)).sum(axis=0)
         ends = intervals.skewed(value, variance, 0, level)
-        ends = np.where(variance < 1e-24, intervals.wilson(value, fewer, level), ends)
+        if (is_perfect := variance < 1e-24).any():
+            ends = np.where(is_perfect, intervals.wilson(value, fewer, level), ends)
     elif np.isfinite(metric.cap - metric.floor):
         ends = intervals.within_limits(value, variance, metric.floor, metric.cap, fewer, level)
     else:  # Noise grows with the distance from a floor.
@@ -171,15 +172,15 @@ def _sums(metric: Metric, scoring: Scoring, arguments: Arguments, bins: Bins) ->
 def _moments(bins: Bins, effects_in: Callable[[Bins], Array]) -> Array:
     """The mean second, third and fourth power of a row's influence, by class."""
     ranges, weights = bins.table
-    shares = weights / influence.total(bins, weights[:, 0] + weights[:, 1])[:, np.newaxis]
-    table, offsets = Table(ranges, shares), None if bins.is_single else bins.offsets
+    shares = np.divide(weights.T, influence.total(bins, weights[:, 0] + weights[:, 1]), order="C")
+    table, offsets = Table(ranges, shares.T), None if bins.is_single else bins.offsets
     scaled = Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         effects = np.where(shares > 0, effects_in(scaled), 0)
         terms, moments = shares * effects, []
         for _ in range(3):
             terms *= effects
-            moments.append([*map(bins.sum, terms.T)])
+            moments.append([*map(bins.sum, terms)])
     return np.array(moments)
 
 
