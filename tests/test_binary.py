@@ -96,6 +96,12 @@ def test_undefined_is_nan():
     assert (m.precision(), m.recall(), m.roc_auc(), m.accuracy()) == close((math.nan,) * 3 + (1,))
 
 
+@pytest.mark.parametrize("threshold", ["macro", [0.1, 0.2], np.nan])
+def test_a_threshold_is_one_number(threshold):
+    with pytest.raises(ValueError, match=r"threshold .* number"):
+        sm.evaluate([0, 1], [0.2, 0.9]).f1(threshold)
+
+
 def test_scores_that_are_not_probabilities_have_no_default_threshold():
     m = binary([0, 1], [-3, math.inf])
     assert m.roc_auc() == m.f1(0) == binary([0, 1], [-3, 4], from_logits=True).f1() == 1

@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from .._inputs import options
-from .._inputs.arrays import Array
+from .._inputs.arrays import Array, brief
 from ..exceptions import InputError, Option
 
 Need = Literal["default threshold", "scores", "probabilities"]
@@ -30,8 +30,11 @@ class Scoring(NamedTuple):
         """The threshold given, or else the default, whether or not the rows offer one."""
         if given is None:
             return options.default_threshold(self.thresholds or None, self.from_logits)
-        if math.isnan(given):
-            raise ValueError("threshold is NaN; pass a number")
+        try:
+            if math.isnan(given):
+                raise ValueError("threshold is NaN; pass a number")
+        except TypeError:
+            raise ValueError(f"threshold must be one number, not {brief(given)}") from None
         return float(given)
 
     def out_of_range(self, count: int | Array) -> int | Array:
