@@ -123,6 +123,29 @@ def test_intervals_cover(past, present, shift):
     assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.04)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("name", "past", "present", "shift"),
+    [
+        ("ks", lambda i: rows(i, 20_000, -4), lambda i: rows(i, 300, -4), "covariate"),
+        (
+            "calibration_error",
+            lambda i: mixture(i, 500, 0.3),
+            lambda i: mixture(i, 2000, 0.5),
+            "label",
+        ),
+    ],
+    ids=["a dozen positives", "a small reference"],
+)
+def test_intervals_reach_low_enough_for_metrics_that_noise_raises(name, past, present, shift):
+    misses = []
+    for seed in range(1500):
+        real = sm.evaluate(*present([seed, 1]))
+        found = sm.estimate(sm.evaluate(*past([seed, 0])), real, shift=shift)
+        misses.append(getattr(real, name)() < found.confidence_interval(name).lower)
+    assert np.mean(misses) <= 0.035
+
+
 def test_label_shift_ends_where_em_does():
     past, (labels, scores) = mixture(0, 8000, 0.5), mixture(1, 8000, 0.15)
     rates, old = isotonic(*past)(scores), past[0].mean()
@@ -281,6 +304,14 @@ def test_a_group_has_its_own_reference_where_that_is_enough():
     assert table["reference"] == ["group", "all", "all"]
     assert table["reference_count"] == [2950, 3000, 3000]
     assert table["f1"][0] == sm.estimate(reference["large"], current["large"]).f1()
+
+
+def test_a_key_that_was_read_as_text_finds_its_group():
+    reference, current = sm.Grouped(sm.BinaryMetrics()), sm.Grouped(sm.BinaryMetrics())
+    reference.update(*PAST, groups=["7"] * 2000 + ["8"] * 1000)
+    current.update(*PAST, groups=7)
+    for function in sm.estimate, sm.drift:
+        assert function(reference, current)["reference_count"] == [2000]
 
 
 def test_the_check_finds_the_pane_in_which_scores_lost_their_meaning():

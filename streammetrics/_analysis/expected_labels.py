@@ -8,7 +8,8 @@ import numpy as np
 from .._inputs.arrays import Array
 from .._measures.bootstrap import tiled
 from .._measures.bounds import Numbers
-from .._measures.curves import break_even_threshold
+from .._measures.calibration import calibration_error
+from .._measures.curves import break_even_threshold, ks
 from .._measures.intervals import UNDEFINED, Interval, normal_quantile
 from .._measures.metric import Arguments, Metric
 from .._measures.scoring import Scoring
@@ -17,16 +18,20 @@ from .._sketch.table import Table
 from .isotonic import IsotonicMap, RowWeights, middles
 
 _QUANTILES = np.arange(24) / 24  # More runs do not change the spread of a metric.
+_DRAWS = 50
 
 
 class _Noise(NamedTuple):
     """How the positives' weight in each run of bins can differ from what is expected."""
 
+    runs: Table  # as expected
     probes: Bins  # the runs as expected, then with more positives in each in turn, then with fewer
     rises: Array
     falls: Array
     bias: Array  # what the map's residuals add to each run
-    effects: Array  # by run and independent source of noise: the effect of one standard error
+    effects: (
+        Array  # of one standard error, by run and source: first each run's labels, then the fit
+    )
     skewness: Array  # of each source
 
 
@@ -78,6 +83,11 @@ class ExpectedLabels:
         # Cornish and Fisher's term only widens, since skewness is no assurance of a short tail.
         lean = float((squares * effects) @ noise.skewness) / (error * error or 1) * (z * z - 1) / 6
         lower, upper = middle - z * error + min(lean, 0), middle + z * error + max(lean, 0)
+        if metric.function in (ks, calibration_error):
+            # Noise in any direction raises a maximum or a sum of absolute gaps. So the fit's errors
+            # have raised the estimate, and the labels' rise is less sure than curvature has it.
+            noisier = metric.value(self._with_fit_errors(noise), scoring, arguments).mean()
+            lower -= max(float(noisier - probed[0]), 0) + max(float(curvature.sum()), 0) / 4
         return Interval(max(min(lower, value), metric.floor), min(max(upper, value), metric.cap))
 
     def _noise(self, threshold: float) -> _Noise:
@@ -114,10 +124,21 @@ class ExpectedLabels:
         max_rises, max_falls = 0.99 * (totals - expected), 0.99 * expected
         rises = np.minimum(errors**2 / np.minimum(errors, max_falls), max_rises)
         falls = np.minimum(errors**2 / rises, max_falls)
-        moved = expected + np.vstack([np.zeros(size), np.diag(rises), np.diag(-falls)])
-        ranges, tables = bins.table.ranges[medians], by_class(totals, moved)
-        probes = tiled(ranges, tables, bins.rows, True, bins.out_of_range, bins.is_float32)
-        return _Noise(probes, rises, falls, by_cell @ cells.residuals, effects, skewness)
+        table = Table(bins.table.ranges[medians], by_class(totals, expected))
+        probes = self._moved(table, np.vstack([np.zeros(size), np.diag(rises), np.diag(-falls)]))
+        return _Noise(table, probes, rises, falls, by_cell @ cells.residuals, effects, skewness)
+
+    def _moved(self, runs: Table, moves: Array) -> Bins:
+        """A sketch for each row of moves: the weight that turns positive in each run."""
+        bins, weights = self.bins, runs.weights + moves[..., np.newaxis] * [-1, 1]
+        return tiled(runs.ranges, weights, bins.rows, True, bins.out_of_range, bins.is_float32)
+
+    def _with_fit_errors(self, noise: _Noise) -> Bins:
+        """The runs with errors like those of the fit, each of them also reversed."""
+        effects, (negatives, positives) = noise.effects[:, noise.runs.size :], noise.runs.weights.T
+        errors = np.random.default_rng(0).standard_normal((_DRAWS, effects.shape[1])) @ effects.T
+        moves = np.vstack([errors, -errors]).clip(-0.99 * positives, 0.99 * negatives)
+        return self._moved(noise.runs, moves)
 
     def _with_new_odds(
         self, cells: Array, others: Array, shares: Array, rates: Array, variance: Array
