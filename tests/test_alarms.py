@@ -225,6 +225,36 @@ def test_the_spread_of_a_references_panes_widens_the_limit():
     assert spans(sm.alarms(m, past)) == [(20, None)]
 
 
+def odd_days(rng, panes, rise=0):
+    """A hundred streams of flags, whose rate varies between panes with Student's heavy tails."""
+    flagged = rng.binomial(5000, expit(rise + 0.15 * rng.standard_t(3, panes * 100)))
+    cells, m = np.arange(2 * len(flagged)) // 2, sm.Grouped(sm.ScoreDistribution())
+    m, weights = sm.Window(m, size="1h"), np.column_stack([5000 - flagged, flagged]).ravel()
+    where = {"groups": cells % 100, "timestamp": cells // 100 * HOUR}
+    m.update([0.1, 0.9] * len(flagged), sample_weight=weights, **where)
+    return m
+
+
+def test_odd_days_are_no_drift_but_a_lasting_shift_is():
+    rng, options = np.random.default_rng(16), {"horizon": 1, "frequency_weights": True}
+    m, past = odd_days(rng, 100), odd_days(rng, 30)
+    for reference in past, None:
+        assert len({alarm.group for alarm in sm.alarms(m, reference, **options)}) <= 5
+    assert len({alarm.group for alarm in sm.alarms(odd_days(rng, 8, 1.5), past, **options)}) >= 95
+
+
+@pytest.mark.parametrize("stray", [1, 11, 17])
+def test_a_stray_weight_neither_silences_nor_raises_an_alarm(stray, incident):
+    names, m = ["roc_auc", "log_loss", "drift_ks"], hourly(sm.BinaryMetrics(), *incident)
+    past = hourly(m.total().empty(), *incident[:10])
+    m.update(1, 0.01, sample_weight=1e12, timestamp=stray * HOUR)
+    past.update(1, 0.01, sample_weight=1e12, timestamp=5 * HOUR)
+    for reference in past, None:
+        found = sm.alarms(m, reference, names)
+        assert spans(found) == [(10, 13)] * 3
+        assert found[0].value == pytest.approx(0.5, abs=0.03)
+
+
 @pytest.mark.parametrize("keep", ["2h", "12h"])
 def test_panes_that_have_left_the_window_still_serve(keep):
     rng, m = np.random.default_rng(8), sm.Window(sm.BinaryMetrics(), size="1h", keep=keep)

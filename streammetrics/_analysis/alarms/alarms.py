@@ -21,6 +21,7 @@ from .. import drifting
 from ..estimates import Request, Shift
 from ..reading import Source
 from ..references import require_chance
+from .baselines import read_sound
 from .gauge import at, joined
 from .scan import Panes, Scan
 from .watch import DRIFT as DRIFT
@@ -152,9 +153,9 @@ def _arguments_by_metric(
 def _alarms(
     watch: Watch, name: str, arguments: Arguments, tolerance: float, limit: float
 ) -> Iterator[Alarm]:
-    gauge, history = watch.gauge(name, arguments), watch.history(name)
-    readings = gauge.read(history.stack)
-    parts, serving = watch.baselines(name, gauge, readings)
+    gauge = watch.gauge(name, arguments)
+    history, readings = read_sound(watch.history(name), gauge)
+    parts, serving = watch.baselines(name, gauge, history, readings)
     sizes = history.stack.row_counts()[0].astype(np.float64)
     is_pane = (history.panes != NO_PANE) & (sizes > 0)
     if not len(slots := np.flatnonzero(is_pane & (serving >= 0))):

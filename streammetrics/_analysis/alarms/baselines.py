@@ -13,6 +13,7 @@ from .history import History
 MIN_PANES = 4  # before a group's own panes serve; fewer say too little of how panes vary
 # A baseline with this much stops growing. More would add little, and would follow a slow decline.
 _AMPLE_PANES, _AMPLE_ROWS = 128, 50_000
+_MIN_EFFECTIVE_ROWS = 3  # of a pane with ten times as many rows, or it is left out
 
 
 class Baselines(NamedTuple):
@@ -44,12 +45,28 @@ class Baselines(NamedTuple):
         return cls(fit, spread + usual**2, panes, worth, usual)
 
 
+def read_sound(history: History, gauge: AnyGauge) -> tuple[History, OwnParts]:
+    """The readings, without any slot in which a stray weight outweighs all the other rows.
+
+    Such a row cannot be taken out, and would be all that a run or a baseline with it shows.
+    """
+    readings, rows = gauge.read(history.stack), history.stack.row_counts()[0]
+    is_swamped = gauge.effective_rows(readings) < np.minimum(rows / 10, _MIN_EFFECTIVE_ROWS)
+    if not is_swamped.any():
+        return history, readings
+    slots = np.flatnonzero(~is_swamped)
+    return history.only(slots), at(readings, slots)
+
+
 def of_reference(reference: History, gauge: AnyGauge) -> Baselines:
     """A baseline for each of the reference's groups."""
+    if (reference.panes == NO_PANE).all():
+        readings = gauge.read(reference.blank.stack())
+    else:
+        reference, readings = read_sound(reference, gauge)
     slots = np.flatnonzero(reference.panes != NO_PANE)
-    readings = at(gauge.read(reference.stack if len(slots) else reference.blank.stack()), slots)
     fit = gauge.fit_reference(reference.totals)
-    return Baselines.of(gauge, fit, readings, reference.groups[slots])
+    return Baselines.of(gauge, fit, at(readings, slots), reference.groups[slots])
 
 
 def of_earlier_panes(

@@ -104,6 +104,9 @@ class BinaryGauge(Gauge[BinaryStack]):
         is_usable = scoring.has_scores | (need == "default threshold")
         return Sums(weights * is_usable, squares * is_usable, terms * is_usable)
 
+    def effective_rows(self, readings: Sums) -> Array:
+        return np.asarray(readings.weights.sum(axis=0) ** 2 / readings.squares.sum(axis=0))
+
     def fit(self, stack: BinaryStack) -> Fit:
         found = stack.noise(self.metric, self.options, self.arguments, self.frequency_weights)
         return Fit.of(self.metric, found, self.read(stack))
@@ -226,9 +229,9 @@ class CalibrationGauge(BinaryGauge):
         return np.array([gaps, units[0] * of_negatives + units[1] * of_positives])
 
     def fit(self, stack: BinaryStack) -> Fit:
-        weights, squares, (gaps, variances) = sums = self.read(stack)
-        total = weights.sum(axis=0)
-        is_ample = total**2 >= MIN_ROWS * squares.sum(axis=0)
+        sums = self.read(stack)
+        (gaps, variances), total = sums.terms, sums.weights.sum(axis=0)
+        is_ample = self.effective_rows(sums) >= MIN_ROWS
         value = np.where(is_ample, np.abs(gaps).sum(axis=0) / total, np.nan)
         return Fit(value, variances / total**2, 0 * value, sums)
 

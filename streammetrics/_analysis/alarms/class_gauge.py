@@ -73,6 +73,9 @@ class ClassGauge(Gauge[Stack[State]]):
             readings[-1].value(self.name, self.average, self.given)  # This may say why.
         return readings
 
+    def effective_rows(self, readings: Array) -> Array:
+        return np.array([*map(_rows, readings)])
+
     def fit(self, stack: Stack[State]) -> Fit:
         fit = Fit(*(np.full(len(stack), blank) for blank in (np.nan, np.nan, None)))
         for slot, state in enumerate(stack):

@@ -48,10 +48,15 @@ class Gauge(ABC, Generic[Slots]):
 
     is_distance = False  # whether a change in either direction widens the gap
     exact_lengths = 8  # Runs are tried at every length up to this, and then ever more sparsely.
+    collapse = 8.0  # A pane that is worse by so many standard deviations is not merely an odd one.
 
     @abstractmethod
     def read(self, stack: Slots) -> OwnParts:
         """All that `sums` needs of each slot."""
+
+    @abstractmethod
+    def effective_rows(self, readings: OwnParts) -> Array:
+        """How many unweighted rows have the noise of each slot."""
 
     @abstractmethod
     def fit(self, stack: Slots) -> OwnParts:

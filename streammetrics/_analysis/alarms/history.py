@@ -1,7 +1,7 @@
 """The panes of each group in one stack, whichever way a model nests them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -69,6 +69,10 @@ class History:
         last = self.panes[order[self.stack.row_counts()[0][order].cumsum() >= rows]]
         slots = np.flatnonzero(self.panes <= last.min(initial=-NO_PANE))
         return cast(State, self.merged(slots, 0 * slots, 1)[0])
+
+    def only(self, slots: Array) -> Self:
+        stack = self.merged(slots, np.arange(len(slots)), len(slots))
+        return replace(self, stack=stack, groups=self.groups[slots], panes=self.panes[slots])
 
     def merged(self, slots: Array, targets: Array, size: int) -> Stack[Any]:
         """A stack of `size` slots, with each of these slots added to its target."""

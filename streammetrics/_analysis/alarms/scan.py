@@ -22,6 +22,7 @@ _CLEARLY_BAD = 2.75  # the deviate at which the panes just before an alarm belon
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
 _MAX_WIDENING = 3  # of the limit by that doubt, so that a collapse is never missed
+_USUAL, _FREEDOM = 2, 2.5  # the deviate at which a pane's heavy tail begins, and its degrees
 _BLOCK = 16_384  # about so many panes are worked on at once
 
 
@@ -41,6 +42,7 @@ class Runs(NamedTuple):
     sums: OwnParts
     rows: Array
     squares: Array  # of the panes' rows, which say how even the panes are
+    outlying: Array  # the panes' rows, times the part of their excess that heavy tails explain
 
 
 class Excess(NamedTuple):
@@ -116,12 +118,14 @@ class Scan(NamedTuple):
         Long runs are tried at fewer lengths, each of which counts for those that it skips.
         """
         served, size = at(self.baselines, panes.serving), len(panes.groups)
-        alone = Runs(self.gauge.sums(panes.readings, served.fit), panes.rows, panes.rows**2)
+        sums = self.gauge.sums(panes.readings, served.fit)
+        alone = Runs(sums, panes.rows, panes.rows**2, np.zeros(size))
         place = np.arange(size) - (firsts := panes.groups.searchsorted(panes.groups))
         before = panes.rows.cumsum() - panes.rows
         # The usual size comes from earlier panes, so a pane that is still filling counts as such.
         usual = np.where(place > 0, (before - before[firsts]) / place, panes.rows)
-        evidence, lengths, length, step, runs, pieces = [], [], 1, 1, alone, alone
+        evidence, lengths, length, step = [], [], 1, 1
+        runs = pieces = alone._replace(outlying=panes.rows * self._outlying(alone, served))
         while length <= place.max() + 1:
             starts = slice(size + 1 - length)
             excess = self._excess(runs, at(served, starts))
@@ -137,6 +141,19 @@ class Scan(NamedTuple):
                 pieces, step = _extended(pieces, step, pieces, step), 2 * step
             runs, length = _extended(runs, length, pieces, step), length + step
         return np.array(evidence), np.array(lengths), alone
+
+    def _outlying(self, alone: Runs, baselines: Baselines) -> Array:
+        """The part of each pane's excess that is no evidence, since healthy days can be very odd.
+
+        Past a usual deviate, the variation between panes is taken to have Student's tails. It is
+        done for each pane, because one odd pane would also make the runs around it look bad.
+        """
+        excess = self._excess(alone, baselines)
+        lacking = 1 / _FREEDOM - 1 / (baselines.panes - 1)  # Few panes give such tails already.
+        beyond, tails = excess.z**2 - _USUAL**2, lacking * baselines.spread / excess.total
+        kept = np.sqrt(_USUAL**2 + np.log1p(beyond * tails) / tails) / excess.z
+        is_odd = (beyond > 0) & (excess.size < self.gauge.collapse * np.sqrt(excess.total))
+        return np.where(is_odd & (tails > 0), excess.size * (1 - kept), 0)
 
     def _excess(self, runs: Runs, baselines: Baselines) -> Excess:
         """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
@@ -154,7 +171,7 @@ class Scan(NamedTuple):
         doubt = np.where(baselines.panes >= MIN_PANES, doubt, 1e-9)
         square = 2 * variance / jump**2 * deviance
         square = np.maximum(np.log1p(square * doubt) / doubt, square / _MAX_WIDENING**2)
-        z = np.sqrt(np.fmax(square, 0))
+        z = np.sqrt(np.fmax(square, 0)) * np.fmax(1 - runs.outlying / runs.rows / size, 0)
         return Excess(size, variance, jump, z, sampling, variance + shared)
 
     def _start(self, alone: Runs, first: int, last: int, baseline: Baselines) -> int:

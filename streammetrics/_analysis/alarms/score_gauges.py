@@ -70,6 +70,8 @@ def _edges(table: Table, weights: Array, cells: int) -> Array:
     """Scores that cut the weights into equal shares. A tie that could fill a cell gets its own."""
     if not weights.any():
         return np.empty(0)
+    if others := np.delete(weights, weights.argmax()).sum():
+        weights = np.minimum(weights, others)  # One heavy row must not use up all the cells.
     shares = weights.cumsum() / weights.sum()
     at = shares.searchsorted(np.arange(1, cells) / cells)
     at = np.union1d(at, at[weights[at] * cells > weights.sum()] + 1)
@@ -125,6 +127,7 @@ class DriftGauge(Gauge[Scores]):
     """The KS distance at the baseline's quantiles or, if that is more, the shift in the classes."""
 
     is_distance = True
+    collapse = 16.0  # Scores can move far for a day and do no harm.
 
     def __init__(self, sample: State, frequency_weights: bool) -> None:
         """The state `sample` has rows like the baselines', which decide the cells."""
@@ -148,6 +151,9 @@ class DriftGauge(Gauge[Scores]):
             classes[:-1, slot] = (self.classes[:, np.newaxis] == keys) @ own
             classes[-1, slot] = max(own.sum() - classes[:, slot].sum(), 0)
         return Tallies(weights.cumsum(axis=0), classes, classes.sum(axis=0) * found.units[0])
+
+    def effective_rows(self, readings: Tallies) -> Array:
+        return Shares.of(readings).rows
 
     def fit(self, stack: Scores) -> Shares:
         return Shares.of(self.read(stack))
@@ -203,6 +209,9 @@ class EstimateGauge(Gauge[Scores]):
     def read(self, stack: Scores) -> Histogram:
         return self._histograms(stack, self.edges).pooled()
 
+    def effective_rows(self, readings: Histogram) -> Array:
+        return np.asarray(readings.weights.sum(axis=0) ** 2 / readings.squares)
+
     def fit(self, stack: Scores) -> Fit:
         sums = self.read(stack)
         return self._fit(sums, np.broadcast_to(self.rates, sums.weights.shape))
@@ -249,8 +258,7 @@ class EstimateGauge(Gauge[Scores]):
         return tiled(ranges, by_class(weights.T, (weights * rates).T), 1, True)
 
     def _fit(self, sums: Histogram, rates: Array) -> Fit:
-        total = sums.weights.sum(axis=0)
-        rows, shares = total**2 / sums.squares, sums.weights / total
+        rows, shares = self.effective_rows(sums), sums.weights / sums.weights.sum(axis=0)
         bins = self._bins(shares * rows, rates)
         found = noise.of_bins(self.metric, [bins], self.scoring, self.arguments, None)
         return Fit.of(self.entry, found, Cells(rows, shares, rates))

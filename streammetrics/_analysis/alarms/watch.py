@@ -124,10 +124,9 @@ class Watch:
         return gauge_for(name)(name, leaf.options, arguments, request.frequency_weights)
 
     def baselines(
-        self, name: str, gauge: AnyGauge, readings: OwnParts
+        self, name: str, gauge: AnyGauge, history: History, readings: OwnParts
     ) -> tuple[list[Baselines], Array]:
         """The baselines, and for each slot the place among them all of its own, or -1."""
-        history = self.history(name)
         parts, serving = [], np.full(len(history.groups), -1)
         if self._reference:
             reference = self._reference.history(self._is_by_key, of_scores=name == DRIFT)
