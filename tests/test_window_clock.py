@@ -148,6 +148,15 @@ def test_the_limit_holds_for_rows_that_wait_and_for_merges(nesting, as_events):
     assert (refusal.value.option, m.count) == ("max_groups", 5)
 
 
+def test_groups_forget_keys_by_their_own_limit_after_a_merge():
+    template = window(keep="1h")
+    m = sm.Grouped(template, max_groups=2).merge(feed(sm.Grouped(template), 20, START, groups=0))
+    for day in range(1, 5):
+        for step in range(13):
+            feed(m, 20, START + day * DAY + 300 * step, groups=day // 2)
+    assert (list(m), m.count) == ([1, 2], 1060)
+
+
 def test_a_limit_does_not_stop_a_merge():
     old = filled(sm.Grouped(sm.BinaryMetrics(), max_groups=10_000), 1, 0.5, groups="a")
     new = sm.Grouped(sm.BinaryMetrics())
