@@ -96,7 +96,7 @@ def test_any_history_gives_what_plain_sketches_give(steps, seed):
     limits = {"_MIN_WAITING_ROWS": 200, "_MAX_MATRIX_ROWS": 60, "_STEP_SCORES": 40}
     with (
         mock.patch.multiple(stack_module, **limits),
-        mock.patch("streammetrics._sketch.slots.CHUNK", 50),
+        mock.patch.multiple("streammetrics._sketch.slots", CHUNK=50, _MIN_PACKED_ROWS=20),
     ):
         for step, rows, options in steps:
             history.append((stack, sketches))
@@ -232,6 +232,12 @@ def test_an_unchanged_stack_dumps_the_same_objects():
     for kept in stack, stack.compact(), SketchStack(EMPTY).load(stack.dump(), 30):
         first, second = arrays_in(kept.dump()), arrays_in(kept.dump())
         assert all(a is b for a, b in zip(first, second, strict=True))
+
+
+def test_a_tiny_stack_is_read_once_and_stays_unpacked():
+    stack, other = (random_stack(30, 100, seed=seed) for seed in range(2))
+    assert stack.compact().bins()[0] is stack.bins()[0]
+    assert other.bins()[0].rows.tolist() == other.rows.tolist() != stack.rows.tolist()
 
 
 def test_a_compact_stack_takes_under_four_bytes_a_float32_row():

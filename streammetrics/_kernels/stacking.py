@@ -79,15 +79,8 @@ def count_facts(
 
 
 @kernel
-def add_sizes(starts: Array, targets: Array, sizes: Array) -> None:
-    """Add the size of each slot to that of its target, unless the target is -1."""
-    for slot in range(len(targets)):
-        if targets[slot] >= 0:
-            sizes[np.uint64(targets[slot])] += starts[slot + 1] - starts[slot]
-
-
-@kernel
 def add_facts(facts: Array, targets: Array, sums: Array) -> None:
+    """Add each slot's row of counts to that of its target, unless the target is -1."""
     for slot in range(len(targets)):
         for fact in range(facts.shape[1] if targets[slot] >= 0 else 0):
             sums[np.uint64(targets[slot]), fact] += facts[slot, fact]

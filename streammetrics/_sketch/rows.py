@@ -106,7 +106,8 @@ class Rows(NamedTuple):
         sources = [(rows, targets) for rows, targets in sources if len(rows.scores)]
         places, facts = np.zeros(size, np.int64), None
         for rows, targets in sources:
-            _kernels.add_sizes(rows.starts, targets, places)
+            sizes = rows.starts[1:] - rows.starts[:-1]
+            _kernels.add_facts(sizes.reshape(-1, 1), targets, places.reshape(-1, 1))
         if len({rows.scores.dtype for rows, _ in sources}) > 1 or any(
             rows.kept_facts is not None for rows, _ in sources
         ):

@@ -33,7 +33,7 @@ from .segments import (
 from .sketch import Sketch
 
 _MAX_SMALL_ROWS = 1 << 14
-_MIN_PACKED_ROWS = 2048  # fewer would save too little for the time that unpacking takes
+_MIN_PACKED_ROWS = 1024  # fewer would save too little for the time that unpacking takes
 _MIN_THREADED_WORK = 1 << 14  # rows and bins of a sketch; with fewer, threads only trade the GIL
 
 
@@ -151,16 +151,16 @@ class Slots:
 
         for slot, parts in (arrivals or {}).items():
             sketches[slot] = sketch_of(slot).merge(parts)
-        room = np.full(size, self.max_small_rows, np.int32)
+        part, kept = slice(first, first + rows.size), np.arange(size, dtype=np.int32)
+        kept[np.fromiter(sketches, np.intp)] = -1
+        room = (kept >= 0) * np.int32(self.max_small_rows)
         room[: self.size] -= old.counts()
-        room[list(sketches)] = 0
-        large = np.flatnonzero(counts > room[first : first + rows.size]).tolist()
+        large = np.flatnonzero(counts > room[part]).tolist()
+        kept[part][large] = -1
         rows_each = len(rows.scores) // max(len(large), 1)
         is_shared = rows_each + self.max_small_rows >= _MIN_THREADED_WORK
         in_parts(feed, len(large), rows_each if is_shared else 0)
-        kept = np.arange(size, dtype=np.int32)
-        kept[list(sketches)] = -1
-        sources = [(old, kept[: self.size]), (rows, kept[first : first + rows.size])]
+        sources = [(old, kept[: self.size]), (rows, kept[part])]
         return Slots(self.empty, size, Rows.gathered(sources, size), sketches)
 
     def scaled(self, factor: float) -> "Slots":

@@ -20,8 +20,9 @@ _MIN_WAITING_ROWS, _MAX_WAITING_ROWS = 1 << 12, 1 << 21
 _MIN_BATCH_ROWS = 64  # a smaller batch counts as this large, for the arrays around its rows
 
 _MAX_MATRIX_ROWS = 90_000  # a new sketch sorts so many at once, enough to pay for an index
-_MAX_MATRIX_BYTES = 30 << 20
-_MAX_FIRST_BYTES = 64 << 20  # while no sketch takes memory; a long first batch saves refitting
+# A matrix may take the first number of bytes, or with thousands of columns the second for each
+# bin. It is longer while no sketch takes memory, since a long first batch saves refitting.
+_FIRST_BYTES, _LATER_BYTES = (64 << 20, 64), (30 << 20, 16)
 _STEP_SCORES = 1 << 18  # those taken from a matrix at once, which should stay in the cache
 
 
@@ -45,7 +46,8 @@ class _Contents(NamedTuple):
         return not (self.batches or self.matrix) and self.size == self.slots.size
 
     def max_matrix_rows(self, scores: Array) -> int:
-        max_bytes = _MAX_MATRIX_BYTES if self.slots.sketches else _MAX_FIRST_BYTES
+        total, per_bin = _LATER_BYTES if self.slots.sketches else _FIRST_BYTES
+        max_bytes = max(total, per_bin * min(self.slots.max_small_rows, 1024) * scores.shape[1])
         return min(max_bytes // scores[0].nbytes + 1, _MAX_MATRIX_ROWS)
 
     def has_room_for(self, scores: Array, truth: Array) -> bool:

@@ -46,12 +46,10 @@ def test_facts_count_rows():
     [([1, 0, 1], [0, 1, 2, 3, 4]), ([1, 1, 0], [2, 3, 4, 0, 1]), ([-1, 0, 1], [2, 3, 4])],
 )
 def test_slots_join_their_targets(targets, order):
-    targets, sizes, facts = np.array(targets), np.zeros(2, np.int64), np.zeros((2, 5), np.int64)
-    _kernels.add_sizes(STARTS, targets, sizes)
+    targets, facts = np.array(targets), np.zeros((2, 5), np.int64)
     _kernels.add_facts(FACTS, targets, facts)
     np.testing.assert_array_equal(facts, [FACTS[targets == slot].sum(axis=0) for slot in (0, 1)])
-    np.testing.assert_array_equal(sizes, facts[:, 0])
-    columns = blank_columns(len(order))
+    sizes, columns = facts[:, 0], blank_columns(len(order))
     _kernels.copy_slots(STARTS, targets, sizes.cumsum() - sizes, SCORES, FLAGS, WEIGHTS, *columns)
     np.testing.assert_array_equal(columns, np.array([SCORES, FLAGS, WEIGHTS])[:, order])
 
