@@ -39,8 +39,7 @@ class EventQueue:
         self._takes_labels = not rules.codec.label_shape
         has_room_for_keys = not self._is_grouped or state.key_room >= MAX_ROWS
         self._keys = None if has_room_for_keys else state.held.groups()
-        self._new_ids: set[Key] = set()
-        self._unsought: list[tuple[Key, int]] = []  # those taken for new without a look, and when
+        self._new_ids: set[bytes] = set()
         self._first_times = state.held.first_times() if self._room < _NEARLY_FULL else []
         self._max_rows = min(self._room, MAX_ROWS) if self._room >= _NEARLY_FULL else MAX_ROWS
 
@@ -64,7 +63,7 @@ class EventQueue:
                     return False
             if names != self._key_names or not (self._keys is None or key in self._keys):
                 return False
-        if self._room < _NEARLY_FULL and not self._has_room(row_id, moment, key is LABEL):
+        if self._room < _NEARLY_FULL and not self._has_room(encode_id(row_id), moment):
             return False
         self._rows += 1
         self.calls.append((row_id, moment, value, key, is_alone))
@@ -112,28 +111,19 @@ class EventQueue:
         earlier = np.where(are_alone, 0, TOGETHER)
         return Events(encode_ids(list(ids)), np.array(moments), is_label, earlier, columns)
 
-    def _has_room(self, row_id: Key, moment: int, is_label: bool) -> bool:
+    def _has_room(self, row_id: bytes, moment: int) -> bool:
         """Whether an event has a row, or outdates one to make room. It is refused if it cannot."""
-        new_ids, first_times, wait = self._new_ids, self._first_times, self._max_wait
         if self._room <= -VOTERS or not self._held.is_writable:
             return False
-        if row_id in new_ids:
+        if row_id in self._new_ids or self._held.has(row_id, moment, self._max_wait):
             return True
-        excess = len(new_ids) - self._room
-        fits = excess < 0 or (excess < len(first_times) and first_times[excess] < moment - wait)
-        if fits and not is_label:  # Few predictions are repeats, so the look is put off.
-            self._unsought.append((row_id, moment))
-        elif self._held.has(encode_id(row_id), moment, wait):
-            return True
-        elif not fits and self._unsought:
-            new_ids -= {i for i, at in self._unsought if self._held.has(encode_id(i), at, wait)}
-            self._unsought = []
-            return self._has_room(row_id, moment, is_label)
-        if fits:
-            new_ids.add(row_id)
-        elif excess < len(first_times) and moment >= first_times[0]:
-            raise too_many_rows(self._max_held + 1, self._max_held)
-        return fits
+        if (excess := len(self._new_ids) - self._room) >= 0:
+            if excess >= len(self._first_times) or moment < self._first_times[0]:
+                return False
+            if self._first_times[excess] >= moment - self._max_wait:
+                raise too_many_rows(self._max_held + 1, self._max_held)
+        self._new_ids.add(row_id)
+        return True
 
 
 def _coded(values: list[Key]) -> Categories:
