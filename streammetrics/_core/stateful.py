@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from .._inputs.arrays import brief
 from .._inputs.stored import Saved, require
@@ -20,17 +20,8 @@ from .ranks import STATE_KEY, state_key
 from .state import Options
 from .untraced import keep_untraced
 
-if TYPE_CHECKING:
-    from .accumulator import Accumulator
-
-    class Loaded(Accumulator[Any], Any):  # type: ignore[misc]
-        """What a saved state holds. Its class depends on the bytes.
-
-        Editors show the members of every accumulator. Type checkers also let through those of
-        any one kind or of a join, and an annotation such as `m: BinaryMetrics = load(path)`.
-        """
-else:
-    Loaded = Any
+Loaded: TypeAlias = Any
+"""What a saved state holds. As with a pickle, its class depends on the bytes."""
 
 Model = TypeVar("Model", bound="Stateful")
 Bytes = bytes | bytearray | memoryview
@@ -326,7 +317,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
 
     Returns:
         The accumulator or join. Its class depends on the bytes, so annotate the result to
-        have the members of one kind checked, and the results of `drift` and the like.
+        have a type checker check its uses.
 
     Examples:
         >>> sm.from_bytes(sm.evaluate([0, 1], [0.2, 0.9]).to_bytes()).count
@@ -363,7 +354,7 @@ def _decoded(data: Bytes, subclasses: Sequence[Subclass]) -> tuple[Loaded, Saved
         empty = _configured(tree, subclasses)
         if version == 1:
             tree["saved"] = migration.from_format_1(empty.describe(), tree["state"])
-        return cast(Loaded, empty.restored(tree["saved"])), tree
+        return empty.restored(tree["saved"]), tree
     except DamagedStateError:
         raise
     except _FAULTS_OF_DAMAGE as error:

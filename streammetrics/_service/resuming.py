@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import cast
 
 from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
@@ -48,13 +47,13 @@ def resumed(
         for scratch in real.parent.glob(f".{glob.escape(real.name)}.{'[0-9a-f]' * 16}.tmp"):
             scratch.unlink()  # A kill during a save left this behind.
         with _explained(path):
-            found = find(path) if path.exists() else Found(cast(Loaded, make(None)), Note(), None)
+            found = find(path) if path.exists() else Found(make(None), Note(), None)
             found = found._replace(note=found.note._replace(period=_period(found)))
         empty = make(found.note.period)
         changes = _changes(found.model, empty, spell)
         with closing(Ledger(path, found, schema, listens)) as ledger:
             with _explained(path, changes):
-                ledger.model = _carried_over(found.model, cast(Loaded, empty))
+                ledger.model = _carried_over(found.model, empty)
                 _follow_on(ledger.model, schema)
             if changes:
                 ledger.messages.append(f"carried the saved rows over, with {changes}")
@@ -81,7 +80,7 @@ def _period(found: Found) -> str | None:
     return found.note.period or (str(options["step"]) if is_backfill else None)
 
 
-def _carried_over(saved: Loaded, empty: Loaded) -> Source:
+def _carried_over(saved: Loaded, empty: Loaded) -> Loaded:
     """The saved rows in the layers of `empty`. A state of `eval` lacks a join, or a window too."""
     if saved.describe() == empty.describe():
         return saved
