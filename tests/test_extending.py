@@ -140,7 +140,7 @@ def test_the_results_of_a_subclass_reach_snapshots(wrap):
 
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "multilabel", "paired"])
 @pytest.mark.parametrize("start", ["compute", "compute_all"])
-def test_compute_all_has_what_a_subclass_makes_of_the_results(kind, start):
+def test_a_table_of_all_metrics_has_what_a_subclass_makes_of_the_results(kind, start):
     plain = make(kind)
 
     class Doubled(type(plain)):
@@ -153,7 +153,10 @@ def test_compute_all_has_what_a_subclass_makes_of_the_results(kind, start):
         model.update(**arguments(kind, 24))
     doubled = {name: 2 * value for name, value in getattr(plain, start)().items()} | {"own": 7}
     assert m.compute() == pytest.approx(doubled, nan_ok=True)
-    assert m.compute_all() == pytest.approx(plain.compute_all() | doubled, nan_ok=True)
+    grouped = sm.Grouped(m.empty())
+    grouped.update(**arguments(kind, 24), groups="a")
+    row = {name: column[0] for name, column in grouped.table("all").items()}
+    assert row == pytest.approx(plain.compute_all() | doubled | {"group": "a"}, nan_ok=True)
 
 
 def test_a_group_that_a_subclass_refuses_costs_one_row_of_the_table():

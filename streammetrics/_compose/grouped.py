@@ -17,7 +17,6 @@ from .._inputs.distinct import selected
 from .._inputs.keys import Key, as_key, read_keys, sorted_places
 from .._inputs.times import Moment
 from .._measures.catalog import ResultName, ResultNames
-from .._metrics.subclassing import with_own_results
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
@@ -149,7 +148,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         return self.total().compute()
 
     def compute_all(self) -> Results:
-        return with_own_results(self, self.total().compute_all())
+        return self.total().compute_all()
 
     def table(
         self,

@@ -11,7 +11,6 @@ from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._inputs.times import Moment as Moment
 from .._measures.catalog import ResultNames
-from .._metrics.subclassing import with_own_results
 from .._tables import Table
 from .clock import PaneLayout
 from .clock import Start as Start
@@ -255,7 +254,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         return self.current().compute()
 
     def compute_all(self) -> Results:
-        return with_own_results(self, self.current().compute_all())
+        return self.current().compute_all()
 
     def table(
         self,

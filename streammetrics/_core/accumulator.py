@@ -438,10 +438,10 @@ class Accumulator(Stateful, Generic[AnyState]):
 def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, object]) -> Results:
     """One row of a table. A name is that of a result, or else of a method."""
     if metrics is None or metrics == "all":
-        return model.compute_all() if metrics else model.compute()
+        return all_results(model) if metrics else model.compute()
     known = {} if arguments else model.compute()
     if not (arguments or known.keys() >= set(metrics)):
-        known = model.compute_all() | known
+        known = all_results(model) | known
     for name in filterfalse(known.__contains__, metrics):
         if not arguments and name in model.empty().compute_all():  # it does not suit these rows
             known[name] = math.nan
@@ -450,6 +450,16 @@ def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, obj
         else:
             known[name] = method(**arguments)
     return {name: known[name] for name in metrics}
+
+
+def all_results(model: Accumulator[Any]) -> Results:
+    """`compute_all`, with what a subclass has added to `compute` or changed there."""
+    for kind in type(model).__mro__:
+        if "compute_all" in vars(kind):
+            break
+        if "compute" in vars(kind):
+            return model.compute_all() | model.compute()
+    return model.compute_all()
 
 
 def leaf_of(model: Stateful) -> Accumulator[Any]:

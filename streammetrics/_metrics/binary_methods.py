@@ -12,7 +12,6 @@ from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval
 from .._tables import Table
-from .subclassing import with_own_results
 
 
 class BinaryMethods(ABC):
@@ -48,7 +47,7 @@ class BinaryMethods(ABC):
             >>> results["tp"], results["specificity"], "log_loss" in results
             (2.0, 0.5, True)
         """
-        return with_own_results(self, self._evaluator().results(everything=True))
+        return self._evaluator().results(everything=True)
 
     @property
     def is_exact(self) -> bool:

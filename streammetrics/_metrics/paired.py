@@ -21,7 +21,6 @@ from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, SharedOptions, Thresholds
 from .binary_state import BinaryState
 from .negative_label import NegativeLabel
-from .subclassing import with_own_results
 
 Value = TypeVar("Value")
 
@@ -235,8 +234,7 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
 
     def compute_all(self) -> Results:
         pair = self.copy()
-        results = _prefixed("a", pair.a.compute_all()) | _prefixed("b", pair.b.compute_all())
-        return with_own_results(pair, results)
+        return _prefixed("a", pair.a.compute_all()) | _prefixed("b", pair.b.compute_all())
 
     def tabulate(
         self, stack: Stack[PairedState], metrics: Metrics = None, **arguments: object

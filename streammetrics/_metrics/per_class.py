@@ -19,7 +19,6 @@ from .._tables import Table
 from .binary import BinaryMetrics
 from .class_evaluator import Averaging, ClassEvaluator, Confidence, Scope
 from .class_methods import ClassArguments, ClassMethods, Labels
-from .subclassing import with_own_results
 
 ClassMetricName = Literal[MetricName, "top_k_accuracy", "subset_accuracy", "hamming_loss"]
 
@@ -110,7 +109,7 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             >>> sm.evaluate([0, 1], y_pred=[0, 0], classes=2).compute_all()["specificity"]
             0.5
         """
-        return with_own_results(self, self.evaluator().results(everything=True))
+        return self.evaluator().results(everything=True)
 
     def class_table(
         self,

@@ -18,7 +18,7 @@ from .._compose.group_state import Groups
 from .._compose.nesting import late_rows
 from .._compose.pane_state import Panes
 from .._compose.window import Moment
-from .._core.accumulator import Accumulator, Columns, Metrics, Results
+from .._core.accumulator import Accumulator, Columns, Metrics, Results, all_results
 from .._core.state import Stack, State
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
@@ -248,7 +248,7 @@ class Breakdown(Nesting):
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
     def _results(self, model: Accumulator[State]) -> Results:
-        found = model.compute() if self._request.metrics is None else model.compute_all()
+        found = model.compute() if self._request.metrics is None else all_results(model)
         extras = self._extra_columns(self._stack([model]), found)
         return found | {key: float(column[0]) for key, column in extras.items()}
 

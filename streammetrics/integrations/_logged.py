@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.accumulator import Accumulator, Metrics, leaf_of
+from .._core.accumulator import Accumulator, Metrics, all_results, leaf_of
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.keys import Key
 from .._measures.catalog import MAX_ERROR, METRICS
@@ -119,8 +119,8 @@ class OneMetric:
         self.direction = METRICS[name].direction if name in METRICS else 0
         leaf = leaf_of(model).empty()
         self._is_method = name not in dir(Accumulator) and callable(getattr(leaf, name, None))
-        if not self._is_method and (arguments or name not in leaf.compute_all()):
-            raise _unknown(leaf, name, list(leaf.compute_all()))
+        if not self._is_method and (arguments or name not in all_results(leaf)):
+            raise _unknown(leaf, name, list(all_results(leaf)))
         self(leaf)  # Refuse bad arguments now.
 
     def __call__(self, model: Accumulator[Any]) -> float:
@@ -128,7 +128,7 @@ class OneMetric:
             model = Nesting(model, "current", None).total
         if self._is_method:
             return _one_number(getattr(model, self._name)(**self._arguments), self._name)
-        return float(model.compute_all().get(self._name, "nan"))
+        return float(all_results(model).get(self._name, "nan"))
 
 
 def _unknown(model: Accumulator[Any], name: str, known: list[str]) -> InputError:

@@ -9,6 +9,7 @@ from ..._analysis.verdict import Finding, Verdict
 from ..._analysis.wording import key_text
 from ..._compose.narrowing import key_values
 from ..._compose.window import Moment
+from ..._core.accumulator import all_results
 from ..._inputs import periods
 from ..._inputs.keys import Key, sorted_places
 from ..._measures.catalog import METRICS, title
@@ -76,7 +77,7 @@ def slice_menus(model: Breakdown, query: Mapping[str, str]) -> tuple[list[Menu],
 
 def metric_menu(model: Breakdown, query: Mapping[str, str]) -> Menu:
     """Every metric but the plain counts, such as that of true positives."""
-    known = {key: METRICS[key] for key in model.singles[0].leaf.compute_all() if key in METRICS}
+    known = {key: METRICS[key] for key in all_results(model.singles[0].leaf) if key in METRICS}
     names = [key for key, m in known.items() if m.direction or m.ideal or m.cap < math.inf]
     names += [column.metric for column in model.overall.columns.values() if column.is_metric]
     options = {"": "The usual ones"} | {name: title(name) for name in sorted(names, key=title)}
