@@ -8,6 +8,7 @@ import numpy as np
 from .._compose.grouped import Grouped
 from .._compose.nesting import whole, without_panes
 from .._core.accumulator import Accumulator, leaf_of
+from .._core.state import State
 from .._inputs.arrays import Array
 from .._inputs.keys import sorted_places
 from .._measures.catalog import ResultName
@@ -108,7 +109,7 @@ def difference(
     a, b = without_panes(labelled_rows(a, "a")), without_panes(labelled_rows(b, "b"))
     require_comparable(leaf_of(a), leaf_of(b))
 
-    def measured(model: Accumulator[Any]) -> Uncertain:
+    def measured(model: Accumulator[State]) -> Uncertain:
         leaf = leaf_of(model)
         stack = leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
         found = uncertainty(

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple, get_args, overload
+from typing import Literal, NamedTuple, get_args, overload
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._inputs.arrays import Array, brief
 from .._measures import distances
 from .._measures.bounds import Bounds, max_error
@@ -170,7 +171,7 @@ def drift(
     reference, current = scored_rows(reference, "the reference"), scored_rows(current, "current")
     false_alarm /= part_count(current)
 
-    def judge(served: Sample, part: Accumulator[Any]) -> Drift:
+    def judge(served: Sample, part: Accumulator[State]) -> Drift:
         return measure(served, scores_of(part), tolerance, frequency_weights, false_alarm)
 
     return by_part(reference, current, partial(prepare, frequency_weights=frequency_weights), judge)
@@ -205,7 +206,7 @@ def refuse_predicted_labels() -> None:
     Scoring(None, False, has_scores=False).require("scores", "drift", 0, 0)
 
 
-def prepare(model: Accumulator[Any], frequency_weights: bool = False) -> Sample:
+def prepare(model: Accumulator[State], frequency_weights: bool = False) -> Sample:
     """The sample of a plain accumulator that is to serve as a reference."""
     sample = Sample.of(scores_of(model), frequency_weights)
     if sample.effective_rows < MIN_REFERENCE_ROWS:

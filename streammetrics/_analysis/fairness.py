@@ -93,7 +93,7 @@ def fairness(
     order, rows = sorted_places(state.keys), []  # so that ties fall the same way each time
     for name in names:
         catalog.look_up(name, RATES)
-        given = catalog.arguments_by_metric([name], {"threshold": threshold})[name]
+        given = catalog.call(name, {"threshold": threshold})[1]
         rates, trials = rates_of(leaf.options, slots, name, given, frequency_weights)
         require_suited(leaf, slots, rates, name, threshold=threshold)
         used = order[~np.isnan(rates[order])]

@@ -117,7 +117,7 @@ class Side:
         leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]
         if isinstance(stack, BinaryStack) and leaf.kind == "binary":
             options = cast(BinaryOptions, leaf.options)
-            given = catalog.arguments_by_metric([name], self._arguments)[name]
+            given = catalog.call(name, self._arguments)[1]
             if name in RATES:
                 value, trials = rates_of(options, stack, name, given, self._are_counts)
                 lower, upper = wilson(value, trials, 0.95)

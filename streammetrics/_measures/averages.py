@@ -60,26 +60,26 @@ class CountAverage(NamedTuple):
         return Statistic(lambda c: mean_terms(self._terms(c), self._weights(c)), ratio)
 
     def bounds(self, counts: CountLimits) -> Bounds:
+        return _bounds(self.name, *self._limits(counts), _COUNT_MARGIN)
+
+    def _limits(self, counts: CountLimits) -> tuple[Numbers, Numbers]:
         if self.average == "micro":
             pooled = (Counts(*(count[self.included].sum() for count in c)) for c in counts[1:])
-            return self._with_margin(*limits(self._metric, *pooled))
+            return limits(self._metric, *pooled)
         lower, upper = limits(self._metric, counts.worst, counts.best)
         weights = self._weights(counts.likeliest)  # No threshold changes the support.
         # If a class has a value without its rows in doubt, it has one wherever they fall.
         is_sure = ~np.isnan(self._metric(_certain(counts)))
         if self.name in ZERO_IF_UNDEFINED:
-            ends = np.nan_to_num(lower) * is_sure, np.nan_to_num(upper)
-            return self._with_margin(*(mean_of_defined(end, weights) for end in ends))
+            lower, upper = np.nan_to_num(lower) * is_sure, np.nan_to_num(upper)
+            return mean_of_defined(lower, weights), mean_of_defined(upper, weights)
         # A class that may be skipped can pull the mean no further than its own value.
         is_optional = ~is_sure & (weights > 0)
         lowest, highest = (
             extreme.reduce(end[is_optional], initial=mean_of_defined(end, weights * is_sure))
             for extreme, end in ((np.fmin, lower), (np.fmax, upper))
         )
-        return self._with_margin(lowest, highest)
-
-    def _with_margin(self, lower: Numbers, upper: Numbers) -> Bounds:
-        return _bounds(self.name, lower, upper, _COUNT_MARGIN)
+        return lowest, highest
 
     @property
     def _metric(self) -> Callable[[Counts], Array]:

@@ -200,11 +200,9 @@ def binned(
     negatives, positives = in_range(state, from_logits)[0].T
     low, high = as_probabilities(state.table.ranges, from_logits).T
     probabilities, weights = (low + high) / 2, negatives + positives
-    places = (
-        _ranks(state, from_logits, weights, 0).mean(axis=0)
-        if _is_quantile(strategy)
-        else probabilities
-    )
+    places = probabilities
+    if _is_quantile(strategy):
+        places = _ranks(state, from_logits, weights, 0).mean(axis=0)
     return _intervals(places, bins), positives, weights * probabilities, weights
 
 

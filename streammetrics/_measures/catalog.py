@@ -201,10 +201,10 @@ def calls(
     return found
 
 
-def arguments_by_metric(
-    names: Sequence[str], arguments: Mapping[str, ArgumentValue]
-) -> dict[str, Arguments]:
-    return {name: own for name, (_, own) in calls(names, arguments).items()}
+def call(
+    name: str, arguments: Mapping[str, ArgumentValue], metrics: Mapping[str, Metric] = METRICS
+) -> tuple[Metric, Arguments]:
+    return calls((name,), arguments, metrics)[name]
 
 
 def title(key: str) -> str:

@@ -22,8 +22,8 @@ _TP, _FP, _TN, _FN = range(4)
 _MAX_ROWS_FOR_BIAS = 1e9  # Past this, rounding would swamp the little bias that is left.
 
 
-class Noise(NamedTuple):
-    """The jackknife's estimates for a statistic: what leaving out one row at a time shows."""
+class Jackknife(NamedTuple):
+    """What leaving out one row at a time shows of a statistic."""
 
     bias: float
     standard_error: float
@@ -36,31 +36,24 @@ def noise_in_matrix(
     predicted: Array,
     weights: Array,
     units: Array,
-) -> Noise:
+) -> Jackknife:
     """For one class a row, from the confusion matrix's occupied cells and their rows' weight."""
-    shifts = shifts_in_matrix(statistic, counts, truth, predicted, step := float(units.min()))
+    sums, changes = _changes(statistic, counts, step := float(units.min()))
+    own = changes - changes[_TN]  # Any row is a true negative for the classes that it lacks.
+    sums_without = (sums + changes[_TN].sum(axis=1, keepdims=True)) + np.where(
+        truth == predicted, own[_TP][:, truth], own[_FN][:, truth] + own[_FP][:, predicted]
+    )
+    shifts = statistic.of_sums(*sums_without) - statistic(counts)
     return noise_in_cells(shifts, weights, units, step)
 
 
-def noise_in_cells(shifts: Array, weights: Array, units: Array, step: float) -> Noise:
+def noise_in_cells(shifts: Array, weights: Array, units: Array, step: float) -> Jackknife:
     """From how a statistic changes if each cell loses the weight `step`. A row is in one cell."""
     rows, sizes = weights[:, np.newaxis] / step, units[:, np.newaxis] / step
     return _noise(shifts[:, np.newaxis], rows, sizes)
 
 
-def shifts_in_matrix(
-    statistic: Statistic, counts: Counts, truth: Array, predicted: Array, step: float
-) -> Array:
-    """How the statistic changes if each of these cells loses the weight `step`."""
-    sums, changes = _changes(statistic, counts, step)
-    own = changes - changes[_TN]  # Any row is a true negative for the classes that it lacks.
-    sums_without = (sums + changes[_TN].sum(axis=1, keepdims=True)) + np.where(
-        truth == predicted, own[_TP][:, truth], own[_FN][:, truth] + own[_FP][:, predicted]
-    )
-    return np.asarray(statistic.of_sums(*sums_without) - statistic(counts))
-
-
-def noise_in_columns(statistic: Statistic, counts: Counts, units: Array) -> Noise:
+def noise_in_columns(statistic: Statistic, counts: Counts, units: Array) -> Jackknife:
     """For any number of labels a row, however the labels depend on each other."""
     shifts = shifts_in_columns(statistic, counts, step := float(units.min()))
     return _noise(shifts, np.array(counts) / step, units[CLASS_OF_COUNT] / step)
@@ -82,7 +75,7 @@ def deciding_rows(counts: Counts, units: Array, is_macro: bool) -> float:
 
 
 def interval_from(
-    value: float, noise: Noise, metric: Metric, rows: float, level: float
+    value: float, noise: Jackknife, metric: Metric, rows: float, level: float
 ) -> Interval:
     """Wilson's interval for as many trials as give this noise, since it holds near the limits."""
     variance = noise.standard_error**2
@@ -129,11 +122,11 @@ def _changes(statistic: Statistic, counts: Counts, step: float) -> tuple[Array, 
     return terms.sum(axis=1, keepdims=True), changed - terms
 
 
-def _noise(shifts: Array, weights: Array, sizes: Array) -> Noise:
+def _noise(shifts: Array, weights: Array, sizes: Array) -> Jackknife:
     """Each column of `shifts` is one source of noise. A row stands for `sizes` times one shift."""
     shifts, total = np.nan_to_num(shifts), weights.sum(axis=0)
     totals, rows = (weights * shifts).sum(axis=0), ratio(total**2, (weights * sizes).sum(axis=0))
     squares = (weights * sizes * (shifts - ratio(totals, total)) ** 2).sum(axis=0)
     shrink = np.maximum(1 - ratio(1, rows), 0)
     bias = np.nansum(totals * shrink) if total.max() < _MAX_ROWS_FOR_BIAS else 0
-    return Noise(float(bias), float(np.nansum(np.sqrt(squares * shrink))))
+    return Jackknife(float(bias), float(np.nansum(np.sqrt(squares * shrink))))

@@ -113,7 +113,7 @@ def values(
     chunks: Iterable[Bins], scoring: Scoring, name: str, **arguments: ArgumentValue
 ) -> Array:
     """One metric. It is refused if it does not suit the scores of all the states together."""
-    metric, own = catalog.calls([name], arguments)[name]
+    metric, own = catalog.call(name, arguments)
     found, states = gathered(chunks, scoring, lambda bins: {name: metric.value(bins, scoring, own)})
     return states.required(found[name], metric.need(own), name)
 

@@ -188,9 +188,8 @@ def extreme_counts(bins: Bins, threshold: float) -> tuple[Counts, Counts]:
     _, (tp, fp, tn, fn), n, p, _ = bins.split(threshold)
     # Just inside the corners, because a metric can be undefined on one.
     few_n, few_p = n * 1e-40, p * 1e-40
-    return Counts(tp + few_p, fp + n, tn + few_n, fn + p), Counts(
-        tp + p, fp + few_n, tn + n, fn + few_p
-    )
+    worst = Counts(tp + few_p, fp + n, tn + few_n, fn + p)
+    return worst, Counts(tp + p, fp + few_n, tn + n, fn + few_p)
 
 
 def limits(metric: Callable[[Counts], Array], *extremes: Counts) -> Limits:

@@ -75,7 +75,7 @@ class Evaluator(NamedTuple):
             raise ValueError(f"{name} has no best threshold; choose a metric such as f1 or youden")
         if "threshold" in arguments:
             raise ValueError("best_threshold finds the threshold; leave threshold= out")
-        function = metric.of_counts(catalog.arguments_by_metric([name], arguments)[name])
+        function = metric.of_counts(catalog.call(name, arguments)[1])
         return operating.best_threshold(
             self.bins_for("best_threshold"), lambda counts: metric.direction * function(counts)
         )
@@ -91,6 +91,6 @@ class Evaluator(NamedTuple):
         }
 
     def checked(self, name: str, arguments: Arguments) -> tuple[Metric, Arguments]:
-        metric, given = catalog.calls((name,), arguments, self.metrics)[name]
+        metric, given = catalog.call(name, arguments, self.metrics)
         self.bins_for(name, metric.need(given))
         return metric, given

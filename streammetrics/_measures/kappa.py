@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.arrays import Array
 from .._sketch.bins import running_total
-from .class_intervals import Noise, noise_in_cells
+from .class_intervals import Jackknife, noise_in_cells
 from .classes import sum_of_others
 from .confusion import ratio
 
@@ -30,7 +30,7 @@ class OrderedCells(NamedTuple):
         shares, observed, expected = self._distances(weights)
         return float(1 - ratio(2 * shares @ observed, shares @ expected))
 
-    def noise(self, weights: KappaWeights) -> Noise:
+    def noise(self, weights: KappaWeights) -> Jackknife:
         """By the jackknife: how kappa changes if each cell in turn loses a row."""
         shares, observed, expected = self._distances(weights)
         step = float(self.row_weights.min())

@@ -103,7 +103,7 @@ class ClassEvaluator(ABC):
         """Which classes the averages of count metrics cover."""
 
     @abstractmethod
-    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Noise: ...
+    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Jackknife: ...
 
     @abstractmethod
     def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
@@ -219,7 +219,7 @@ class ClassEvaluator(ABC):
 
     def _each(self, names: Sequence[str], given: Arguments) -> dict[str, Estimate]:
         """Metrics of each class, which are NaN for an ignored one. Scores are read once."""
-        arguments, found = catalog.arguments_by_metric(names, given), {}
+        arguments, found = {n: own for n, (_, own) in catalog.calls(names, given).items()}, {}
         if of_scores := [name for name in names if not _is_count(name)]:
             shared = {key: value for name in of_scores for key, value in arguments[name].items()}
             chunks = self.sketches(of_scores[0]).bins()
@@ -319,4 +319,4 @@ def _is_count(name: str) -> bool:
 
 
 def checked(name: str, given: Arguments) -> Arguments:
-    return catalog.arguments_by_metric([name], given)[name]
+    return catalog.call(name, given)[1]

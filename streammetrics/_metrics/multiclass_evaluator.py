@@ -96,7 +96,7 @@ class MulticlassEvaluator(ClassEvaluator):
     def _is_present(self, counts: Counts) -> Array:
         return np.asarray(counts.tp + counts.fp + counts.fn > 0)
 
-    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Noise:
+    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Jackknife:
         truth, predicted = self._cells
         weights, units = self._cell_weights, self.row_weights()[1, truth]
         return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights, units)

@@ -76,7 +76,7 @@ class MultilabelEvaluator(ClassEvaluator):
     def _is_present(self, counts: Counts) -> Array:
         return counts.total > 0
 
-    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Noise:
+    def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Jackknife:
         return class_intervals.noise_in_columns(statistic, counts, self.row_weights())
 
     def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:

@@ -44,8 +44,7 @@ def uncertainty(
         template = getattr(template, side).empty()
         stack = template.state.stack([getattr(state, side) for state in stack])
     if isinstance(template, BinaryMetrics):
-        given = catalog.arguments_by_metric([metric], arguments)[metric]
-        entry = catalog.METRICS[metric]
+        entry, given = catalog.call(metric, arguments)
         found = cast(BinaryStack, stack).noise(entry, template.options, given, frequency_weights)
         return noise.uncertain(entry, found, level)
     if not isinstance(template, PerClassMetrics):

@@ -13,7 +13,7 @@ from ..._compose.window import Start as Start
 from ..._inputs import options
 from ..._inputs.keys import Key
 from ..._measures import catalog
-from ..._measures.catalog import ResultName
+from ..._measures.catalog import MetricArguments, ResultName
 from ..._measures.metric import Arguments
 from ..._metrics.per_class import ResultArguments
 from ...exceptions import InputError, Option
@@ -115,15 +115,13 @@ def alarms(
     """
     require_chance(false_alarm)
     if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(
-            Option("tolerance"), f" must be 0 or more, such as 0.01, not {tolerance!r}"
-        )
+        rule = f" must be 0 or more, such as 0.01, not {tolerance!r}"
+        raise InputError(Option("tolerance"), rule)
     horizon = options.whole_number(horizon, "horizon", 1, 2**53)
     request = Request(shift, None, 0.95, options.flag(frequency_weights, "frequency_weights"))
     watch = Watch(window, reference, by_group, request)
-    names = list(
-        dict.fromkeys(map(watch.resolved, metric if isinstance(metric, list | tuple) else [metric]))
-    )
+    asked_for = metric if isinstance(metric, list | tuple) else [metric]
+    names = list(dict.fromkeys(map(watch.resolved, asked_for)))
     found: list[Alarm] = []
     with np.errstate(all="ignore"):  # A metric may be undefined in any run of panes.
         for name, given in _arguments_by_metric(names, arguments, watch.has_classes).items():
@@ -136,18 +134,12 @@ def _arguments_by_metric(
     names: list[str], arguments: Arguments, has_classes: bool
 ) -> dict[str, Arguments]:
     """With several classes, the evaluators check what the catalog does not know."""
-    plain = {name: name.removeprefix(ESTIMATED) for name in names}
-    known = {keyword for metric in catalog.METRICS.values() for keyword in metric.arguments}
+    known = MetricArguments.__annotations__
     rest = {key: value for key, value in arguments.items() if has_classes and key not in known}
-    listed = [
-        name
-        for name in plain.values()
-        if name in catalog.METRICS or not (has_classes or name == DRIFT)
-    ]
-    given = catalog.arguments_by_metric(
-        listed, {k: v for k, v in arguments.items() if k not in rest}
-    )
-    return {name: {**given.get(own, {}), **rest} for name, own in plain.items()}
+    plain = {name: name.removeprefix(ESTIMATED) for name in names}
+    listed = [n for n in plain.values() if n in catalog.METRICS or not (has_classes or n == DRIFT)]
+    calls = catalog.calls(listed, {key: arguments[key] for key in arguments if key not in rest})
+    return {n: {**calls[own][1], **rest} if own in calls else rest for n, own in plain.items()}
 
 
 def _alarms(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -27,13 +27,13 @@ class History:
     """
 
     blank: State
-    stack: Stack[Any]
+    stack: Stack[State]
     keys: Sequence[Key]
     groups: Array  # each slot's place in `keys`
     panes: Array
 
     @classmethod
-    def of(cls, model: Accumulator[Any], by_group: bool) -> Self:
+    def of(cls, model: Accumulator[State], by_group: bool) -> Self:
         """A pair stands for its first model."""
         leaf = leaf_of(model)
         parts = _parts(model.state, blank := leaf.empty().state)
@@ -59,7 +59,7 @@ class History:
         return cls(blank, stack, list(place_of), groups, numbers[panes])
 
     @cached
-    def totals(self) -> Stack[Any]:
+    def totals(self) -> Stack[State]:
         """All the rows of each group."""
         return self.merged(np.arange(len(self.groups)), self.groups, len(self.keys))
 
@@ -68,20 +68,20 @@ class History:
         order = self.panes.argsort()
         last = self.panes[order[self.stack.row_counts()[0][order].cumsum() >= rows]]
         slots = np.flatnonzero(self.panes <= last.min(initial=-NO_PANE))
-        return cast(State, self.merged(slots, 0 * slots, 1)[0])
+        return self.merged(slots, 0 * slots, 1)[0]
 
     def only(self, slots: Array) -> Self:
         stack = self.merged(slots, np.arange(len(slots)), len(slots))
         return replace(self, stack=stack, groups=self.groups[slots], panes=self.panes[slots])
 
-    def merged(self, slots: Array, targets: Array, size: int) -> Stack[Any]:
+    def merged(self, slots: Array, targets: Array, size: int) -> Stack[State]:
         """A stack of `size` slots, with each of these slots added to its target."""
         places = np.full(len(self.groups), -1, np.int32)
         places[slots] = targets
         return self.blank.stack().merge([(self.stack, places)], size)
 
 
-def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack[Any]]]:
+def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack[State]]]:
     """Stacks that together hold every row of a state, with the key and the pane of each slot."""
     if not isinstance(state, Groups | Panes):
         return [([None], np.array([NO_PANE]), blank.stack([state]))]

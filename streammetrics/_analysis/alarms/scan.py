@@ -125,7 +125,9 @@ class Scan(NamedTuple):
         # The usual size comes from earlier panes, so a pane that is still filling counts as such.
         usual = np.where(place > 0, (before - before[firsts]) / place, panes.rows)
         evidence, lengths, length, step = [], [], 1, 1
-        runs = pieces = alone._replace(outlying=panes.rows * self._outlying(alone, served))
+        runs = pieces = alone
+        if served.spread.any():
+            runs = pieces = alone._replace(outlying=panes.rows * self._outlying(alone, served))
         while length <= place.max() + 1:
             starts = slice(size + 1 - length)
             excess = self._excess(runs, at(served, starts))

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ..._compose.label_join import LabelJoin
 from ..._compose.nesting import groups_of, window_of
 from ..._compose.unlabelled import score_distribution
 from ..._core.accumulator import Accumulator, leaf_of
+from ..._core.state import State
 from ..._inputs.arrays import Array, brief
 from ..._kernels.threads import cached
 from ..._measures import catalog
@@ -53,7 +53,7 @@ class Rows:
         return self._histories[key]
 
     @cached
-    def whole(self) -> Accumulator[Any]:
+    def whole(self) -> Accumulator[State]:
         return plain(self.labelled)
 
 
