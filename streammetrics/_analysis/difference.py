@@ -7,8 +7,7 @@ import numpy as np
 
 from .._compose.grouped import Grouped
 from .._compose.nesting import whole, without_panes
-from .._core.accumulator import Accumulator, leaf_of
-from .._core.state import State
+from .._core.accumulator import leaf_of
 from .._inputs.arrays import Array
 from .._inputs.keys import sorted_places
 from .._measures.catalog import ResultName
@@ -19,6 +18,7 @@ from .._metrics.uncertainty import uncertainty
 from .._tables import Table, beside
 from .reading import ByGroup, Source, plain
 from .references import (
+    Model,
     key_table,
     labelled_rows,
     places_among,
@@ -109,7 +109,7 @@ def difference(
     a, b = without_panes(labelled_rows(a, "a")), without_panes(labelled_rows(b, "b"))
     require_comparable(leaf_of(a), leaf_of(b))
 
-    def measured(model: Accumulator[State]) -> Uncertain:
+    def measured(model: Model) -> Uncertain:
         leaf = leaf_of(model)
         stack = leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
         found = uncertainty(

@@ -8,8 +8,6 @@ from typing import Literal, NamedTuple, get_args, overload
 
 import numpy as np
 
-from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._inputs.arrays import Array, brief
 from .._measures import distances
 from .._measures.bounds import Bounds, max_error
@@ -20,7 +18,7 @@ from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Nested, Source, scores_of
-from .references import TooFewRows, by_part, part_count, require_chance, scored_rows
+from .references import Model, TooFewRows, by_part, part_count, require_chance, scored_rows
 
 DriftName = Literal[
     "ks", "wasserstein", "psi", "jensen_shannon", "outside_share", "class_shift", "p_value"
@@ -171,7 +169,7 @@ def drift(
     reference, current = scored_rows(reference, "the reference"), scored_rows(current, "current")
     false_alarm /= part_count(current)
 
-    def judge(served: Sample, part: Accumulator[State]) -> Drift:
+    def judge(served: Sample, part: Model) -> Drift:
         return measure(served, scores_of(part), tolerance, frequency_weights, false_alarm)
 
     return by_part(reference, current, partial(prepare, frequency_weights=frequency_weights), judge)
@@ -206,7 +204,7 @@ def refuse_predicted_labels() -> None:
     Scoring(None, False, has_scores=False).require("scores", "drift", 0, 0)
 
 
-def prepare(model: Accumulator[State], frequency_weights: bool = False) -> Sample:
+def prepare(model: Model, frequency_weights: bool = False) -> Sample:
     """The sample of a plain accumulator that is to serve as a reference."""
     sample = Sample.of(scores_of(model), frequency_weights)
     if sample.effective_rows < MIN_REFERENCE_ROWS:

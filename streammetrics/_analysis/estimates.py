@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, NoReturn, Unpack, cast, overload
 
-from .._core.accumulator import Accumulator
 from .._core.state import Options, State
 from .._inputs import options
 from .._measures import catalog, confusion
@@ -27,7 +26,7 @@ from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
 from .isotonic import IsotonicMap, RowWeights
 from .reading import Nested, Source, scores_of
-from .references import TooFewRows, by_part, labelled_rows, part_count, scored_rows
+from .references import Model, TooFewRows, by_part, labelled_rows, part_count, scored_rows
 
 Shift = Literal["covariate", "label"]
 
@@ -58,7 +57,7 @@ def score_state(state: State) -> BinaryState:
     return cast(BinaryState, state)
 
 
-def _scores(model: Accumulator[State], role: str, needs_labels: bool = True) -> BinaryState:
+def _scores(model: Model, role: str, needs_labels: bool = True) -> BinaryState:
     """The binary state that stands for a plain accumulator."""
     if needs_labels and not has_labels(model):
         raise InputError(f"{role} have no labels; pass the metrics of labelled rows")
@@ -79,7 +78,7 @@ class Request(NamedTuple):
     level: float
     frequency_weights: bool
 
-    def fit(self, model: Accumulator[State]) -> "Reference":
+    def fit(self, model: Model) -> "Reference":
         if self.shift not in ("covariate", "label"):
             raise ValueError(f'shift must be "covariate" or "label", not {self.shift!r}')
         normal_quantile(self.level)
@@ -147,7 +146,7 @@ class Estimate(BinaryMethods):
 
     CAVEAT = "An estimate cannot see a change in what a score means."
 
-    def __init__(self, reference: Reference, current: Accumulator[State]) -> None:
+    def __init__(self, reference: Reference, current: Model) -> None:
         state, self._request = _scores(current, "the current rows", False), reference.request
         weights = RowWeights.of(state, self._request.frequency_weights)
         self._expected = expected = ExpectedLabels(
@@ -450,7 +449,7 @@ def check_estimate(
     labelled = labelled_rows(labelled, "labelled")
     level = 1 - (1 - level) / part_count(labelled)
 
-    def measure(served: Reference, part: Accumulator[State]) -> EstimateCheck:
+    def measure(served: Reference, part: Model) -> EstimateCheck:
         name = metric or ("accuracy" if served.has_classes else "roc_auc")
         real = served.evaluator(_scores(part, "the rows to check").sketch.bins(), part.options)
         actual, found = real.value(name, **arguments), Estimate(served, part)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from .._compose.label_join import LabelJoin
 from .._compose.nesting import groups_of, whole, without_panes
 from .._compose.window import Window
 from .._core.accumulator import Accumulator, leaf_of
-from .._core.state import State
 from .._inputs.arrays import Array, brief
 from .._inputs.keys import Key, as_text
 from .._metrics.paired import is_pair
@@ -20,6 +19,8 @@ from .._metrics.score_distribution import has_labels
 from .._tables import Table, beside
 from ..exceptions import InputError, Option
 from .reading import Source, rows_of, scores_of
+
+Model: TypeAlias = Accumulator[Any]  # of any kind, in any nesting
 
 
 class _Computes(Protocol):
@@ -35,10 +36,10 @@ class TooFewRows(InputError):
 
 
 def by_part(
-    reference: Accumulator[State],
-    current: Accumulator[State],
-    prepare: Callable[[Accumulator[State]], Prepared],
-    measure: Callable[[Prepared, Accumulator[State]], Result],
+    reference: Model,
+    current: Model,
+    prepare: Callable[[Model], Prepared],
+    measure: Callable[[Prepared, Model], Result],
 ) -> Result | Table:
     """Measure the current rows against a reference: one result, or a table if they are nested.
 
@@ -66,9 +67,7 @@ def by_part(
     return Table(beside(table, {name: [row[name] for row in rows] for name in names}))
 
 
-def _own_rows(
-    reference: Accumulator[State], current: Grouped[Accumulator[State]]
-) -> Iterable[Accumulator[State] | None]:
+def _own_rows(reference: Model, current: Grouped[Model]) -> Iterable[Model | None]:
     """For each current group, its rows in the reference, if that has such a group."""
     if not isinstance(groups := without_panes(reference), Grouped):
         return [None] * len(current)
@@ -84,20 +83,20 @@ def places_among(keys: Iterable[Key], reference_keys: Sequence[Key]) -> Array:
     return np.array([same.get(key, alike.get(as_text(key), -1)) for key in keys], np.int64)
 
 
-def key_table(model: Grouped[Accumulator[State]] | Window[Accumulator[State]]) -> Table:
+def key_table(model: Grouped[Model] | Window[Model]) -> Table:
     """The columns that name the rows of a model's table."""
     table = model.table(["count"])
     del table["count"]
     return table
 
 
-def part_count(model: Accumulator[State]) -> int:
+def part_count(model: Model) -> int:
     """How many entries of a model's table have rows behind them, and so share a chance of error."""
     counts = model.table(["count"])["count"] if isinstance(model, Grouped | Window) else ()
     return max(sum(map(bool, counts)), 1)
 
 
-def labelled_rows(model: Source, role: str) -> Accumulator[State]:
+def labelled_rows(model: Source, role: str) -> Model:
     """A copy, which another thread cannot change between two reads. Of a join, its target's."""
     if not isinstance(model, Accumulator | LabelJoin):
         raise InputError(
@@ -107,7 +106,7 @@ def labelled_rows(model: Source, role: str) -> Accumulator[State]:
     return rows_of(model).copy()
 
 
-def scored_rows(model: Source, role: str) -> Accumulator[State]:
+def scored_rows(model: Source, role: str) -> Model:
     """The same, but of a join all its predictions."""
     return model.predictions() if isinstance(model, LabelJoin) else labelled_rows(model, role)
 
@@ -117,14 +116,14 @@ def require_chance(false_alarm: float) -> None:
         raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
 
 
-def require_same_keys(reference: Accumulator[State], current: Accumulator[State]) -> None:
+def require_same_keys(reference: Model, current: Model) -> None:
     """Refuse groups whose keys are known to be of different things, though they may look alike."""
     ours, theirs = (m and m.options.key_name for m in map(groups_of, (reference, current)))
     if ours and theirs and ours != theirs:
         raise _grouped_apart(repr(ours), repr(theirs))
 
 
-def require_same_columns(reference: Accumulator[State], current: Accumulator[State]) -> None:
+def require_same_columns(reference: Model, current: Model) -> None:
     """Refuse also groups that have other key columns, so that no key could match."""
     require_same_keys(reference, current)
     both = reference.learned, current.learned
@@ -146,7 +145,7 @@ def _grouped_apart(ours: str, theirs: str) -> InputError:
     )
 
 
-def require_comparable(first: Accumulator[State], second: Accumulator[State]) -> None:
+def require_comparable(first: Model, second: Model) -> None:
     """Refuse plain accumulators whose metrics of one name are not the same thing."""
     kinds = ["binary" if is_pair(m) else m.kind for m in (first, second)]
     if kinds[0] != kinds[1] or not has_labels(first):
@@ -158,7 +157,7 @@ def require_comparable(first: Accumulator[State], second: Accumulator[State]) ->
     _require_same_options(names, first, second, "the two sides")
 
 
-def require_alike(reference: Accumulator[State], current: Accumulator[State]) -> None:
+def require_alike(reference: Model, current: Model) -> None:
     """Refuse plain accumulators whose scores are not the same thing."""
     theirs, ours = scores_of(current.empty()), scores_of(reference.empty())
     # Several classes are kept as probabilities, however they came.
@@ -166,9 +165,7 @@ def require_alike(reference: Accumulator[State], current: Accumulator[State]) ->
     _require_same_options(names, ours, theirs, "the reference and the current scores")
 
 
-def _require_same_options(
-    names: list[str], first: Accumulator[State], second: Accumulator[State], subject: str
-) -> None:
+def _require_same_options(names: list[str], first: Model, second: Model, subject: str) -> None:
     for name in names:
         ours, theirs = (getattr(model.options, name, None) for model in (first, second))
         if ours != theirs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -9,13 +10,15 @@ import numpy as np
 from ..._compose.cells import cells
 from ..._compose.clock import NO_PANE
 from ..._compose.group_state import Groups
+from ..._compose.nesting import with_leaves
 from ..._compose.pane_state import Panes
-from ..._core.accumulator import Accumulator, leaf_of
+from ..._core.accumulator import leaf_of
 from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
 from ..._inputs.keys import Key
 from ..._kernels.threads import cached
 from ..._metrics.paired import is_pair
+from ..references import Model
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,11 @@ class History:
     panes: Array
 
     @classmethod
-    def of(cls, model: Accumulator[State], by_group: bool) -> Self:
+    def of(cls, model: Model, by_group: bool) -> Self:
         """A pair stands for its first model."""
-        leaf = leaf_of(model)
-        parts = _parts(model.state, blank := leaf.empty().state)
-        if is_pair(leaf):
-            blank = blank.a
-            parts = [(k, at, blank.stack([pair.a for pair in stack])) for k, at, stack in parts]
+        if is_pair(leaf := leaf_of(model)):
+            model = with_leaves(model, leaf.a.empty(), attrgetter("a"))
+        parts = _parts(model.state, blank := leaf_of(model).empty().state)
         keys = [key if by_group else None for own, _, _ in parts for key in own]
         place_of = {key: place for place, key in enumerate(dict.fromkeys(keys))}
         groups = np.fromiter(map(place_of.__getitem__, keys), np.int64, len(keys))
@@ -49,9 +50,7 @@ class History:
         if len(stacks) == 1 and (slots == np.arange(len(slots))).all():
             stack = stacks[0]
         else:
-            targets = np.split(
-                slots.astype(np.int32), np.cumsum([*map(len, stacks)][:-1], dtype=int)
-            )
+            targets = np.split(slots.astype(np.int32), np.cumsum([*map(len, stacks)], dtype=int))
             stack = blank.stack().merge([*zip(stacks, targets, strict=False)], len(codes))
         if isinstance(model.state, Groups) and len(numbers) > 1:
             stack = stack.compact()  # Groups of windows have an object for each slot until then.

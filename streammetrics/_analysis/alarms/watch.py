@@ -8,8 +8,7 @@ import numpy as np
 from ..._compose.label_join import LabelJoin
 from ..._compose.nesting import groups_of, window_of
 from ..._compose.unlabelled import score_distribution
-from ..._core.accumulator import Accumulator, leaf_of
-from ..._core.state import State
+from ..._core.accumulator import leaf_of
 from ..._inputs.arrays import Array, brief
 from ..._kernels.threads import cached
 from ..._measures import catalog
@@ -22,6 +21,7 @@ from ...exceptions import InputError, Option
 from .. import references
 from ..estimates import Request
 from ..reading import Source, plain
+from ..references import Model
 from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
 from .binary_gauges import gauge_for
 from .class_gauge import ClassGauge
@@ -53,7 +53,7 @@ class Rows:
         return self._histories[key]
 
     @cached
-    def whole(self) -> Accumulator[State]:
+    def whole(self) -> Model:
         return plain(self.labelled)
 
 
