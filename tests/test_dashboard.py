@@ -51,14 +51,16 @@ def test_every_query_finds_numbers_in_a_real_prometheus(tmp_path):
     launch = sm.Grouped(sm.BinaryMetrics(), key_name="country")
     launch.update(*rows(8000), groups=countries)
     launch.save(tmp_path / "launch.state")
-    y, p = rows(8000, 1, 0.4 * (countries == "FR"))
+    # A third country has stopped, so that there is an outage.
+    countries = np.r_[["IT"] * 400, ["DE"], countries]
+    times = now - 3600 * np.repeat([12, 8, 4, 0], [200, 200, 1, 8000])
+    y, p = rows(len(times), 1, 0.4 * (countries == "FR"))
     options = (
         f"--prefix fraud --id id --max-wait 1d --by country --baseline {tmp_path}/launch.state"
     )
     with Listening(tmp_path / "live.state", f"{options} --time t") as monitor:
-        events = zip(
-            range(8000), y.tolist(), p.tolist(), countries.tolist(), [now] * 8000, strict=True
-        )
+        columns = np.arange(len(y)), y, p, countries, times
+        events = zip(*(column.tolist() for column in columns), strict=True)
         post(
             monitor.port,
             [dict(zip(["id", "y", "p", "country", "t"], e, strict=True)) for e in events],

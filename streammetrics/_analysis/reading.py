@@ -87,11 +87,6 @@ class Reading(NamedTuple):
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
 
 
-def rows_of(model: Source) -> Accumulator[State]:
-    """A join's labelled rows, or the accumulator itself."""
-    return model.current() if isinstance(model, LabelJoin) else model
-
-
 def has_periods(model: Accumulator[State]) -> bool:
     """Whether all rows share the panes of a window. Groups that count their own rows do not."""
     window = window_of(model)

@@ -18,7 +18,7 @@ from .._metrics.paired import is_pair
 from .._metrics.score_distribution import has_labels
 from .._tables import Table, beside
 from ..exceptions import InputError, Option
-from .reading import Source, rows_of, scores_of
+from .reading import Source, scores_of
 
 Model: TypeAlias = Accumulator[Any]  # of any kind, in any nesting
 
@@ -103,7 +103,7 @@ def labelled_rows(model: Source, role: str) -> Model:
             f"{role} must be an accumulator or a join, not {brief(model)}; "
             "count arrays with sm.evaluate, or scores alone in a ScoreDistribution"
         )
-    return rows_of(model).copy()
+    return model.current() if isinstance(model, LabelJoin) else model.copy()
 
 
 def scored_rows(model: Source, role: str) -> Model:

@@ -20,8 +20,8 @@ from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .reading import Source, rows_of
-from .references import match_without_a_name
+from .reading import Source
+from .references import labelled_rows, match_without_a_name
 
 RATES = {n: m for n, m in catalog.METRICS.items() if isinstance(m, CountMetric) and m.trials}
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
@@ -29,7 +29,7 @@ _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 def plain_groups(model: Source, name: str) -> Grouped[Any]:
     """All the rows of a model with groups, without its join or window. A pair is its first."""
-    rows = without_panes(rows_of(model))
+    rows = without_panes(labelled_rows(model, name))
     if not (grouped := groups_of(rows)):
         raise InputError(
             f"{name} must have groups, but is {brief(rows)}; count the rows in a Grouped"
