@@ -85,6 +85,7 @@ def test_every_query_finds_numbers_in_a_real_prometheus(tmp_path):
                 for query in panel["targets"]
             }
             queries |= set(re.findall(r"fraud_\w+", (SERVICE / "alerts.yml").read_text()))
+            queries.remove("fraud_outage_start_timestamp_seconds")  # This feed has lost nothing.
             for query in queries:  # Any one scrape may time out, which hides every series.
                 eventually(partial(numbers, query))
             alarms = eventually(partial(numbers, "fraud_alarm == 1"))

@@ -184,15 +184,17 @@ def test_a_disk_that_fills_gives_503_until_there_is_room(tmp_path):
         _, unlimited = resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE)
         rows(monitor)  # Kernels are cached on the disk too.
         resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE, (200_000, unlimited))
-        statuses = [post(monitor.port, ROWS * 100, str(at)).status for at in range(30)]
+        # Saves may keep making room for the small posts, but the large one can never fit.
+        bodies = [ROWS * 100] * 15 + [ROWS * 5000] + [ROWS * 100] * 15
+        statuses = [post(monitor.port, body, str(at)).status for at, body in enumerate(bodies)]
         assert set(statuses) == {200, 503}
-        assert rows(monitor) == 10 + 1000 * statuses.count(200)
-        assert load_whole(monitor.state)[0].count == 10 + 1000 * statuses.count(200)
+        taken = 10 + sum(len(bodies[at]) for at, status in enumerate(statuses) if status == 200)
+        assert rows(monitor) == load_whole(monitor.state)[0].count == taken
         resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-        repeats = [post(monitor.port, ROWS * 100, str(at)).json()["repeat"] for at in range(30)]
-        assert repeats == [status == 200 for status in statuses]
+        replies = [post(monitor.port, body, str(at)) for at, body in enumerate(bodies)]
+        assert [reply.json()["repeat"] for reply in replies] == [s == 200 for s in statuses]
         monitor.kill()
-    assert load_whole(monitor.state)[0].count == 30_010
+    assert load_whole(monitor.state)[0].count == 80_010
 
 
 @pytest.mark.heavy

@@ -45,10 +45,9 @@ class EventReader:
             for row in np.flatnonzero(fields[column].is_missing() & is_needed & is_good).tolist():
                 fields[column].faults[row] = lack_of(column, records[row], self._counted)
         for field in fields.values():
-            faults |= {
-                int(positions[row]): why for row, why in field.faults.items() if is_good[row]
-            }
-            is_good[list(field.faults)] = False
+            for row, fault in field.faults.items():
+                if is_good[row]:  # A row that is left out has no fault, and another only its first.
+                    faults[int(positions[row])], is_good[row] = fault, False
         arguments = self._schema.arguments({column: fields[column].values for column in fields})
         if self._schema.id:
             arguments["ids"] = fields[self._schema.id].values

@@ -152,7 +152,7 @@ def _each(
     column: Column, found: list[Json], read: Callable[[Json], object], bad: object = None
 ) -> Field:
     """Apply a rule to the cells. A cell that it refuses gets the value `bad`."""
-    if set(map(type, found)) - {NoneType} in ({str}, {int}, {bool}):  # Such cells often repeat.
+    if set(map(type, found)) - {NoneType} in ({str}, {int}, {bool}, set()):  # These often repeat.
         with suppress(ValueError, OverflowError):
             values = {cell: read(cell) for cell in dict.fromkeys(found)}
             return Field(list(map(values.get, found)), {})
