@@ -39,6 +39,26 @@ def test_own_kinds_and_subclasses_keep_the_contract(template, check):
     check(template, ROWS)
 
 
+@pytest.mark.parametrize("groups", [{}, {"groups": "DE"}])
+def test_a_join_gives_an_own_kind_whole_rows_and_a_bad_one_costs_one(groups):
+    target = sm.Window(sm.Grouped(MeanError()), size="1d") if groups else MeanError()
+    join = sm.LabelJoin(target, max_wait="1h")
+    join.add_labels(0, 1, timestamp=0)
+    join.add_predictions([0, 1, 2, 3], [0.75, 0.5, np.nan, 0], timestamp=0, **groups)
+    with pytest.raises(TypeError, match="sample_weight"):
+        join.add_predictions([4], [0.5], timestamp=0, sample_weight=[2], **groups)
+    join.add_labels([1, 2, 3], [0, 1, "unknown"], timestamp=0)
+    join = sm.from_bytes(join.to_bytes())
+    assert join.current().compute() == {"count": 2, "error": 0.375}
+    join.advance(7200)
+    assert (join.current().compute(), join.expired) == ({"count": 2, "error": 0.375}, 2)
+
+
+def test_a_join_refuses_a_subclass_that_converts_its_rows():
+    with pytest.raises(ValueError, match="Flipped's own check"):
+        sm.LabelJoin(sm.Grouped(Flipped()), max_wait="1h")
+
+
 def test_a_subclass_survives_with_its_attributes_even_within_wrappers():
     m = filled(Profit(3), [1, 1], [0.3, 0.9])
     for twin in m.copy(), copy.deepcopy(m), pickle.loads(pickle.dumps(m)), m + m.empty(), sum([m]):

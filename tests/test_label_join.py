@@ -407,19 +407,6 @@ class TestLimits:
         m.advance(20)
         assert (target.count, m.pending) == (52, 0)
 
-    def test_a_pair_of_halves_that_the_target_refuses_costs_one_row(self):
-        class Picky(sm.BinaryMetrics):
-            def check(self, y_true, y_score, **keywords):
-                batch = super().check(y_true, y_score, **keywords)
-                if {"flag", "y_score"} <= batch.columns.keys() and (batch["y_score"] == 7).any():
-                    raise ValueError("not with a label")
-                return batch
-
-        m = sm.LabelJoin(Picky(), max_wait="10s", default_label=0)
-        m.add_predictions(range(20), np.arange(20.0), timestamp=0)
-        m.advance(20)
-        assert (m.current().count, m.expired) == (19, 1)
-
     @pytest.mark.parametrize("max_held", [5, 300])
     def test_single_events_fill_a_join_exactly_and_it_still_takes_labels(self, max_held):
         m = join(max_held=max_held)

@@ -1,6 +1,7 @@
 """Turn what a join is given into columns that it can hold, and those back into a batch."""
 
 import datetime as dt
+import inspect
 import math
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import Learned
+from .._core.stateful import is_built_in
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike, as_floats
 from .._inputs.batch import ABSENT, UNSET, Batch, Grouping
@@ -25,11 +27,13 @@ from .unlabelled import has_scores, score_distribution
 class JoinCodec:
     """What a join knows of its target. Each half of a row is checked alone, when it arrives.
 
-    Labels, predicted labels and group keys are held as codes, and all else as floats.
+    A user's kind is the exception, since its `check` needs whole rows. Labels, predicted labels and
+    group keys are held as codes, and all else as floats.
     """
 
     def __init__(self, template: Accumulator[Any], default_label: Label | None) -> None:
         self._template, self.leaf, self._default = template, leaf_of(template), default_label
+        self._checks_halves = _checks_halves(self.leaf)
         self.scores = score_distribution(template) if has_scores(template) else None
         layout, self.max_groups = layout_and_limit(template.state)
         self.layout = layout if layout and not layout.by_rows else None  # of a window by time
@@ -63,7 +67,11 @@ class JoinCodec:
 
     def check_predictions(self, columns: Columns) -> None:
         given = {name: _plainest(c) for name, c in columns.items() if name != "groups"}
-        self.leaf.check(ABSENT, given.pop("y_score"), **given)
+        scores = given.pop("y_score")
+        if self._checks_halves:
+            self.leaf.check(ABSENT, scores, **given)
+        else:  # A wrong keyword must raise now, or it would stop every release.
+            inspect.signature(self.leaf.check).bind(ABSENT, scores, **given)
 
     def labels(self, y_true: ArrayLike, rows: int) -> Categories:
         """Labels as a row of codes for each id. They are not checked yet."""
@@ -74,6 +82,8 @@ class JoinCodec:
         return Categories(codes.reshape(rows, width), names)
 
     def check_labels(self, column: Categories) -> Batch:
+        if not self._checks_halves:
+            return Batch((0,), 0)
         codes = column.codes.reshape(len(column.codes), *self.label_shape)
         scores = [ABSENT] * (2 if is_pair(self.leaf) else 1)
         return self.leaf.check(_plainest(column._replace(codes=codes)), *scores)
@@ -88,6 +98,8 @@ class JoinCodec:
             codes = np.where(codes < 0, names.index(self._default), codes)
         given = self._arguments(columns, moments, key_names)
         labels = _plainest(Categories(codes.reshape(shape), names))
+        if isinstance(labels, Categories) and not self._checks_halves:
+            labels = np.array(names, object)[labels.codes]
         return self._template.check(labels, given.pop("y_score"), **given)
 
     def scores_batch(
@@ -126,6 +138,18 @@ class JoinCodec:
         if matrix.ndim != 2 or len(matrix) != rows.size:
             raise _shape_refusal(name, numbers.shape, rows.size)
         return Categories(matrix, None)
+
+
+def _checks_halves(leaf: Accumulator[Any]) -> bool:
+    """Whether the `check` of a target is ours, which can take labels and scores apart."""
+    kinds = [kind for kind in type(leaf).__mro__ if "check" in vars(kind)]
+    ours = [is_built_in(kind) for kind in kinds if kind is not Accumulator]
+    if any(ours) and not ours[0]:
+        raise InputError(
+            f"a join holds and saves rows as they come, so {type(leaf).__name__}'s own check "
+            "cannot convert them; convert them first, and use a target without that check"
+        )
+    return any(ours)
 
 
 def _plainest(column: Categories) -> Array | Categories:

@@ -49,9 +49,9 @@ class Stateful(ABC):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__()
-        if kind or not (cls.kind or _is_built_in(cls) or inspect.isabstract(cls)):
+        if kind or not (cls.kind or is_built_in(cls) or inspect.isabstract(cls)):
             cls.kind = kind or cls.__name__
-            if cls.kind in _KINDS and _is_built_in(_KINDS[cls.kind]):
+            if cls.kind in _KINDS and is_built_in(_KINDS[cls.kind]):
                 raise ValueError(f"the kind {cls.kind!r} is built in; choose another name")
             _KINDS[cls.kind] = cls
 
@@ -383,13 +383,13 @@ def _initialised(model: Model, options: Mapping[str, object]) -> Model:
 
 
 def _as_subclass(model: Stateful) -> Subclass:
-    if _is_built_in(type(model)):
+    if is_built_in(type(model)):
         return None
     inherited = vars(_initialised(object.__new__(type(model)), vars(model.options)))
     return type(model), {name: v for name, v in vars(model).items() if name not in inherited}
 
 
-def _is_built_in(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("streammetrics._")
 
 

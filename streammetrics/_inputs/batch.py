@@ -76,7 +76,7 @@ class Batch:
         Returns:
             A batch with a column of floats under each name.
         """
-        arrays = {name: as_floats(v, name) for name, v in columns.items() if v is not ABSENT}
+        arrays = {name: as_floats(v, name) for name, v in columns.items()}
         first = next(iter(arrays.values()))
         batch = start_batch(first.shape, sample_weight)
         arrays = {name: batch.aligned(array, name) for name, array in arrays.items()}
