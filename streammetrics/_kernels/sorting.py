@@ -32,9 +32,11 @@ def make_keys(
         first, stop, has_below = np.uint64(starts[slot]), np.uint64(starts[slot + 1]), False
         if weights is None and back - front > 4 * _LANES:
             # Most scores are probabilities, whose keys keep their places in a loop that vectorises.
-            for row in range(first, stop):
-                has_below |= scores[row] < 0
-                keys[row - np.uint64(starts[0])] = (np.uint64(bits[row]) << _ONE) | flags[row]
+            own, own_bits, own_flags = scores[first:stop], bits[first:], flags[first:]
+            own_keys = keys[front:]
+            for i in range(len(own)):
+                has_below |= own[i] < 0
+                own_keys[i] = (np.uint64(own_bits[i]) << _ONE) | own_flags[i]
             if not has_below:
                 continue
         for row in range(first, stop):

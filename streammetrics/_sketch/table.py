@@ -134,7 +134,8 @@ def if_sorted(rows: Rows) -> Rows | None:
     scores, flags, weights = rows
     if scores[0] > scores[-1]:
         scores, flags, weights = (None if a is None else a[::-1] for a in rows)  # type: ignore[assignment]
-    if (scores[1:] < scores[:-1]).any():
+    first = scores[:8].tolist()  # which nearly always spare a pass over all of them
+    if first != sorted(first) or (scores[1:] < scores[:-1]).any():
         return None
     contiguous = np.ascontiguousarray
     return contiguous(scores), contiguous(flags), None if weights is None else contiguous(weights)
