@@ -28,6 +28,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(OSError):  # A full disk must not stop the counting.
+            super().save_overload(signature, compiled)
+
 
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
