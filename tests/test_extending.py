@@ -54,6 +54,11 @@ def test_a_join_gives_an_own_kind_whole_rows_and_a_bad_one_costs_one(groups):
     assert (join.current().compute(), join.expired) == ({"count": 2, "error": 0.375}, 2)
 
 
+def test_an_infinite_sum_is_saved_with_the_other_groups():
+    m = filled(sm.Grouped(MeanError()), [1, 1], [np.inf, 0.25], groups=["DE", "FR"])
+    assert pickle.loads(pickle.dumps(m)).table()["error"] == [np.inf, 0.75]
+
+
 def test_a_join_refuses_a_subclass_that_converts_its_rows():
     with pytest.raises(ValueError, match="Flipped's own check"):
         sm.LabelJoin(sm.Grouped(Flipped()), max_wait="1h")

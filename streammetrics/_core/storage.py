@@ -71,7 +71,7 @@ def _encode(tree: Saved, offset: int, earlier: Places) -> tuple[list[bytes], Pla
             length = len(data)
         return node if "$array" in node else {"$block": length, **node}
 
-    header = json.dumps(tree, default=set_aside, separators=(",", ":"), allow_nan=False).encode()
+    header = json.dumps(tree, default=set_aside, separators=(",", ":")).encode()
     offset += _LENGTH.size + len(header)
     for piece, data in pieces:
         places[id(piece)] = piece, offset, len(data)
