@@ -4,6 +4,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from streams import class_stream
@@ -178,6 +179,18 @@ def test_a_threshold_for_each_label():
     assert m.f1(threshold=np.array(0.2)) == m.f1(threshold=[0.2] * 3)
     with pytest.raises(sm.InputError, match="each of the 3 labels"):
         m.f1(threshold=[0.2, 0.8])
+
+
+@pytest.mark.parametrize("wrap", [dict, pd.Series])
+def test_thresholds_with_the_labels_names_go_by_name(wrap):
+    (y, scores), named = label_stream(300), wrap({"c": 0.55, "a": 0.2, "b": 0.8})
+    m = sm.evaluate(y, scores, labels=list("abc"), threshold=named)
+    expected = close(metrics.f1_score(y, scores >= [0.2, 0.8, 0.55], average=None))
+    assert m.f1(None) == expected
+    assert m.f1(None, threshold=named) == expected
+    assert m.f1(None, threshold=pd.Series([0.2, 0.8, 0.55])) == expected
+    with pytest.raises(sm.InputError, match="must name each"):
+        m.f1(threshold=wrap({"c": 0.55, "a": 0.2, "B": 0.8}))
 
 
 def test_as_many_thresholds_as_labels_need_a_word_on_their_meaning():

@@ -1,7 +1,7 @@
 """The names of an accumulator's classes, and the columns that they stand for."""
 
 from collections import Counter
-from collections.abc import KeysView, Sequence, ValuesView
+from collections.abc import KeysView, Mapping, Sequence, ValuesView
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -153,6 +153,21 @@ class Classes:
                     f"every column after one of {self._listed()}, or put them in that order",
                 )
         return values
+
+    def by_name(self, values: ArrayLike, name: str) -> ArrayLike:
+        """A dict or a pandas series with a value for each class, as a list in our order."""
+        if not hasattr(values, "items"):
+            return values
+        named = {plain(key): value for key, value in values.items()}
+        if len(named) == len(values) and named.keys() == set(self.labels):
+            return [named[label] for label in self.labels]
+        # Numbers on either side say nothing of the meaning, so then a series goes by position.
+        is_unnamed = self.are_numbered or list(named) == list(range(len(named)))
+        if is_unnamed and not isinstance(values, Mapping):
+            return values
+        raise InputError(
+            Option(name), f" names {brief(list(named))}, but must name each of {self._listed()}"
+        )
 
     def _listed(self) -> str:
         if self.are_numbered:

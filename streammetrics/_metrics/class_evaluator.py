@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -22,7 +22,7 @@ from .._sketch.bins import Bins
 from .._sketch.stack import SketchStack
 
 Averaging = Literal["auto", Average]
-Threshold = float | Sequence[float] | Array | None
+Threshold = float | Sequence[float] | Array | Mapping[str, float] | None
 
 _HEADLINE_METRICS = ("precision", "recall", "f1", "roc_auc", "average_precision")
 _TABLE_METRICS = ("precision", "recall", "f1", "iou", "roc_auc", "average_precision")

@@ -95,6 +95,7 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
     ) -> None:
         self._classes = Classes.checked(labels, "labels", 1, MAX_SCORED_CLASSES)
         width = len(self._classes)
+        threshold = self._classes.by_name(threshold, "threshold")
         own, shared = _checked_thresholds(threshold, thresholds, width)
         chosen = MultilabelOptions(
             labels=self._classes.option,
@@ -227,11 +228,11 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         return (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
 
     def _evaluator(self, scope: Scope) -> MultilabelEvaluator:
-        return MultilabelEvaluator(self.state, scope, self._scoring)
+        return MultilabelEvaluator(self.state, scope, self._scoring, self._classes)
 
 
 def _checked_thresholds(
-    threshold: Threshold, thresholds: Thresholds, width: int
+    threshold: ArrayLike, thresholds: Thresholds, width: int
 ) -> tuple[float | tuple[float, ...] | None, tuple[float, ...] | None]:
     """The two options in the one form that equal choices share."""
     shared = options.declared_thresholds(thresholds)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._core.accumulator import Results
 from .._inputs.arrays import Array, ArrayLike, as_floats, brief
+from .._inputs.classes import Classes
 from .._kernels.threads import cached
 from .._measures import class_intervals, columns, intervals, noise
 from .._measures.averages import WITHIN_ROWS, Statistic, count_function, mean_of_defined
@@ -24,7 +25,10 @@ class MultilabelEvaluator(ClassEvaluator):
 
     OVERALL = ("subset_accuracy", "hamming_loss")
 
-    def __init__(self, state: MultilabelState, scope: Scope, scoring: Scoring) -> None:
+    def __init__(
+        self, state: MultilabelState, scope: Scope, scoring: Scoring, labels: Classes
+    ) -> None:
+        self._labels = labels
         self._state, self._counts = state, dict[object, CountLimits]()
         self._sketches = state.sketches
         if scope.every_class:
@@ -39,6 +43,7 @@ class MultilabelEvaluator(ClassEvaluator):
 
     def counts(self, threshold: Threshold) -> CountLimits:
         if threshold is not None:
+            threshold = self._labels.by_name(threshold, "threshold")
             cuts = as_floats(threshold, "threshold")
             threshold = one_for_each(threshold, self._state.width) if cuts.ndim else float(cuts)
         if threshold not in self._counts:
