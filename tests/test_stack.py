@@ -212,6 +212,12 @@ def test_a_small_batch_does_not_copy_a_large_stack():
     assert peak < 10_000
 
 
+def test_weights_for_a_large_slot_take_no_memory_in_the_small_ones():
+    batch = random_rows(np.random.default_rng(1), 100, dtype=np.float64, is_weighted=True)
+    small = random_stack(30, 300).add(np.zeros(100, np.int32), 30, *batch).settled().small
+    assert (small.scores.dtype, small.weights) == (np.float32, None)
+
+
 def test_stacks_with_other_budgets_and_edges_merge():
     exact, coarse = Sketch(None, np.array([0.25])), Sketch(32, EDGES)
     others = [random_stack(6, 400, exact), random_stack(6, 200, coarse, seed=1)]

@@ -56,11 +56,13 @@ class MulticlassState(State):
             return replace(self, omitted=omitted)
         keys, weights = rows["truth"] * np.int64(width) + rows["predicted"], _weights_of(rows)
         cells = self.cells.plus([Tally.of(keys, weights, width**2)], width**2)
-        state: Self = replace(self, size=size, omitted=omitted, cells=cells)
+        weighted, excess = self.weighted, self.excess
         if weights is not None:
-            excess = np.bincount(rows["truth"], weights * (weights - 1), width)
-            weighted = self.weighted or bool((weights != 1).any())
-            state = replace(state, weighted=weighted, excess=_summed([self.excess, excess]))
+            weighted = weighted or bool((weights != 1).any())
+            excess = _summed([excess, np.bincount(rows["truth"], weights * (weights - 1), width)])
+        state: Self = replace(
+            self, size=size, omitted=omitted, cells=cells, weighted=weighted, excess=excess
+        )
         if rows.columns.keys() & {"probability", "loss"}:
             return state._with_scores(rows, weights)
         return replace(state, predicted_rows=self.predicted_rows + rows.size)

@@ -160,7 +160,9 @@ class Slots:
         rows_each = len(rows.scores) // max(len(large), 1)
         is_shared = rows_each + self.max_small_rows >= _MIN_THREADED_WORK
         in_parts(feed, len(large), rows_each if is_shared else 0)
-        sources = [(old, kept[: self.size]), (rows, kept[part])]
+        sources = [(old, kept[: self.size])]
+        if counts.any(where=kept[part] >= 0):  # Else its types would widen the columns for nothing.
+            sources.append((rows, kept[part]))
         return Slots(self.empty, size, Rows.gathered(sources, size), sketches)
 
     def scaled(self, factor: float) -> "Slots":
