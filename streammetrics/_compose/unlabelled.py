@@ -10,7 +10,7 @@ from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.paired import PairedMetrics
-from .._metrics.score_distribution import ScoreDistribution, has_labels
+from .._metrics.score_distribution import DistributionOptions, ScoreDistribution, has_labels
 from .._metrics.score_state import without_classes, without_labels
 from .grouped import Grouped
 from .nesting import with_leaves
@@ -67,7 +67,7 @@ def score_distribution(model: "Source") -> Accumulator[Any]:
             f"a {type(leaf).__name__} has no one score for each row; "
             "for several labels, pass one of them as m[label]"
         )
-    shared = {name: vars(leaf.options).get(name) for name in vars(ScoreDistribution().options)}
+    shared = {name: vars(leaf.options).get(name) for name in vars(DistributionOptions())}
     if shared["max_bins"] == 0:
         shared["max_bins"] = DEFAULT_MAX_BINS
     empty, convert = ScoreDistribution(**shared), _CONVERSIONS[leaf.kind]  # type: ignore[arg-type]
