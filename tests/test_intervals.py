@@ -74,6 +74,19 @@ def test_the_interval_of_a_calibrated_models_error_reaches_zero():
     assert np.mean([m.confidence_interval("calibration_error").lower == 0 for m in models]) > 0.8
 
 
+def test_intervals_allow_for_top_negatives_that_downsampling_missed():
+    rng = np.random.default_rng(7)
+    chances = expit(rng.normal(-5.5, 1, 2_000_000))
+    whole, y = sm.evaluate(chances, chances, soft_labels=True), rng.random(len(chances)) < chances
+    kept = y | (rng.random(len(y)) < 0.01)
+    m = grouped(y[kept], chances[kept], np.where(y[kept], 1, 100), 100, thresholds=[0.05])
+    truths = {"average_precision": whole.average_precision(), "precision": whole.precision(0.05)}
+    for name, truth in truths.items():
+        found = each(m, name)
+        assert np.nanmean(found.value) > 1.5 * truth
+        assert np.mean((found.lower <= truth) & (truth <= found.upper)) >= 0.9, name
+
+
 def test_a_stray_score_leaves_the_interval_of_log_loss_alone():
     y, scores, _ = sample(np.random.default_rng(3), 500)
     m = sm.evaluate(y, scores)

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._inputs.arrays import Array
 from .._measures.bootstrap import tiled
-from .._measures.bounds import Numbers
 from .._measures.calibration import calibration_error
+from .._measures.confusion import shifted
 from .._measures.curves import break_even_threshold, ks
 from .._measures.intervals import UNDEFINED, Interval, normal_quantile
 from .._measures.metric import Arguments, Metric
@@ -168,11 +168,6 @@ def _runs(parts: Array, cut: int) -> tuple[Array, Array]:
 
 def by_class(weights: Array, positives: Array) -> Array:
     return np.stack([weights - positives, positives], axis=-1)
-
-
-def shifted(rates: Array, odds: Numbers) -> Array:
-    """The rates once the odds of a positive are so many times as high at every score."""
-    return np.asarray(rates * odds / (rates * odds + (1 - rates)))
 
 
 def _likeliest_odds(rates: Array, shares: Array, old: float, floor: float) -> float:

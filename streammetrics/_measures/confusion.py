@@ -82,6 +82,11 @@ def ratio(part: Numbers, whole: Numbers) -> Array:
         return part / whole
 
 
+def shifted(rates: Array, odds: Numbers) -> Array:
+    """The rates once their odds are so many times as high."""
+    return np.asarray(rates * odds / (rates * odds + (1 - rates)))
+
+
 def accuracy(c: Counts) -> Array:
     return ratio(c.tp + c.tn, c.total)
 

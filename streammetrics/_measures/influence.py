@@ -33,6 +33,14 @@ def average_precision(bins: Bins) -> Array:
     return np.array([-fall / positives, rise / positives])
 
 
+def cost_of_top_negative(bins: Bins, weight: Array) -> Array:
+    """How much average precision would fall if a negative of this weight outranked every row."""
+    n, p = bins.table.weights.T
+    flagged, extra = _from_top(bins, n + p), _by_bin(bins, weight)
+    falls = _from_top(bins, p) / flagged * extra / (flagged + extra)
+    return np.asarray(bins.sum(np.where(p > 0, p * falls, 0)) / bins.sum(p))
+
+
 def log_loss(bins: Bins, from_logits: bool) -> Array:
     return _of_mean(bins, from_logits, _terms(bins, from_logits, calibration.cross_entropy))[0]
 

@@ -5,7 +5,7 @@ sum of the squared weights, of which states keep each class's `excess` over the 
 An excess of None says that the weights are frequencies.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from .scoring import Scoring
 
 CLASS_OF_COUNT = [1, 0, 0, 1]  # of TP, FP, TN and FN
 _STEP = 1e-4  # of a count, for its derivative
+_TOP_NEGATIVE = 1 / 3  # of a row: what average precision allows for above all the rows seen
 
 
 class Uncertain(NamedTuple):
@@ -31,6 +32,14 @@ class Uncertain(NamedTuple):
     standard_error: Array
     lower: Array
     upper: Array
+
+
+class Outcomes(NamedTuple):
+    """A rate's hits and misses as they were sampled, in unweighted rows."""
+
+    hits: Array
+    misses: Array
+    odds: Array  # how many times a miss's weight a hit has
 
 
 class Noise(NamedTuple):
@@ -44,6 +53,7 @@ class Noise(NamedTuple):
     trials: Array | None = None  # of a rate, in unweighted rows
     bias: Array | float = 0  # how much too high a small sample's value tends to be
     resamples: list[Array] | None = None  # where there is no formula
+    outcomes: Outcomes | None = None  # of a rate whose hits and misses weigh differently
 
     @property
     def variance(self) -> Array:
@@ -77,7 +87,8 @@ def of_bins(
 ) -> Noise:
     """The value is NaN for a state whose scores do not suit the metric."""
     chunks = chunks if has_formula(metric, arguments) else list(chunks)
-    found, states = columns.gathered(chunks, scoring, partial(_sums, metric, scoring, arguments))
+    measure = partial(_sums, metric, scoring, arguments, excess is None)
+    found, states = columns.gathered(chunks, scoring, measure)
     value, totals = states.blanked(found["value"], metric.need(arguments)), found["totals"]
     positives = found["positive_rows"]
     weights = row_weights(totals, np.array([states.rows - positives, positives]), excess)
@@ -93,10 +104,9 @@ def of_bins(
     noise = _of_moments(value, totals, weights, found["moments"])
     if metric.function is not curves.average_precision:
         return noise
-    # Few rows seldom show a negative at the very top. This is what part of one costs there.
-    # It is a larger part if negatives are the heavier, since fewer of them are seen.
-    share = ratio(weights[0] * 0.6 - weights.min(axis=0) * 0.35, totals[1])
-    return noise._replace(bias=value * share * np.log1p(value / share))
+    # Few rows seldom show a negative at the very top, least of all if negatives were downsampled.
+    # So the value tends to be too high, by what part of one would cost there.
+    return noise._replace(bias=found["top_cost"] * weights[0])
 
 
 def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights: Array) -> Noise:
@@ -117,7 +127,14 @@ def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights
     outcomes = function(Counts(*np.eye(4)))[:, np.newaxis]
     hits, misses = cells * (outcomes == 1), cells * (outcomes == 0)
     tried = (np.array(counts) * ~np.isnan(outcomes)).sum(axis=0)
-    return noise._replace(trials=tried / weight_of_trial(hits, misses, units))
+    noise = noise._replace(trials=tried / weight_of_trial(hits, misses, units))
+    if len(metric.trials) > 2:
+        return noise
+    hit, miss = (int((outcomes == outcome).argmax()) for outcome in (1, 0))
+    if (units[hit] == units[miss]).all():
+        return noise
+    seen = Outcomes(counts[hit] / units[hit], counts[miss] / units[miss], units[hit] / units[miss])
+    return noise._replace(outcomes=seen)
 
 
 def weight_of_trial(hits: Array, misses: Array, units: Array) -> Array:
@@ -134,6 +151,10 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
         shares = [(1 - level) / 2, (1 + level) / 2]
         each = (own if len(own) else [np.nan] for own in noise.resamples)
         ends = np.reshape([np.quantile(own, shares, method="nearest") for own in each], (-1, 2)).T
+    elif noise.outcomes is not None:
+        hits, misses, odds = noise.outcomes
+        sampled = intervals.wilson(ratio(hits, hits + misses), hits + misses, level)
+        ends = confusion.shifted(sampled, odds)
     elif noise.trials is not None:
         ends = intervals.wilson(value, noise.trials, level)
     elif metric.function is curves.roc_auc:
@@ -155,32 +176,47 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
     return Uncertain(value, np.where(is_known, error, np.nan), lower, upper)
 
 
-def _sums(metric: Metric, scoring: Scoring, arguments: Arguments, bins: Bins) -> dict[str, Array]:
+def _sums(
+    metric: Metric, scoring: Scoring, arguments: Arguments, are_counts: bool, bins: Bins
+) -> dict[str, Array]:
     """All that the noise needs of some bins, whatever their rows weigh."""
     found = {"value": metric.value(bins, scoring, arguments)}
     found["positive_rows"] = np.asarray(bins.positive_rows)
     if isinstance(metric, CountMetric):
         counts = confusion.counts_at(bins, scoring.threshold(arguments.get("threshold")))
         return found | {"counts": np.array(counts), "totals": counts.by_class}
-    found["totals"] = np.array([*map(bins.sum, bins.table.weights.T)])
-    if isinstance(metric, ScoreMetric) and metric.influence and has_formula(metric, arguments):
-        given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
-        found["moments"] = _moments(bins.likeliest(), partial(metric.influence, **given))
+    found["totals"] = totals = np.array([*map(bins.sum, bins.table.weights.T)])
+    assert isinstance(metric, ScoreMetric)
+    if not (metric.influence and has_formula(metric, arguments)):
+        return found
+    given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        scaled = _as_shares(bins.likeliest())
+        found["moments"] = _moments(scaled, metric.influence(scaled, **given))
+        if metric.function is curves.average_precision:
+            rows = np.array([bins.rows - bins.positive_rows, bins.positive_rows])
+            mean = 1 if are_counts else row_weights(totals, rows, -totals)[0]
+            part = _TOP_NEGATIVE * mean / totals.sum(axis=0)
+            found["top_cost"] = influence.cost_of_top_negative(scaled, part) / mean  # by weight
     return found
 
 
-def _moments(bins: Bins, effects_in: Callable[[Bins], Array]) -> Array:
-    """The mean second, third and fourth power of a row's influence, by class."""
+def _as_shares(bins: Bins) -> Bins:
+    """With weights that add up to 1 in each sketch."""
     ranges, weights = bins.table
     shares = np.divide(weights.T, influence.total(bins, weights[:, 0] + weights[:, 1]), order="C")
     table, offsets = Table(ranges, shares.T), None if bins.is_single else bins.offsets
-    scaled = Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        effects = np.where(shares > 0, effects_in(scaled), 0)
-        terms, moments = shares * effects, []
-        for _ in range(3):
-            terms *= effects
-            moments.append([*map(bins.sum, terms)])
+    return Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
+
+
+def _moments(scaled: Bins, effects: Array) -> Array:
+    """The mean second, third and fourth power of a row's influence, by class."""
+    shares = scaled.table.weights.T
+    effects = np.where(shares > 0, effects, 0)
+    terms, moments = shares * effects, []
+    for _ in range(3):
+        terms *= effects
+        moments.append([*map(scaled.sum, terms)])
     return np.array(moments)
 
 

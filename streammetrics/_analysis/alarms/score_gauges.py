@@ -10,7 +10,7 @@ from ..._inputs.arrays import Array
 from ..._measures import noise
 from ..._measures.bootstrap import tiled
 from ..._measures.catalog import METRICS
-from ..._measures.confusion import Counts
+from ..._measures.confusion import Counts, shifted
 from ..._measures.metric import Arguments, CountMetric
 from ..._metrics.binary_state import BinaryStack, BinaryState
 from ..._metrics.score_state import ClassScores
@@ -19,7 +19,7 @@ from ..._sketch.sketch import Sketch
 from ..._sketch.table import Table
 from .. import drifting
 from ..estimates import Reference, score_state
-from ..expected_labels import by_class, shifted
+from ..expected_labels import by_class
 from ..isotonic import FLOAT32_ROUNDING, ends, middles
 from .binary_gauges import Fit, row_weights
 from .gauge import MIN_ROWS, Gap, Gauge
