@@ -81,7 +81,7 @@ def test_classes_may_be_the_keys_or_values_of_a_dict():
 
 def test_a_threshold_that_is_no_number_is_named():
     with pytest.raises(sm.InputError, match="threshold must hold numbers"):
-        sm.evaluate([[1, 0]], [[0.9, 0.2]], labels=2).f1(threshold={0: 0.3})
+        sm.evaluate([[1, 0]], [[0.9, 0.2]], labels=2).f1(threshold={0.3, 0.6})
 
 
 def test_multilabel_takes_no_axis_that_is_in_doubt():
