@@ -9,7 +9,7 @@ from .._analysis.verdict import Verdict
 from .._reporting.breakdown import Breakdown
 
 MAX_QUICK_SECONDS = 0.5  # of CPU time
-MAX_QUICK_CELLS = 5000  # Until a verdict has been timed, the groups times the panes must tell.
+MAX_QUICK_CELLS = 50_000  # Until a verdict has been timed, the groups times the panes must tell.
 _REST = 4  # A slow verdict is followed by a pause that is so many times as long.
 
 
