@@ -121,6 +121,8 @@ def test_a_monitor_that_hangs_costs_counted_events_and_no_waiting(server, wakes,
 
 @pytest.mark.heavy
 def test_values_are_copied_as_plain_json(server):
+    import pandas as pd
+    import pyarrow as pa
     import torch
 
     reused, scores, moment = torch.tensor([0.25, 0.5]), [np.float32(0.5)], "2026-03-04T10:00:00"
@@ -136,6 +138,7 @@ def test_values_are_copied_as_plain_json(server):
         ({"p": scores}, {"p": [0.5]}),
         (dt.datetime.fromisoformat(moment), moment),
         (np.datetime64(moment, "ns"), f"{moment}.000000000"),
+        *[(missing, None) for missing in (pd.NA, pd.NaT, np.datetime64("NaT"), pa.scalar(None))],
         (uuid.UUID(int=0), "00000000-0000-0000-0000-000000000000"),
         (enum.IntEnum("Label", "FRAUD").FRAUD, 1),
         (type("Score", (float,), {"__str__": lambda _: "a score"})(0.5), 0.5),

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 MAX_BODY_BYTES = 4 << 20
 _MAX_LINE_BYTES = 1 << 20
+_MISSING_TYPES = ("NAType", "NaTType")  # those of pandas, which is not imported here
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -16,8 +17,12 @@ def as_plain(value: object) -> object:
     """A value as JSON holds it, which shares nothing with the caller's."""
     if type(value) in PLAIN_TYPES:
         return value
+    if type(value).__name__ in _MISSING_TYPES:
+        return None
     if type(value).__name__ == "datetime64":  # Its `item` may be a bare number of nanoseconds.
-        return str(value)
+        return str(value) if value == value else None
+    if hasattr(value, "as_py"):  # a scalar of Arrow
+        return as_plain(value.as_py())
     if hasattr(value, "tolist"):
         value = value.tolist()
         while type(value) is list and len(value) == 1:  # The output for one row is its score.
