@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -113,9 +113,63 @@ def test_a_replay_days_later_gives_the_same_bytes(state, clock, time_column):
         first = ledger.model.to_bytes()
         assert min(ledger.model.expired, ledger.model.current().count) > 0
     clock[0] += 3 * 86400
-    assert load_whole(state)[0].to_bytes() == first
+    assert load_whole(state)[0] == sm.from_bytes(first)  # Neither holds rows back for a backlog.
     with opened(state, **options) as ledger:
         assert ledger.model.to_bytes() == first
+
+
+def joining(state, **live):
+    return opened(state, {"max_wait": "10m", "window": "2h"} | live, id="id", time="t")
+
+
+def backlogs(start):
+    """An hour's posts of two clients. Every tenth label is too late, and so is of no use."""
+    moments = list(enumerate(range(start, start + 3600, 10)))
+    scores = [{"id": at, "p": 0.9, "t": t} for at, t in moments]
+    labels = [{"id": at, "y": 1, "t": t + (599 if at % 10 else 601)} for at, t in moments]
+    return [[events[at : at + 90] for at in range(0, 360, 90)] for events in (scores, labels)]
+
+
+@pytest.mark.parametrize("default_label", [None, "0"])
+@pytest.mark.parametrize("first", ["scores", "labels", "a live client"])
+@pytest.mark.parametrize("fate", ["runs on", "is stopped", "is killed"])
+def test_backlogs_of_separate_clients_meet(state, clock, fate, first, default_label):
+    scores, labels = backlogs(clock[0] - 4300)
+    before, (earlier, later) = scores.pop(0), (scores, labels)[:: -1 if first == "labels" else 1]
+    live = [{"id": f"live {at}", "p": 0.9, "t": clock[0]} for at in range(20)]
+    with ExitStack() as stack:
+        ledger = stack.enter_context(joining(state, default_label=default_label))
+        clock[0] -= 3400
+        send(ledger, before[30:])  # These rows wait in the monitor throughout the gap.
+        clock[0] += 3400
+        for events in [live] * (first == "a live client") + [before[:30], *earlier]:
+            send(ledger, events)
+        if fate == "is stopped":
+            ledger.save(is_last=True)
+        if fate != "runs on":
+            stack.close()
+            ledger = stack.enter_context(joining(state, default_label=default_label))
+        clock[0] += 29
+        ledger.advance()
+        for events in later:
+            send(ledger, events)
+        send(ledger, live)
+        clock[0] += 30
+        ledger.advance()
+        results = ledger.model.current().total().compute_all()
+        unlabelled = results["fp"] if default_label else ledger.model.expired
+        assert (results["tp"], unlabelled, ledger.model.pending) == (324, 36, 20)
+        assert load_whole(state)[0].counters() == ledger.model.counters()
+
+
+def test_a_quick_replay_that_fills_the_join_is_not_refused(state, clock):
+    with joining(state, max_held=200) as ledger:
+        for start in range(0, 2000, 100):
+            rows = [{"id": at, "t": 10**9 + 10 * at} for at in range(start, start + 100)]
+            events = [row | cell for row in rows for cell in ({"p": 0.9}, {"y": 1})]
+            assert send(ledger, events).receipt.refused == 0
+            assert sum(map(len, ledger.model.dump()["logs"]["row.time"])) <= 200
+        assert ledger.model.current().total().count == 2000
 
 
 def test_a_replay_needs_nothing_that_the_first_run_only_remembered(state):

@@ -42,10 +42,6 @@ class Clock(NamedTuple):
         return clock._replace(strays={clock.time + max_wait: times.LATEST})
 
     @property
-    def is_overdue(self) -> bool:
-        return any(deadline <= self.time for deadline in self.strays)
-
-    @property
     def latest(self) -> int:
         """The newest sign of life, whether or not it has moved the clock."""
         return int(self.recent.max(initial=self.time))
@@ -76,9 +72,13 @@ class Clock(NamedTuple):
         last = (waits + 2) * max_wait  # A deadline can be later, if the clock has gone back since.
         return self._replace(strays={at: time for at, time in strays.items() if at <= last})
 
-    def past_deadlines(self, spared: Array, max_wait: int) -> Self:
+    def overdue(self, reached: int) -> list[int]:
+        """The latest time of the strays of each deadline that has been reached."""
+        return [time for deadline, time in self.strays.items() if deadline <= reached]
+
+    def past_deadlines(self, reached: int, spared: Array, max_wait: int) -> Self:
         """Drop the deadlines that have been reached. The rows that were spared get new ones."""
-        clock = self._replace(strays={at: t for at, t in self.strays.items() if at > self.time})
+        clock = self._replace(strays={at: t for at, t in self.strays.items() if at > reached})
         return clock.suspecting(spared, np.full(len(spared), self.time), max_wait)
 
     def advanced(self, moment: int) -> Self:

@@ -55,6 +55,7 @@ class JoinState:
     # By the start of each pane: the predictions released, and how many of those had labels.
     released: dict[int, tuple[int, int]] = field(default_factory=dict)
     key_room: int = 0  # new group keys that are sure to fit
+    complete_until: int = NEVER  # events after this time may still be on their way; it is not saved
 
     @classmethod
     def of(cls, rules: Rules, target: Accumulator[Any]) -> Self:
@@ -72,14 +73,20 @@ class JoinState:
         return self.learned if self.rules.codec.max_groups else self.learned.inner
 
     @property
+    def reached(self) -> int:
+        """The time by which rows are released. A full join cannot afford to lag its clock."""
+        is_full = self.held.size > self.rules.max_held
+        return self.clock.time if is_full else min(self.clock.time, self.complete_until)
+
+    @property
     def cutoff(self) -> int:
         """The wait of all rows before this time is over."""
-        return self.clock.time - self.rules.max_wait
+        return self.reached - self.rules.max_wait
 
     @property
     def is_due(self) -> bool:
         """Whether `release` may have something to do."""
-        return self.held.oldest < self.cutoff or self.clock.is_overdue
+        return self.held.oldest < self.cutoff or bool(self.clock.overdue(self.reached))
 
     def counters(self) -> dict[str, int]:
         totals = {name: self.totals[name] for name in _COUNTERS}
@@ -109,12 +116,12 @@ class JoinState:
     def release(self, target: Contents) -> tuple[Self, Contents]:
         """Move the rows whose wait is over into the target."""
         held, clock, gone = self.held, self.clock, self.held.older_than(self.cutoff)
-        if overdue := [time for deadline, time in clock.strays.items() if deadline <= clock.time]:
+        if overdue := clock.overdue(self.reached):
             ahead = held.between(clock.time + self.rules.max_wait, max(overdue))
             moments = held.times[ahead.rows]
             is_recent = np.isin(moments, clock.recent)  # the next rows may yet confirm these
             gone = Selection(*map(np.append, gone, ahead.where(~is_recent)))
-            clock = clock.past_deadlines(moments[is_recent], self.rules.max_wait)
+            clock = clock.past_deadlines(self.reached, moments[is_recent], self.rules.max_wait)
         if not len(gone.rows):
             return replace(self, clock=clock), target
         predicted = held.predictions(gone)
@@ -172,8 +179,9 @@ class JoinState:
         panes = {steps.number(start) for start in self.released}
         if now is None and not panes:
             return None
-        filling = steps.number(max(self.cutoff, times.EARLIEST))
-        filled = self.cutoff - steps.start(filling)
+        cutoff = self.clock.time - self.rules.max_wait  # even if releases are held back
+        filling = steps.number(max(cutoff, times.EARLIEST))
+        filled = cutoff - steps.start(filling)
         last = max(panes, default=filling)
         if now is not None and not self.held.shapes:  # there will be no later rows
             last = max(last, filling)
@@ -265,6 +273,7 @@ class JoinState:
 
     def _placed(self, events: Events, clock: Clock, clocks: Array) -> Self:
         """Each call passes over the rows that were due before it, released by now or not."""
+        clocks = np.minimum(clocks, self.complete_until)
         before = np.append(self.clock.time, clocks[:-1])
         cutoffs = np.minimum(before[np.arange(len(clocks)) - events.earlier.clip(0)], clocks)
         cutoffs -= self.rules.max_wait

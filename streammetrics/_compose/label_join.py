@@ -234,6 +234,45 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         moment = times.checked(timestamp, zone=self._state.rules.codec.zone)
         self._change(lambda state: replace(state, clock=state.clock.advanced(moment)))
 
+    def hold_back(self, clock: dt.datetime | None) -> None:
+        """Release rows as if the clock stood at an earlier time, while a backlog is on its way.
+
+        A label still counts only within `max_wait` of its prediction. A join that has more than
+        `max_held` rows goes by its real clock, and so does one that has been saved and loaded.
+
+        Args:
+            clock: The time up to which all events have come. None goes by the real clock again.
+
+        Examples:
+            >>> join = sm.LabelJoin(sm.BinaryMetrics(), max_wait="10s")
+            >>> join.hold_back(join.clock)
+            >>> join.add_predictions(range(100), [0.9] * 100, timestamp=range(100))
+            >>> join.pending
+            100
+            >>> join.hold_back(None)
+            >>> join.pending
+            11
+        """
+        until = NEVER if clock is None else times.instant(clock, "clock")
+        with self._lock:
+            if self._queue:
+                self._change()
+            self._state = replace(self._state, complete_until=until)
+            self._change()
+
+    @property
+    def clock(self) -> dt.datetime:
+        """The newest time that the join believes. Before any row, it is in the year 1000.
+
+        Examples:
+            >>> join = sm.LabelJoin(sm.BinaryMetrics(), max_wait="3d")
+            >>> join.add_predictions("a", 0.9, timestamp="2026-03-04T10:00")
+            >>> join.clock.isoformat()
+            '2026-03-04T10:00:00+00:00'
+        """
+        with self._lock:
+            return times.as_datetime(self._settled()[0].clock.time)
+
     def carry_over(self, old: Self) -> Self:
         """Take in the rows of a join with another wait, limit, default label or target options.
 

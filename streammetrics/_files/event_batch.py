@@ -31,12 +31,17 @@ class Call(NamedTuple):
 
 
 class EventBatch(NamedTuple):
-    """The wall clock when some lines came, their number, the good ones, and the others' faults."""
+    """The wall clock when some lines came, their number, the good ones, and the others' faults.
+
+    Attributes:
+        held_back: The time to which a join's clock was held back when they came, if it was.
+    """
 
     arrived: int
     size: int
     calls: list[Call]
     faults: Faults
+    held_back: int | None = None
 
     def add_to(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
@@ -44,6 +49,8 @@ class EventBatch(NamedTuple):
         with times.frozen(self.arrived), ExitStack() as stack:
             if self.calls and self.calls[0].method != "update":
                 join = cast(Join, model)
+                if self.held_back is not None:
+                    join.hold_back(times.as_datetime(self.held_back))
                 if "timestamp" not in self.calls[0].arguments:
                     join.advance(arrival)  # So it makes no difference when an idle monitor did.
                 stack.enter_context(join.together())
@@ -58,7 +65,7 @@ class EventBatch(NamedTuple):
     def from_bytes(cls, data: bytes) -> Self:
         _, saved = storage.unpack(data)
         calls = [Call(*call) for call in saved["calls"] if call[0] in _METHODS]
-        return cls(saved["arrived"], saved["size"], calls, dict(saved["faults"]))
+        return cls(**saved | {"calls": calls, "faults": dict(saved["faults"])})
 
 
 def taken(columns: ArrayLike, rows: Array) -> ArrayLike:

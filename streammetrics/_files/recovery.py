@@ -88,4 +88,6 @@ def load_whole(path: Path) -> tuple[Loaded, str | None]:
         with FIRST_USE:  # Other states need none of the modules that this imports.
             from .event_batch import EventBatch
         EventBatch.from_bytes(entry.data).add_to(found.model)
+    if found.unsaved and found.model.kind == "label_join":
+        found.model.hold_back(None)  # No backlog can follow, as after a save.
     return found.model, found.warning(path)

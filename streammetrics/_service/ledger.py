@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,16 +10,21 @@ from typing import NamedTuple, cast
 
 from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
+from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
 from .._files.event_batch import EventBatch, Join
 from .._files.events import EventReader
 from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
 from .._files.recovery import Found, Note
 from .._files.schema import Schema
+from .._inputs import times
 from .._inputs.categories import Label
 from .._metrics.negative_label import NegativeLabel
 
 MAX_UNSAVED_BYTES = 64 << 20  # A journal of this size brings the save forward.
+# After a gap, one client's backlog may move a join's clock past rows whose labels another client
+# has yet to send. So rows are released by the clock of this long ago, which spans several retries.
+GRACE = 30 * times.SECOND
 
 
 class Post(NamedTuple):
@@ -52,6 +58,8 @@ class Ledger:
         self._journal: Journal | None = None
         self._receipts: dict[bytes, Receipt] = {}  # Until the next save, a replay gives them again.
         self._unsaved_bytes = 0
+        self._clocks: deque[tuple[int, int]] = deque()  # the wall clock and the join's, of late
+        self._held_back = times.EARLIEST if is_listening and "timestamp" in schema.columns else None
         if found.unsaved is None:
             self._discard_journal()
         if is_listening or found.unsaved is not None:
@@ -61,6 +69,7 @@ class Ledger:
             self._count(EventBatch.from_bytes(entry.data), entry).taken
             for entry in found.unsaved or ()
         )
+        self._follow_clock()
         if lines:
             self.messages.append(f"recovered {lines:,} lines from the journal")
 
@@ -79,7 +88,7 @@ class Ledger:
             at: self._receipts.get(k) or self._journal.receipt(k) for k, at in places.items()
         }
         new = [at for at in dict.fromkeys(firsts) if not earlier.get(at)]
-        batches = [self.reader.read(posts[at].body.split(b"\n")) for at in new]
+        batches = [self._read(posts[at].body.split(b"\n")) for at in new]
         entries = [Entry(b.to_bytes(), *hashes[at]) for at, b in zip(new, batches, strict=True)]
         self._journal.append(entries)
         counted = dict(zip(new, self._count_journaled(batches, entries), strict=True))
@@ -91,7 +100,7 @@ class Ledger:
 
     def take_piped(self, lines: Sequence[bytes]) -> Receipt:
         """Count lines that nobody can send again, so they do not wait for room on the disk."""
-        batch = self.reader.read(lines)
+        batch = self._read(lines)
         if self._journal and self._is_listening:  # A replay must see them among the posts.
             try:
                 self._journal.append([entry := Entry(batch.to_bytes())])
@@ -101,7 +110,8 @@ class Ledger:
         return self._count(batch)
 
     def advance(self) -> None:
-        """Let the time pass for a join that goes by the times of arrival."""
+        """Let the time pass for a join."""
+        self._follow_clock()
         if self._schema.id and "timestamp" not in self._schema.columns:
             cast(Join, self.model).advance()
 
@@ -121,9 +131,25 @@ class Ledger:
         if self._journal:
             self._journal.close()
 
+    def _read(self, lines: Sequence[bytes]) -> EventBatch:
+        return self.reader.read(lines)._replace(held_back=self._held_back)
+
+    def _follow_clock(self) -> None:
+        """Hold a join back to where its clock was `GRACE` ago, if its events may come late."""
+        if not isinstance(join := self.model, LabelJoin):
+            return
+        if self._held_back is None:
+            join.hold_back(None)  # The journal may be that of a monitor with other options.
+            return
+        while self._clocks and self._clocks[0][0] <= times.now() - GRACE:
+            self._held_back = self._clocks.popleft()[1]
+        join.hold_back(times.as_datetime(self._held_back))
+        self._clocks.append((times.now(), times.instant(join.clock, "clock")))
+
     def _count_journaled(self, batches: list[EventBatch], entries: list[Entry]) -> list[Receipt]:
         negative = negative_label(self.model)
         receipts = list(map(self._count, batches, entries))
+        self._follow_clock()
         self._unsaved_bytes += sum(len(entry.data) for entry in entries)
         # A stray label gives way because of refused rows, which a replay might not see.
         if negative not in (None, negative_label(self.model)):
