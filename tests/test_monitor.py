@@ -309,6 +309,13 @@ def test_at_the_limit_of_groups_only_lines_with_new_keys_are_refused(by, max_wai
     assert model.compute()["count"] == sum(key in first_keys for key in keys) == 600 - len(faults)
 
 
+def test_a_key_that_would_swell_every_scrape_costs_its_line():
+    rows = [{"y": 1, "p": 0.5, "g": "x" * size, "note": "x" * 2000} for size in (1000, 1001, 0)]
+    model, faults = counted([rows], by=["g"], where=["note != test"])
+    assert set(model.total().keys()) == {"x" * 1000, None}
+    assert faults == ["'g' has over 1,000 characters, the most for a group's key"]
+
+
 def test_a_full_join_takes_the_labels_of_its_rows_and_goes_on_after_a_gap():
     join, add = live(shared_settings(id="id", time="t"), max_wait="1h", max_held=100)
 

@@ -15,6 +15,7 @@ from .records import Field, Record, RecordReader, lack_of
 from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
+MAX_KEY_LENGTH = 1000  # A scrape repeats a group's key in each of its series.
 
 _MARK = secrets.randbits(59)
 _decode = json.JSONDecoder().raw_decode
@@ -44,6 +45,8 @@ class EventReader:
         for column, is_needed in needs.items():
             for row in np.flatnonzero(fields[column].is_missing() & is_needed & is_good).tolist():
                 fields[column].faults[row] = lack_of(column, records[row], self._counted)
+        for column in self._schema.columns.columns_of("groups"):
+            fields[column].faults.update(_long_keys(column, fields[column].values))
         for field in fields.values():
             for row, fault in field.faults.items():
                 if is_good[row]:  # A row that is left out has no fault, and another only its first.
@@ -94,6 +97,12 @@ class EventReader:
 
 def _has_any(fields: dict[Column, Field], columns: Sequence[Column]) -> Array:
     return np.asarray(~np.all([fields[column].is_missing() for column in columns], axis=0))
+
+
+def _long_keys(column: Column, keys: list[str | None]) -> Faults:
+    long = {key for key in set(keys) if key and len(key) > MAX_KEY_LENGTH}
+    fault = f"{column.name!r} has over {MAX_KEY_LENGTH:,} characters, the most for a group's key"
+    return {row: fault for row, key in enumerate(keys) if key in long} if long else {}
 
 
 def _have_near(name: str, records: list[Record]) -> Array:
