@@ -53,9 +53,10 @@ class Condition(NamedTuple):
         """Which cells pass, once the rule of the column's role has read them."""
         if self.column.role == "key":
             codes, keys = as_categories(values, self.column.name).named(self.column.name)
+            is_listed = np.zeros(len(keys), bool)
             # Looking for a number in every key is slow, and needless if only texts are listed.
-            read = normalized if all(isinstance(v, str) for v in self.value) else _comparable
-            is_listed = np.array([read(key or "") in self.value for key in keys], bool)
+            for read in {normalized if isinstance(v, str) else _comparable for v in self.value}:
+                is_listed |= np.array([read(key or "") in self.value for key in keys], bool)
             return np.asarray(self.compare(is_listed, True)[codes])
         if self.column.role == "time":
             values = values.view("datetime64[us]")
@@ -81,23 +82,22 @@ def conditions(text: str, read_time: Callable[[str], int]) -> list[Condition]:
             )
         sign = normalized(parts["sign"] or parts["among"] or parts["being"])
         listed = re.findall(rf"\s*({_VALUE})\s*,?", parts["value"] or parts["values"] or "''", re.I)
-        values = list(map(_unquoted, listed))
-        found.append(_condition(_unquoted(parts["name"]), sign, values, read_time))
+        found.append(_condition(_unquoted(parts["name"]), sign, listed, read_time))
         rest = rest[parts.end() :]
     return found
 
 
 def _condition(
-    name: str, sign: str, values: list[str], read_time: Callable[[str], int]
+    name: str, sign: str, words: list[str], read_time: Callable[[str], int]
 ) -> Condition:
-    compare = _COMPARISONS[_SYNONYMS.get(sign, sign)]
+    compare, values = _COMPARISONS[_SYNONYMS.get(sign, sign)], list(map(_unquoted, words))
     try:
         if len(values) == 1 and re.match(r"\d{4}-\d\d-\d\d($|[T ])", values[0]):
             return Condition(
                 Column(name, "time"), compare, np.datetime64(read_time(values[0]), "us")
             )
         if compare in (operator.eq, operator.ne):
-            return Condition(Column(name, "key"), compare, frozenset(map(_comparable, values)))
+            return Condition(Column(name, "key"), compare, frozenset(map(_listed, words)))
         return Condition(Column(name, "number"), compare, float(values[0]))
     except ValueError:
         raise ValueError(
@@ -111,6 +111,12 @@ def _unquoted(word: str) -> str:
     if word.startswith("'"):
         return word[1:-1].replace("''", "'")
     return word[1:-1] if word.startswith(('"', "`")) else word
+
+
+def _listed(word: str) -> str | float:
+    """A value in quotes is text, so that the version '1.10' is not 1.1."""
+    text = _unquoted(word)
+    return _comparable(text) if text == word.strip() else normalized(text)
 
 
 def _comparable(text: str) -> str | float:
