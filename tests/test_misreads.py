@@ -51,6 +51,19 @@ def test_a_row_may_equal_a_header_of_numbers(run):
     assert run("eval a --label 0 --score 1 --json", {"a": "0,1\n1,1\n0,1\n0,0\n"})["count"] == 3
 
 
+@pytest.mark.parametrize("header", ["\ufeffy,p", '\ufeff"y","p"', "# y,p"])
+def test_files_joined_end_to_end_repeat_the_start_of_their_header(run, header):
+    text = f"{header}\n1,0.9\n0,0.1\n" * 2
+    found = run("eval a --label y --score p --json", {"a": text})
+    assert (found["count"], found["roc_auc"]) == (4, 1)
+
+
+@pytest.mark.parametrize("names", ["in", "in/*", "in/a.csv in/~$a.csv"])
+def test_the_lock_file_of_a_spreadsheet_is_no_data(run, names):
+    files = {"in/a.csv": "y,p\n1,0.9\n", "in/~$a.csv": b"\x05admin   "}
+    assert run(f"eval {names} --label y --score p --json", files)["count"] == 1
+
+
 def test_a_json_key_may_change_its_case_late(run):
     text = json_lines({"label": Y * 500, "score": P * 500}) + json_lines({"Label": Y, "SCORE": P})
     assert run(f"eval a {COLUMNS} --missing omit --json", {"a": text})["count"] == 2004

@@ -112,6 +112,11 @@ def test_bad_lines_are_reported_and_skipped_alone(tmp_path):
     assert sm.load(tmp_path / "state").total() == binary([1, 0], [0.9, 0.2])
 
 
+def test_a_line_of_csv_points_to_eval():
+    _, faults = counted([["y,p", "1,0.9"]])
+    assert ["use eval for CSV" in fault for fault in faults] == [True, True]
+
+
 def test_predictions_and_labels_on_separate_lines_are_joined(tmp_path):
     options = "--time t --id id --max-wait 1h"
     feed(tmp_path / "state", options, {"id": 1, "p": 0.9, "t": 0}, {"id": 2, "p": 0.2, "t": 10})

@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import json
+import math
 
 import pytest
 from command_line import shared_settings
@@ -173,6 +174,37 @@ def test_an_id_that_was_rounded_is_refused(run, cell):
     assert "lost digits" in monitored(records, max_wait="1h", id="id")[1][0]
     line = "eval a --labels a --id id --label y --score p"
     assert "lost digits" in run(line, {"a": as_csv(records)}, fails=True)
+    assert "lost digits" in run(line, {"a": json_lines(records)}, fails=True)
+
+
+@pytest.mark.parametrize("name", ["k", "in.k"])
+def test_keys_that_are_json_numbers(run, name):
+    keys = [math.nan, "NaN", math.inf, 1e-05, "0.00001", 1e-07, 1e22, 10**21, "[0, 5]", None]
+    records = [{"y": 1, "p": 0.9, "k": k, "in": {"k": k}} for k in keys]
+    live, faults = monitored(records, by=[name])
+    expected = {None, "NaN", "inf", "1e-05", "0.00001", "1e-07", "1e+22", str(10**21), "[0, 5]"}
+    assert (faults, set(live.total())) == ([], expected)
+    run(f"eval a --label y --score p --by {name} --save state", {"a": json_lines(records)})
+    assert sm.load("state") == live.total()
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "cause"),
+    [
+        ('"k": ["a", "b"]', "k", "not a single value"),
+        ('"k": {"a": {"b": 1}}', "k.a", "not a single value"),
+        ('"k": "a", "k": "b"', "k", "repeated with unequal values"),
+        ('"k_é" : "a", "k_\\u00e9": null', "k_é", "repeated with unequal values"),
+        ('"k": {"a": 1, "a": 2, "a": 1}', "k.a", "repeated with unequal values"),
+        ('"k": {"a": 1}, "k": {"a": 2}', "k.a", "repeated with unequal values"),
+        ('"k": "a", "x": 1, "k": "a", "x": 2, "in": {"k": "b"}', "k", None),
+    ],
+)
+def test_a_field_with_several_values(run, fields, name, cause):
+    text = f'{{"y": 1, "p": 0.9, {fields}}}'
+    found = EventReader(shared_settings(by=[name]).schema).read([text.encode()])
+    said = run(f"eval a --label y --score p --by {name}", {"a": text}, fails=bool(cause))
+    assert (cause in said and cause in found.faults[0]) if cause else not found.faults
 
 
 def test_a_field_in_another_case_stands_in_only_if_it_is_no_column_of_its_own(run):

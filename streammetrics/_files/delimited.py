@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import unpacking
 from .headers import NUMBER, Layout, find_layout
-from .sql import address, literal
+from .sql import address, literal, refusal
 from .tables import Content, Table
 
 _SEPARATORS = ",;\t| "
@@ -67,12 +67,12 @@ def _table(content: Content, layout: Layout) -> Table:
     tests = ["true" if content.options.by_row else has_text]
     are_numbers = [bool(re.fullmatch(NUMBER, layout.header[at])) for at in places]
     if not all(are_numbers):  # Under the header 0,1 that pandas writes, 0,1 is a row.
-        is_header = " AND ".join(f"c{at} = {literal(layout.header[at])}" for at in places)
+        is_header = " AND ".join(_is_name(layout.header[at], at) for at in places)
         tests.append(f"({is_header}) IS NOT TRUE")
     if layout.escape == '"' and re.search(r'\\"[\r\n]', content.text):
         # If this quote is Spark's, it does not end its cell, and the row seems to be cut in two.
         reason = literal('a row is short, after a line that ends in \\"')
-        tests.append(_refusal(reason, is_short, has_text))
+        tests.append(refusal(reason, is_short, has_text))
     if content.options.quotes is None:
         tests.append(_quote_check(layout, places, checked, has_text))
     rows = f"(FROM {scan} WHERE {' AND '.join(tests)})"
@@ -80,7 +80,7 @@ def _table(content: Content, layout: Layout) -> Table:
     # An empty row or a header has no number where one belongs, and a short row has no last cell.
     unchecked = None
     if layout.pads_rows and len(set(are_numbers)) == 1:
-        is_whole = "true" if count - 1 in places else _refusal("'short'", is_short)
+        is_whole = "true" if count - 1 in places else refusal("'short'", is_short)
         unchecked = f"(FROM {scan} WHERE {is_whole})"
     return Table(
         rows,
@@ -91,6 +91,12 @@ def _table(content: Content, layout: Layout) -> Table:
         fallback=partial(_fallback, content, layout),
         decimal="," if layout.separator == ";" else None,
     )
+
+
+def _is_name(name: str, at: int) -> str:
+    """SQL for whether a cell repeats its header, which may follow a byte order mark or `# `."""
+    starts = [] if at else [f"\ufeff{name}", f'\ufeff"{name}"', f"# {name}"]
+    return f"c{at} IN ({', '.join(map(literal, [name, *starts]))})"
 
 
 def _scan(content: Content, layout: Layout) -> str:
@@ -110,12 +116,6 @@ def _scan(content: Content, layout: Layout) -> str:
     }
     settings = ", ".join(f"{name}={value}" for name, value in options.items())
     return f"read_csv({address(content.path)}, {settings})"
-
-
-def _refusal(reason: str, *conditions: str) -> str:
-    """SQL that is true, or fails if every condition holds. They are tried in their order."""
-    passes = " ".join(f"WHEN ({condition}) IS NOT TRUE THEN true" for condition in conditions)
-    return f"CASE {passes} ELSE error({reason}) END"
 
 
 def _quote_check(
@@ -149,7 +149,7 @@ def _quote_check(
         is_row = f"lambda line: regexp_full_match(line, {literal(row)})"
         is_stray = f"len(list_filter(string_split({whole}, chr(10)), {is_row})) > 1"
     reason = f"{literal(_STRAY_QUOTES)} || replace(left({whole}, 60), chr(10), ' / ')"
-    return _refusal(reason, is_suspect, has_text, is_stray)
+    return refusal(reason, is_suspect, has_text, is_stray)
 
 
 def _sheet_row(copy: Path, layout: Layout, keeps_empty: bool, sheet: str, row: int) -> str:

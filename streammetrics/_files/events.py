@@ -9,16 +9,15 @@ import numpy as np
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
 from . import names
-from .cells import Column
+from .cells import Column, Json
 from .event_batch import Call, EventBatch, Faults, taken
-from .records import Field, Record, RecordReader, lack_of
+from .records import DECODER, Field, Record, RecordReader, lack_of
 from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
 MAX_KEY_LENGTH = 1000  # A scrape repeats a group's key in each of its series.
 
 _MARK = secrets.randbits(59)
-_decode = json.JSONDecoder().raw_decode
 
 
 class EventReader:
@@ -134,8 +133,10 @@ def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:
             if len(line) > MAX_LINE_BYTES:
                 raise ValueError(f"it is longer than {MAX_LINE_BYTES:,} bytes")
             if text := line.decode().strip("\ufeff \t\r"):
-                record, end = _decode(text)
-                if type(record) is not dict or end < len(text):
+                if text[0] != "{":
+                    raise ValueError("it is not a JSON object; use eval for CSV and other formats")
+                record, end = DECODER.raw_decode(text)
+                if end < len(text):
                     raise ValueError("it is not one JSON object")
                 positions.append(position)
                 records.append(record)
@@ -155,9 +156,25 @@ def _parsed_at_once(lines: Sequence[bytes]) -> list[Record] | None:
     if max(map(len, lines), default=0) > MAX_LINE_BYTES:
         return None
     try:
-        values = json.loads("[" + (b",%d," % _MARK).join(lines).decode() + "]")
-    except (ValueError, RecursionError):
+        values = _decoded(b"[" + (b",%d," % _MARK).join(lines) + b"]", len(lines))
+    except (ValueError, TypeError, RecursionError):  # A line may hold a value with no length.
         return None
     records, marks = values[::2], values[1::2]
     is_aligned = len(records) == len(lines) and marks == [_MARK] * (len(lines) - 1)
     return records if is_aligned and set(map(type, records)) == {dict} else None
+
+
+def _decoded(data: bytes, count: int) -> list[Json]:
+    """An array of `count` objects and their marks. Only a lost key costs a look for repeats."""
+    codes, sizes = np.frombuffer(data, np.uint8), list[int]()
+
+    def measured(found: Record) -> Record:
+        sizes.append(len(found))
+        return found
+
+    is_flat = np.count_nonzero(codes == ord("{")) == count
+    values: list[Json] = json.loads(data.decode(), object_hook=None if is_flat else measured)
+    # A key's colon follows its quote, or white space.
+    most_keys = np.count_nonzero((codes[:-1] <= ord('"')) & (codes[1:] == ord(":")))
+    kept = sum(map(len, values[::2]) if is_flat else sizes)
+    return values if kept == most_keys else DECODER.decode(data.decode())

@@ -31,14 +31,18 @@ def naming(origin: str, columns: Sequence[Column] = ()) -> Iterator[None]:
 
 def _reason(error: Exception) -> str:
     said = re.split("Possible |\n  file = |LINE 1:", str(error))[0].strip()
+    malformed = re.search(r"(?s)Malformed JSON.* in (?:line|record/value) (\d+): ([^.]*)", said)
+    record = malformed and int(malformed[1]) - 1  # DuckDB counts records, not lines, and from 2.
     if isinstance(error, UnicodeError) or re.search("Invalid unicode|JSON .* UTF-8", said):
-        return "it is not in the expected encoding; name its own, as in --encoding cp1252"
+        line = re.search(r"CSV Error on Line: (\d+)", said)
+        part = f"record {record}" if record else f"line {line[1]}" if line else "it"
+        return f"{part} is not in the expected encoding; name its own, as in --encoding cp1252"
     lines = list(filter(None, said.removeprefix("Invalid Input Error: ").split("\n")))
     if len(lines) > 1:
         lines = [line[:200] for line in (*lines[:2], *lines[2:][-1:])]
-    if found := re.search(r"(?s)Malformed JSON.* in (?:line|record/value) (\d+): ([^.]*)", said):
-        # DuckDB counts records, not lines, and from 2.
-        return f"record {int(found[1]) - 1} is not JSON ({found[2]}); mend or remove it"
+    if malformed:
+        cause = "it has half of a character, such as a cut emoji" * ("surrogate" in malformed[2])
+        return f"record {record} is not JSON ({cause or malformed[2]}); mend or remove it"
     if "maximum_object_size" in said:
         return f"a JSON object is over 16 MB; {ONE_OBJECT_A_ROW}"
     if "Maximum line size" in said:

@@ -41,6 +41,8 @@ def listed(names: Sequence[str]) -> list[File]:
             is_folder = match != "-" and os.path.isdir(match) and not is_delta
             files += _data_files(Path(match)) if is_folder else [File(match, {}, is_delta)]
     if [file.name for file in files] != list(names[:1]):  # One file by name is only that file.
+        # Excel keeps a lock file beside an open workbook, and a pattern such as *.xlsx matches it.
+        files = [file for file in files if not Path(file.name).name.startswith("~$")] or files
         parts = {Path(file.name).parent for file in files if file.name.endswith(".parquet")}
         _refuse_tables({folder.resolve() for folder in parts})
     return files

@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from . import names
 from .cells import Json
-from .sql import address, literal, pointer
+from .sql import address, literal, pointer, single_valued
 from .tables import Content, Table
 
 ONE_OBJECT_A_ROW = 'save one object for each row, as with to_json(orient="records", lines=True)'
+
+_MAX_SEARCHED = 8  # Looking for a repeated key costs a search of every line.
 
 
 def json_lines(content: Content) -> Table:
@@ -29,18 +31,23 @@ def json_lines(content: Content) -> Table:
     shown = [*names.fields(record), *(key for key in found if key not in record)]
     columns, places = content.columns(found, shown)
     picks, pointers, distinct = ["json"], [], ", ".join(map(literal, fields.distinct))
+    json_types, checks = {}, ["true"]
     for number, at in enumerate(places, 1):
         key = found[at]
         pointers.append(pointer(key))
         spellings = ", ".join(f"lower(trim({literal(k)}))" for k in (key, *others.get(key, [])))
         stands_in = f"lambda key: lower(trim(key)) IN ({spellings}) AND key NOT IN ({distinct})"
-        picks.append(
-            f"CASE WHEN exact[{number}] IS NOT NULL THEN exact[{number}] "
-            f"WHEN NOT json_exists(json, {pointers[-1]}) "
-            f"THEN json ->> list_filter(json_keys(json), {stands_in})[1] END AS c{at}"
+        other = f"list_filter(json_keys(json), {stands_in})[1]"
+        if_absent = f"CASE WHEN NOT json_exists(json, {pointers[-1]}) THEN json ->> {other} END"
+        picks.append(f"coalesce(exact[{number}], {if_absent}) AS c{at}")
+        json_types[f"c{at}"] = (
+            f"coalesce(json_type(json, {pointers[-1]}), json_type(json, {other}))"
         )
+        if len(places) <= _MAX_SEARCHED or any(keys.count(key) > 1 for keys in layouts):
+            checks += (single_valued("json", k) for k in (key, *others.get(key, [])))
     exact = f"SELECT json, json ->> [{', '.join(pointers)}]::VARCHAR[] AS exact FROM {objects}"
-    return Table(f"(SELECT {', '.join(picks)} FROM ({exact}))", columns, shown)
+    rows = f"(SELECT {', '.join(picks)} FROM ({exact} WHERE {' AND '.join(checks)}))"
+    return Table(rows, columns, shown, json_types=json_types)
 
 
 def _first_record(content: Content, objects: str) -> dict[str, Json]:

@@ -39,6 +39,8 @@ class NoSuchColumnError(ValueError):
         are_numbers = all(re.fullmatch(r"[-+\d.,eE ]+", name) for name in self.found)
         has_score = any(re.fullmatch(r"-?\d[.,]\d{3,}", name) for name in self.found)
         is_numbered = self.found == [str(number + 1) for number in range(len(self.found))]
+        if len(self.found) == 1 and "  " in self.found[0] and self.name in self.found[0].split():
+            return f"{lack}, as the columns are aligned with spaces; save the table as CSV"
         if has_score or (are_numbers and not is_numbered):
             return f"{lack}; the first row is {shown}; if that is no header, pass --no-header"
         return f"{lack}; the columns are {shown}{hint(self.name, role, self.found)}"

@@ -6,21 +6,26 @@ from typing import NamedTuple
 
 from duckdb.sqltypes import DuckDBPyType
 
+from .._inputs.arrays import brief
 from . import cells, dates, names, selections
 from .cells import Column
 from .scans import sample
 from .schema import Schema
 from .selections import Selection
-from .sql import Engine, literal
+from .sql import Engine, literal, pointer
 from .tables import PART, Table
 
 
 class _Source(NamedTuple):
-    """SQL for the cells of a wanted name, their DuckDB type, and the first of them as text."""
+    """SQL for the cells of a wanted name, their DuckDB type, and the first of them as text.
+
+    If the cells are the text of JSON values, `json_type` is SQL for the type of each.
+    """
 
     cell: str
     kind: str
     first: list[str]
+    json_type: str | None
 
 
 def plan(
@@ -36,7 +41,7 @@ def plan(
     marks = {} if schema.decimal else _decimal_marks(numbers, table)
     chosen = []
     for column in columns:
-        cell, kind, first = found[column.name]
+        cell, kind, first, json_type = found[column.name]
         is_list = kind.endswith("]")
         if kind.startswith(("STRUCT", "MAP")) or (is_list and column.role in ("key", "id", "time")):
             parts = [name for name in table.found if name.startswith(f"{column.name}.")][:5]
@@ -45,6 +50,8 @@ def plan(
                 f"each cell of the column {column.name!r} holds several values; "
                 f"name one of them, as in {example}"
             )
+        if json_type and column.role in ("key", "id"):
+            cell = selections.json_key(cell, json_type, column.name)
         if column.role == "time":
             read_time = schema.times[column.name]
             read_time.learn(first)
@@ -86,7 +93,7 @@ def _sources(engine: Engine, table: Table, columns: Sequence[Column]) -> dict[st
 def _entered(engine: Engine, table: Table, name: str, kind: DuckDBPyType) -> _Source:
     """Follow the steps of a name such as out.p[1] into its column."""
     (top, *_), steps = table.columns[name]
-    cell = top
+    cell, json_type = top, table.json_types.get(top)
     for step in steps:
         inner = dict(kind.children) if kind.id in ("struct", "list", "array", "map") else {}
         if kind.id == "struct" and len(places := names.positions(step, list(inner))) == 1:
@@ -96,18 +103,24 @@ def _entered(engine: Engine, table: Table, name: str, kind: DuckDBPyType) -> _So
         elif kind.id == "map":
             cell, key = f"({cell})[{literal(step)}]", "value"
         elif kind.id == "varchar":
+            json_type = f"json_type(try_cast({cell} AS JSON), {pointer(step)})"
             cell, key = selections.step_into_text(cell, step), ""
         else:
             raise names.NoSuchColumnError(name, table.found)
         kind = inner.get(key, kind)  # type: ignore[assignment]
 
-    def has_any(cell: str) -> bool:
-        return any(sample(engine, table, [cell], "s0 <> ''", 1))
+    def first(cell: str) -> str:
+        return "".join(*sample(engine, table, [cell], "s0 <> ''", 1))
 
     # Only the rows show whether text has a field, or a list an item.
-    if steps and not has_any(cell) and has_any(top):
+    if steps and not first(cell) and (text := first(top)):
+        if re.match(r"\[?\{'", text):
+            raise ValueError(
+                f"{name!r} reaches into {brief(text)}, which is a dict as Python prints it, not "
+                "JSON; save the column with json.dumps, or the table as Parquet"
+            )
         raise names.NoSuchColumnError(name, table.found)
-    return _Source(cell, "VARCHAR" if kind.id == "varchar" else str(kind), [])
+    return _Source(cell, "VARCHAR" if kind.id == "varchar" else str(kind), [], json_type)
 
 
 def _learn_order(

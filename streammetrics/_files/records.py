@@ -25,6 +25,22 @@ _MAX_HINTED = 100
 _PLAIN_IDS = re.compile(r"[\w:/-]*", re.ASCII)  # No rule for ids changes these.
 
 
+class Repeated(tuple[Json, ...]):
+    """Two unequal values of a key that an object has more than once."""
+
+
+def _with_repeats(pairs: list[tuple[str, Json]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if type(last := record[key]) is not Repeated and repr(value) != repr(last):
+                record[key] = Repeated((value, last))
+    return record
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_with_repeats)
+
+
 class Field(NamedTuple):
     """One column of some records.
 
@@ -159,6 +175,8 @@ def _each(
     field = Field([], {})
     for row, cell in enumerate(found):
         try:
+            if type(cell) is Repeated:
+                raise ValueError(f"{brief(cell)}, as its key is repeated with unequal values")
             if type(cell) is dict or (type(cell) is list and not _may_be_list(column, cell)):
                 raise ValueError(f"{brief(cell)}, which is not a single value")
             field.values.append(read(cell))
@@ -185,11 +203,11 @@ def _inside(cell: Json, steps: Sequence[str]) -> Json:
     for step in steps:
         if type(cell) is str:
             try:
-                cell = json.loads(cell)
+                cell = DECODER.decode(cell)
             except (ValueError, RecursionError):
                 cell = cells.items(cell)
         if type(cell) is list and step.isdecimal() and int(step) < len(cell):
             cell = cell[int(step)]
-        else:
+        elif type(cell) is not Repeated:
             cell = cell.get(step) if type(cell) is dict else None
     return cell

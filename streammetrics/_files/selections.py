@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 from . import cells, dates
 from .date_spellings import latest_year
-from .sql import literal, pointer
+from .sql import literal, pointer, single_valued
 
 _SPELLINGS_SAMPLED = 200
 _INTEGERS = {
     f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 }
 _DIVIDED_ISO = re.compile(rf"(?=....-\d){dates.ISO}")
+# DuckDB's JSON spells these numbers otherwise than Python does.
+_RESPELT = r"-?(?:Infinity|0\.0000\d+|\d{17,}\.\d+|[\d.]+e-?\d+)"
 
 
 class Selection(NamedTuple):
@@ -40,15 +42,32 @@ def query(selections: Sequence[Selection], rows: str) -> str:
     outer = [f"v{at}" for at in range(len(selections))]
     for at, selection in enumerate(selections):
         if selection.text:
-            inner.append(f"{selection.text} AS t{at}")
-            outer.append(f"CASE WHEN v{at} IS NULL THEN t{at} END AS t{at}")
-    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {rows})"
+            outer.append(f"CASE WHEN v{at} IS NULL THEN {selection.text} END AS t{at}")
+    return f"SELECT {', '.join(outer)} FROM (SELECT *, {', '.join(inner)} FROM {rows})"
 
 
 def step_into_text(cell: str, step: str) -> str:
     """SQL for a field or an item of text that spells JSON or a list."""
     item = f"{_items(cell)}[{int(step) + 1}]" if re.fullmatch("[0-9]{1,9}", step) else "NULL"
-    return f"CASE WHEN json_valid({cell}) THEN ({cell} ->> {pointer(step)}) ELSE {item} END"
+    field = f"({cell} ->> {pointer(step)})"
+    if item == "NULL":
+        field = f"CASE WHEN {single_valued(cell, step)} THEN {field} END"
+    return f"CASE WHEN json_valid({cell}) THEN {field} ELSE {item} END"
+
+
+def json_key(cell: str, json_type: str, name: str) -> str:
+    """SQL for a key or an id as a monitor reads it, given a JSON value's text and its type."""
+    way_out = f", which is not a single value; name a part, as in {name}[0] or {name}.KEY"
+    reason = f"{literal(f'{name!r} holds ')} || left({cell}, 60) || {literal(way_out)}"
+    odd = (
+        f"CASE WHEN {json_type} IN ('ARRAY', 'OBJECT') THEN error({reason}) "
+        f"WHEN {json_type} = 'DOUBLE' THEN nullif({cell}::DOUBLE, 'nan')::VARCHAR ELSE {cell} END"
+    )
+    is_odd = (  # Only the type tells these from text, and finding it means parsing again.
+        f"{cell} IN ('NaN', 'Infinity') OR prefix({cell}, '[') OR prefix({cell}, '{{') "
+        f"OR ({cell} < ':' AND regexp_full_match({cell}, '{_RESPELT}'))"
+    )
+    return f"CASE WHEN {is_odd} THEN {odd} ELSE {cell} END"
 
 
 def labels(cell: str, kind: str, sample: Sequence[str]) -> Selection:

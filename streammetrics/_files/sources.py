@@ -22,6 +22,7 @@ from .workbooks import workbook
 Format = Callable[[Content], Table | None]
 
 _STRICT_BYTES = 32  # Text may have a stray NUL in a cell, but not this early.
+_PACKED = {b"\x1f\x8b": ".gz", b"(\xb5/\xfd": ".zst", b"BZh91AY&SY": ".bz2", b"\xfd7zXZ": ".xz"}
 _JSON = re.compile(r'\s*(?:(?:#|//|```).*\s+)?(?:\[\s*)?\{\s*["}]')  # A comment is then its fault.
 
 
@@ -53,6 +54,9 @@ def _recognised(content: Content) -> tuple[Format, Content]:
             if content.path.suffix == ".gz":  # Only text is read from start to end.
                 content = content.at(unpacking.copied(str(content.path), content.scratch / "plain"))
             return read, content
+    for start, suffix in _PACKED.items():
+        if content.head.startswith(start):
+            raise ValueError(f"it is compressed; unpack it, or end its name with {suffix}")
     if (encoding := content.options.encoding).lower().replace("-", "") != "utf8":
         unpacking.copy_text(content.path, encoding, content.scratch / "text")
         content = content.at(content.scratch / "text")

@@ -1,6 +1,7 @@
 """Start DuckDB, and write values into its SQL."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,3 +61,22 @@ def address(path: Path) -> str:
 def pointer(key: str) -> str:
     """SQL for the JSON pointer to one key or index."""
     return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+
+
+def refusal(reason: str, *conditions: str) -> str:
+    """SQL that is true, or fails if every condition holds. They are tried in their order."""
+    passes = " ".join(f"WHEN ({condition}) IS NOT TRUE THEN true" for condition in conditions)
+    return f"CASE {passes} ELSE error({reason}) END"
+
+
+def single_valued(record: str, key: str) -> str:
+    """SQL that refuses a JSON object which has a key twice, with unequal values."""
+    # Two searches of the text spare most objects a second parsing. The first, for only the end
+    # of the key, is quick because it starts with no quote and has no wildcard.
+    spelt = re.sub(r"[^\w .-]", "%", key, flags=re.ASCII)
+    end = re.split("[_%]", spelt)[-1]
+    searches = (f"{record} LIKE '%{part}\"%{part}\"%'" for part in (end, f'"{spelt}'))
+    is_own = f"lambda _, place: json_keys({record})[place] = {literal(key)}"
+    differ = f"list_unique(list_filter(json_extract({record}, '$.*'), {is_own})) > 1"
+    reason = literal(f"the key {key!r} is repeated with unequal values; keep one of them in ")
+    return refusal(f"{reason} || left({record}, 80)", *searches, differ)

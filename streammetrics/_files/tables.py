@@ -1,6 +1,6 @@
 """What a file format is given, and what it gives back."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -58,6 +58,7 @@ class Table(NamedTuple):
         fallback: Given DuckDB's error, another way to read the file, if there is one.
         decimal: The mark that the separator suggests.
         row_name: Says where a row is, given its number from 0.
+        json_types: For each column that is the text of a JSON value, SQL for that value's type.
     """
 
     rows: str
@@ -71,6 +72,7 @@ class Table(NamedTuple):
     fallback: "Callable[[str], Table | None] | None" = None
     decimal: str | None = None
     row_name: Callable[[int], str] = data_row
+    json_types: Mapping[str, str] = {}
 
 
 PART = "part"
