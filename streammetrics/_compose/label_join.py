@@ -98,6 +98,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
     """
 
     options: JoinOptions[Part]
+    _state: JoinState
     _queue: EventQueue | None
     _is_alone: bool  # false within `together`
 
