@@ -180,9 +180,11 @@ def test_an_id_that_was_rounded_is_refused(run, cell):
 @pytest.mark.parametrize("name", ["k", "in.k"])
 def test_keys_that_are_json_numbers(run, name):
     keys = [math.nan, "NaN", math.inf, 1e-05, "0.00001", 1e-07, 1e22, 10**21, "[0, 5]", None]
+    keys += [7, 7.0, "7", "8.0", 7.5, -0.0, -3.0, 1e15]
     records = [{"y": 1, "p": 0.9, "k": k, "in": {"k": k}} for k in keys]
     live, faults = monitored(records, by=[name])
     expected = {None, "NaN", "inf", "1e-05", "0.00001", "1e-07", "1e+22", str(10**21), "[0, 5]"}
+    expected |= {"7", "8.0", "7.5", "0", "-3", str(10**15)}
     assert (faults, set(live.total())) == ([], expected)
     run(f"eval a --label y --score p --by {name} --save state", {"a": json_lines(records)})
     assert sm.load("state") == live.total()

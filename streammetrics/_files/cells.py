@@ -124,6 +124,8 @@ def key(cell: Cell) -> str | None:
     """A group's key. It is always text, so that files of different formats agree; NA is a key."""
     if cell is None or cell != cell:
         return None
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))  # One missing cell makes pandas write a column's 7 as 7.0.
     text = str(cell).lower() if isinstance(cell, bool) else str(cell)
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):  # JSON can spell it, but no scrape could.

@@ -19,8 +19,8 @@ _INTEGERS = {
     f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 }
 _DIVIDED_ISO = re.compile(rf"(?=....-\d){dates.ISO}")
-# DuckDB's JSON spells these numbers otherwise than Python does.
-_RESPELT = r"-?(?:Infinity|0\.0000\d+|\d{17,}\.\d+|[\d.]+e-?\d+)"
+# DuckDB's JSON spells these numbers otherwise than `cells.key` does.
+_RESPELT = r"-?(?:Infinity|\d+\.0|0\.0000\d+|\d{17,}\.\d+|[\d.]+e-?\d+)"
 
 
 class Selection(NamedTuple):
@@ -59,9 +59,12 @@ def json_key(cell: str, json_type: str, name: str) -> str:
     """SQL for a key or an id as a monitor reads it, given a JSON value's text and its type."""
     way_out = f", which is not a single value; name a part, as in {name}[0] or {name}.KEY"
     reason = f"{literal(f'{name!r} holds ')} || left({cell}, 60) || {literal(way_out)}"
+    number = f"nullif({cell}::DOUBLE, 'nan')"
+    is_whole = f"{number} = trunc({number}) AND abs({number}) < {2**53}"
+    spelt = f"CASE WHEN {is_whole} THEN {number}::BIGINT::VARCHAR ELSE {number}::VARCHAR END"
     odd = (
         f"CASE WHEN {json_type} IN ('ARRAY', 'OBJECT') THEN error({reason}) "
-        f"WHEN {json_type} = 'DOUBLE' THEN nullif({cell}::DOUBLE, 'nan')::VARCHAR ELSE {cell} END"
+        f"WHEN {json_type} = 'DOUBLE' THEN {spelt} ELSE {cell} END"
     )
     is_odd = (  # Only the type tells these from text, and finding it means parsing again.
         f"{cell} IN ('NaN', 'Infinity') OR prefix({cell}, '[') OR prefix({cell}, '{{') "
