@@ -184,6 +184,40 @@ def test_a_replay_needs_nothing_that_the_first_run_only_remembered(state):
     assert load_whole(state)[0] == ledger.model
 
 
+@pytest.mark.parametrize("model", ["labelled", "joined", "unlabelled"])
+@pytest.mark.parametrize("stray_comes", ["first", "before a restart", "with a list", "after one"])
+def test_a_stray_predicted_class_costs_only_its_line(state, stray_comes, model):
+    options = {"classes": "a,b", "by": ["g"], "label": None if model == "unlabelled" else "y"}
+    options |= {"id": "id", "live": {"max_wait": "1h"}} if model == "joined" else {}
+    good = [{"id": at, "y": "a", "p": [0.75, 0.25]} for at in range(5)]
+    stray = {"id": 9, "y": "a", "p": "b"}
+    runs = {
+        "first": [[[stray], good[:1], good[1:]]],
+        "before a restart": [[[stray]], [good]],
+        "with a list": [[[good[0], stray], good[1:]]],
+        "after one": [[good[:3]], [[stray], good[3:]]],
+    }
+    for posts in runs[stray_comes]:
+        with opened(state, **options) as ledger:
+            faults = [fault for events in posts for _, fault in send(ledger, events).receipt.faults]
+    refusal = "'p' holds 'b', but --classes calls for a list of 2 scores"
+    assert faults == [refusal] * (stray_comes in ("with a list", "after one"))
+    for found in ledger.model, load_whole(state)[0]:
+        scores = sm.score_distribution(found).total().total()
+        assert (scores.count, scores.mean()) == (5, 0.75)
+
+
+def test_a_stray_list_takes_no_predicted_classes_away(state):
+    classes, stray = [{"y": "a", "p": "b"}] * 30, {"y": "a", "p": [0.75, 0.25]}
+    with opened(state, classes="a,b") as ledger:
+        [(_, fault)] = send(ledger, [*classes, stray]).receipt.faults
+    assert fault == "'p' holds [0.75, 0.25], but most lines so far have a predicted class"
+    with opened(state, classes="a,b") as ledger:
+        send(ledger, [stray])
+        send(ledger, classes)
+        assert ledger.model.count == 61
+
+
 def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):
     with opened(state, by=["g"]) as ledger:
         send(ledger, [row | {"g": at} for at, row in enumerate(ROWS)])

@@ -9,10 +9,12 @@ import numpy as np
 from .._analysis.reading import Source
 from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
+from .._compose.nesting import whole
 from .._core import storage
 from .._core.accumulator import Accumulator
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
+from .._metrics.negative_label import MAX_STRAY_ROWS
 from ..exceptions import InputError
 
 Faults = dict[int, str]  # What is wrong with each bad line, by its position.
@@ -35,6 +37,7 @@ class EventBatch(NamedTuple):
 
     Attributes:
         held_back: The time to which a join's clock was held back when they came, if it was.
+        turns_to_lists: Whether lists of class scores outvoted predicted classes with these lines.
     """
 
     arrived: int
@@ -42,10 +45,15 @@ class EventBatch(NamedTuple):
     calls: list[Call]
     faults: Faults
     held_back: int | None = None
+    turns_to_lists: bool = False
 
     def add_to(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
+        if self.turns_to_lists:
+            lists, classes = kinds_of_prediction(model)
+            if classes and lists + classes <= MAX_STRAY_ROWS:
+                model.reset()  # One stray first row would leave it without score metrics for good.
         with times.frozen(self.arrived), ExitStack() as stack:
             if self.calls and self.calls[0].method != "update":
                 join = cast(Join, model)
@@ -65,7 +73,13 @@ class EventBatch(NamedTuple):
     def from_bytes(cls, data: bytes) -> Self:
         _, saved = storage.unpack(data)
         calls = [Call(*call) for call in saved["calls"] if call[0] in _METHODS]
-        return cls(**saved | {"calls": calls, "faults": dict(saved["faults"])})
+        return cls(**saved)._replace(calls=calls, faults=dict(saved["faults"]))
+
+
+def kinds_of_prediction(model: Source) -> tuple[int, int]:
+    """How many rows of a model with classes came with scores, and how many with a class alone."""
+    state = whole(model.predictions() if isinstance(model, LabelJoin) else model).state
+    return state.size - state.predicted_rows, state.predicted_rows
 
 
 def taken(columns: ArrayLike, rows: Array) -> ArrayLike:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._analysis.reading import Source
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
 from . import names
 from .cells import Column, Json
-from .event_batch import Call, EventBatch, Faults, taken
+from .event_batch import Call, EventBatch, Faults, kinds_of_prediction, taken
 from .records import DECODER, Field, Record, RecordReader, lack_of
 from .schema import Schema
 
@@ -35,9 +36,16 @@ class EventReader:
         awaited = {column.name for column in self._labels if self._schema.id}
         return sorted(self._records.unseen - awaited)
 
+    def follow(self, model: Source) -> None:
+        """Expect the kind of prediction that a model has. Classes give way to the first list."""
+        if self._schema.columns.columns_of("y_pred"):
+            lists, classes = kinds_of_prediction(model)
+            self._records.lead_of_lists = max(lists - classes, -1)
+
     def read(self, lines: Sequence[bytes]) -> EventBatch:
         """The lines that arrive now."""
         positions, records, faults = _parsed(lines)
+        lead_before = self._records.lead_of_lists
         size, fields = len(records) + len(faults), self._records.read(records)
         is_good = self._passing(fields, records)
         methods, needs = self._methods(fields, len(records))
@@ -58,7 +66,8 @@ class EventReader:
             for method, is_for in methods.items()
             if len(rows := np.flatnonzero(is_for & is_good))
         ]
-        return EventBatch(times.now(), size, calls, faults)
+        turns = lead_before < 0 <= self._records.lead_of_lists
+        return EventBatch(times.now(), size, calls, faults, turns_to_lists=turns)
 
     def _methods(
         self, fields: dict[Column, Field], size: int

@@ -68,6 +68,7 @@ class RecordReader:
     """Applies a schema's rules to records. A bad cell costs only its own record.
 
     Attributes:
+        lead_of_lists: How many more predictions were lists of scores than predicted classes.
         unseen: The wanted names for which no record has had a value yet.
     """
 
@@ -75,7 +76,7 @@ class RecordReader:
         self._schema = schema
         self._columns = [*schema.read, *filter(None, [schema.id])]
         self._names = names.FieldNames(column.name for column in self._columns)
-        self._lead_of_lists = 0  # How many more predictions were lists of scores than labels.
+        self.lead_of_lists = 0
         self.unseen = {column.name for column in self._columns}
 
     def read(self, records: Sequence[Record]) -> dict[Column, Field]:
@@ -114,10 +115,11 @@ class RecordReader:
             return Field(np.array(values, np.int64), faults)
         if column.role == "prediction":
             given = (cell for cell in found if cell is not None)
-            self._lead_of_lists += sum(1 if _is_several(cell) else -1 for cell in given)
-            if self._lead_of_lists > 0:
+            self.lead_of_lists += sum(1 if _is_several(cell) else -1 for cell in given)
+            if self.lead_of_lists >= 0:
                 values, faults = _each(column, found, self._scores, lacking := self._scores(None))
                 return Field(np.array(values).reshape(-1, len(lacking)), faults)
+            return _each(column, found, self._predicted_class)
         rule = {"key": cells.key, "id": cells.identity}.get(column.role, self._label)
         return _each(column, found, rule)
 
@@ -137,6 +139,11 @@ class RecordReader:
         if value in (math.inf, -math.inf):
             raise ValueError(f"{value}, which is not a label")
         return None if value != value else self._schema.label(value)
+
+    def _predicted_class(self, cell: Json) -> object:
+        if _is_several(cell):
+            raise ValueError(f"{brief(cell)}, but most lines so far have a predicted class")
+        return self._label(cell)
 
     def _number(self, cell: Json) -> float | None:
         if type(cell) is int and abs(cell) > sys.float_info.max:

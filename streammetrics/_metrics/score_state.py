@@ -33,6 +33,10 @@ class ClassScores(State):
     def omitted(self) -> int:
         return self.scores.omitted
 
+    @property
+    def predicted_rows(self) -> int:
+        return self.scores.predicted_rows
+
     def add(self, batch: Batch) -> Self:
         rows = batch.without_omitted()
         weights = None if rows.weights is None else rows.weights.astype(np.float64)
