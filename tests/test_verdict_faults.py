@@ -1,5 +1,7 @@
 """The verdict when the feed goes wrong: odd scores, missing cells, and labels that are late."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import filled, samples
@@ -194,3 +196,129 @@ def test_a_stream_is_undecided_once_its_window_is_empty(size, last_day):
     moments = (FIRST_DAY + day * DAY for day in (last_day, last_day + 1))
     found = [sm.snapshot(model, now=now, **options).models[0].verdict.status for now in moments]
     assert found == ["healthy", "undecided"]
+
+
+def by_version(p, is_new, is_kept=slice(None), **window):
+    """The rows that are new are of version 2, and the others of version 1."""
+    model = sm.Window(sm.Grouped(sm.BinaryMetrics()), **window or {"size": "1d"})
+    times = {} if window else {"timestamp": TIMES[is_kept]}
+    return filled(model, Y[is_kept], p[is_kept], groups=1 + is_new[is_kept], **times)
+
+
+def first_version():
+    return filled(sm.Grouped(sm.BinaryMetrics()), *rows(8000), groups="1")
+
+
+@pytest.mark.parametrize("has_panes", [True, False])
+def test_a_slice_that_the_baseline_lacks_is_set_against_all_of_it(has_panes):
+    is_new = (DAY_OF_ROW >= 8) & (np.arange(len(P)) % 40 == 0)
+
+    def judged(scale, launch):
+        model = by_version(np.where(is_new, scale * P, P), is_new)
+        return sm.verdict(model if has_panes else model.total(), launch, metrics=["recall"])
+
+    launch = first_version()
+    launch.update(*rows(3), groups="2")  # A trial of the new version is no baseline for it.
+    (found,) = judged(0.55, launch).findings
+    assert (found.slice, found.baseline) == ({"group": 2}, launch.total().recall())
+    assert found.value == np.mean(0.55 * P[is_new & Y] >= 0.5)
+    assert (well := judged(0.95, launch)).status == "healthy"
+    assert well.notes[0].startswith("The baseline has few or no rows of (group = 2), so")
+    assert judged(0.55, launch.total()).notes[0].startswith("The baseline has no slices by group")
+    weak = first_version()
+    weak.update(Y[:300], 0.55 * P[:300], groups="3")
+    assert judged(0.55, weak).status == "healthy"
+
+
+def test_the_verdict_says_if_no_group_is_in_the_baseline():
+    model = filled(sm.Grouped(sm.BinaryMetrics()), Y, P, groups="1.0")
+    note = sm.verdict(model, first_version()).notes[0]
+    assert note.startswith("None of the model's groups is in the baseline.")
+
+
+@pytest.mark.parametrize(
+    ("days", "window", "end"),
+    [
+        (range(6), {}, "2024-10-10"),
+        (range(8), {}, None),  # a long weekend
+        ([0, 1, 5], {}, None),  # It has paused for half as long before.
+        ([*range(6), 10], {}, None),
+        (range(5), {"size": COUNT}, "10000"),
+        (range(7), {"size": COUNT}, None),
+    ],
+)
+def test_a_finding_ends_if_its_slice_is_taken_out_but_not_if_it_pauses(days, window, end):
+    is_new = np.isin(DAY_OF_ROW, days) & (np.arange(len(P)) % 20 == 0)
+    launch = filled(sm.Grouped(sm.BinaryMetrics()), Y, P, groups=1 + np.arange(len(P)) % 2)
+    model = by_version(np.where(is_new, 1 - P, P), is_new, **window)
+    found = sm.verdict(model, launch, metrics=["recall"], tolerance=0.05)
+    (finding,) = found.findings
+    assert found.status == ("recovered" if end else "worse")
+    assert (finding.end and str(finding.end)[:10], finding.is_withdrawn) == (end, bool(end))
+    assert ("has had no rows since" in finding.text) == bool(end)
+
+
+def thinned(is_kept):
+    model = sm.Window(sm.BinaryMetrics(), size="1d")
+    return filled(model, Y[is_kept], P[is_kept], timestamp=TIMES[is_kept])
+
+
+def test_old_panes_do_not_vouch_for_new_ones(launch):
+    is_old, is_trickle = DAY_OF_ROW < 6, np.arange(len(P)) % 1000 == 0
+    for model, metrics in (
+        (window(Y & is_old, P), ["roc_auc", "recall"]),
+        (window(Y, np.where(is_old, P, P.clip(max=0.49))), ["precision"]),
+        (thinned(is_old | is_trickle), None),
+        (sm.score_distribution(thinned(is_old | is_trickle)), None),
+        (joined(is_old | ~Y), ["roc_auc", "recall"]),
+    ):
+        found = sm.verdict(model, launch, metrics=metrics, drift_tolerance=0.9)
+        assert found.status == "undecided"
+        assert found.headline.startswith("There are too few rows since 2024-10-10 ")
+
+
+def test_fewer_rows_are_healthy_if_they_are_enough_or_may_be_a_pause(launch):
+    for is_kept in (
+        (DAY_OF_ROW < 6) | (np.arange(len(P)) % 5 == 0),
+        (DAY_OF_ROW < 8) | (np.arange(len(P)) % 1000 == 0),  # a long weekend
+        (DAY_OF_ROW < 11) | ~Y,  # The newest pane has no positive yet.
+    ):
+        found = sm.verdict(thinned(is_kept), launch, metrics=["recall"], drift_tolerance=0.9)
+        assert found.status == "healthy"
+
+
+def test_a_change_of_scale_is_dated_to_its_pane():
+    days = np.arange(12_000) // 500
+    for seed in range(8):
+        y, p = rows(len(days), seed, power=6)
+        model = sm.Window(sm.BinaryMetrics(thresholds=[0.8]), size=500)
+        model.update(y, np.where(days < 20, p, 1e4 * p))
+        assert [alarm.start for alarm in sm.alarms(model, metric="precision")] == [20 * 500]
+
+
+def test_the_verdict_says_why_a_metric_has_no_value(launch):
+    found = sm.verdict(
+        window(Y, np.where(DAY_OF_ROW < 9, P, 100 * P)), launch, metrics=["log_loss"]
+    )
+    assert "scores are outside [0, 1]" in found.notes[0]
+
+
+@pytest.mark.parametrize("analysis", [sm.verdict, sm.alarms, sm.difference, sm.drift, sm.estimate])
+def test_another_positive_label_is_refused_also_beside_the_default(analysis):
+    def days(**options):
+        return filled(sm.Window(sm.BinaryMetrics(**options), size="1d"), Y, P, timestamp=TIMES)
+
+    flipped, usual = days(pos_label=0), days()
+    for sides in (flipped, usual), (usual, flipped), (flipped, joined(DAY_OF_ROW < 9)):
+        with pytest.raises(ValueError, match="differ in pos_label"):
+            analysis(*sides)
+    analysis(usual, days(pos_label=True))
+
+
+def test_tolerances_and_metrics_that_mean_nothing_are_refused():
+    model = by_version(P, IN_FRANCE)
+    for analysis in sm.alarms, sm.verdict, sm.weak_slices, partial(sm.drift, model):
+        with pytest.raises(ValueError, match=r"tolerance must be .* not \{'roc_auc'"):
+            analysis(model, tolerance={"roc_auc": 0.1})
+    with pytest.raises(ValueError, match="metric is empty"):
+        sm.alarms(model, metric=[])

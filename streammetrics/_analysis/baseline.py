@@ -10,17 +10,16 @@ from .._compose.nesting import groups_of, whole, without_panes
 from .._core.accumulator import Accumulator
 from .._core.state import State
 from .._core.stateful import reconfigured
-from .._inputs.arrays import brief
 from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS, MetricName
 from .._metrics.score_distribution import ScoreDistribution
-from ..exceptions import InputError, Option
+from ..exceptions import InputError
 from .criteria import COSTS, Rules
 from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
 from .reading import Reading, Source, scores_of
-from .references import TooFewRows, require_alike, require_same_keys
+from .references import TooFewRows, require_alike, require_comparable, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
@@ -102,14 +101,8 @@ class Baseline:
                 f"the baseline is a {type(ours).__name__} and the model a {type(theirs).__name__}; "
                 "both must be of one kind, or have one score for each row"
             )
-        for name in "labels", "pos_label":
-            both = [getattr(leaf.options, name, None) for leaf in (ours, theirs)]
-            if None not in both and as_text(both[0]) != as_text(both[1]):
-                raise InputError(
-                    "the baseline and the model differ in ",
-                    Option(name),
-                    f", which is {brief(both[0])} and {brief(both[1])}; create both with the same",
-                )
+        elif ours.kind == "multilabel":
+            require_comparable(ours, theirs)
         require_same_keys(self.reading.rows, model.rows)
 
     def narrowed(self, where: Mapping[str, Key]) -> "Baseline | None":

@@ -1,6 +1,5 @@
 """What counts as worse, and what errors cost."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TypedDict, Unpack, cast, get_args
 
@@ -14,6 +13,7 @@ from ..exceptions import InputError, Option
 from .alarms.alarms import default_tolerance
 from .drifting import DEFAULT_TOLERANCE
 from .estimates import Shift
+from .references import require_tolerance
 
 COSTS = ("cost", "total_cost")
 
@@ -65,9 +65,9 @@ class Rules:
             raise InputError(f"a verdict cannot judge by {brief(unfit[0])}; choose from {names}")
         if (costs or set(watch) & {*COSTS}) and not costs.keys() >= {"fp_cost", "fn_cost"}:
             raise InputError("a cost needs both ", Option("fp_cost"), " and ", Option("fn_cost"))
+        require_tolerance(0 if tolerance is None else tolerance)
+        require_tolerance(drift_tolerance, "drift_tolerance", is_drift=True)
         for name, value, is_valid, rule in (
-            ("tolerance", tolerance, 0 <= (tolerance or 0) < math.inf, "0 or more, such as 0.01"),
-            ("drift_tolerance", drift_tolerance, 0 <= drift_tolerance < 1, "from 0 to below 1"),
             ("false_alarm", false_alarm, 0 < false_alarm < 1, "between 0 and 1, such as 0.05"),
             ("shift", shift, shift in get_args(Shift), '"covariate" or "label"'),
             *(

@@ -16,9 +16,17 @@ from .._measures.distances import Cdf
 from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
-from ..exceptions import InputError, Option
 from .reading import Nested, Source, scores_of
-from .references import Model, TooFewRows, by_part, part_count, require_chance, scored_rows
+from .references import (
+    Model,
+    TooFewRows,
+    by_part,
+    part_count,
+    require_chance,
+    require_same_positives,
+    require_tolerance,
+    scored_rows,
+)
 
 DriftName = Literal[
     "ks", "wasserstein", "psi", "jensen_shannon", "outside_share", "class_shift", "p_value"
@@ -162,10 +170,9 @@ def drift(
         >>> table["group"], table["has_drifted"]
         (['DE', 'FR'], [False, True])
     """
-    if not 0 <= tolerance < 1:
-        found = f" must be from 0 to below 1, such as 0.03, not {tolerance!r}"
-        raise InputError(Option("tolerance"), found)
+    require_tolerance(tolerance, is_drift=True)
     require_chance(false_alarm)
+    require_same_positives(reference, current)
     reference, current = scored_rows(reference, "the reference"), scored_rows(current, "current")
     false_alarm /= part_count(current)
 

@@ -26,7 +26,15 @@ from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
 from .isotonic import IsotonicMap, RowWeights
 from .reading import Nested, Source, scores_of
-from .references import Model, TooFewRows, by_part, labelled_rows, part_count, scored_rows
+from .references import (
+    Model,
+    TooFewRows,
+    by_part,
+    labelled_rows,
+    part_count,
+    require_same_positives,
+    scored_rows,
+)
 
 Shift = Literal["covariate", "label"]
 
@@ -340,6 +348,7 @@ def estimate(
         [0.75, 0.5]
     """
     request = Request(shift, metrics, level, frequency_weights)
+    require_same_positives(reference, current)
     both = labelled_rows(reference, "the reference"), scored_rows(current, "current")
     return by_part(*both, request.fit, lambda served, part: Estimate(served, scores_of(part)))
 

@@ -2,25 +2,32 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from .._compose.clock import NO_PANE
 from .._compose.narrowing import before
 from .._compose.nesting import pooled_window
-from .._compose.window import Moment, Window
+from .._compose.window import Moment, Start, Window
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import State
+from .._inputs.arrays import Array
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
 from .._measures.scoring import Scoring
+from .._metrics.binary_options import BinaryOptions
+from .._metrics.binary_state import BinaryStack
+from .._metrics.paired import first_model
 from ..exceptions import InputError
 from .alarms.baselines import MIN_PANES
+from .alarms.history import History
 from .baseline import Baseline
 from .criteria import Rules
 from .difference import difference
 from .reading import has_periods, plain
+from .roll_ups import RATES, rates_of
 
 # Rows are too few to call a model healthy if noise could hide a change this far past the tolerance.
 _MAX_HIDDEN = 0.1
@@ -52,12 +59,14 @@ class Evidence:
         rows: Those rows, in the model's nesting.
         baseline: The baseline, if it has the same sort of rows. Otherwise earlier panes serve.
         now: The time of the verdict, which shows whether the stream has stopped.
+        since: The number of the first pane that counts, if not all do.
     """
 
     rows: Accumulator[State]
     baseline: Baseline | None
     rules: Rules
     now: Moment | None
+    since: int | None = None
 
     @cached
     def history(self) -> Window[Any] | None:
@@ -70,7 +79,33 @@ class Evidence:
         if not (window := self.history):
             return plain(self.rows)
         steps = [*window.state.panes][self._baseline_panes(window) :] or [0]
-        return plain(window.between(window.pane_start(steps[0]), window.pane_start(steps[-1] + 1)))
+        first = steps[0] if self.since is None else max(steps[0], self.since)
+        return plain(window.between(window.pane_start(first), window.pane_start(steps[-1] + 1)))
+
+    @property
+    def start(self) -> Start:
+        """Where the pane `since` starts."""
+        assert self.history
+        assert self.since is not None
+        return self.history.pane_start(self.since)
+
+    def rows_by_pane(self, metric: str | None) -> Array:
+        """The number of each pane, its rows, and those of them that decide a metric's noise."""
+        stack = self._panes.stack
+        deciding = rows = stack.row_counts()[0]
+        if metric and isinstance(stack, BinaryStack):
+            positives = stack.sketches.positive_rows
+            deciding = np.minimum(positives, rows - positives)
+            if metric in RATES:
+                options = cast(BinaryOptions, first_model(leaf_of(self.rows)).options)
+                deciding = rates_of(options, stack, metric, self.arguments(metric), False)[1]
+        found = np.array([self._panes.panes, rows, np.nan_to_num(deciding).astype(np.int64)])
+        return found[:, self._panes.panes != NO_PANE]
+
+    @cached
+    def _panes(self) -> History:
+        assert self.history
+        return History.of(self.history, by_group=False)
 
     def arguments(self, *metrics: str) -> dict[str, Any]:
         """The metrics' costs and, where it would not be their default, the model's threshold."""
@@ -95,10 +130,18 @@ class Evidence:
     def suits(self, metric: str) -> bool:
         """Whether the rows could have a value once they are enough, and any baseline has one."""
         try:
-            getattr(self.current, metric)(**self.arguments(metric))
-        except (ValueError, AttributeError):
+            self.require_suited(metric)
+        except InputError:
             return False
         return not (self.baseline and math.isnan(self.baseline_value(metric)))
+
+    def require_suited(self, metric: str) -> None:
+        """Say why the rows or the baseline's can have no value, as scores outside 0 to 1 do."""
+        for rows in self.current, *([plain(self.baseline.total)] if self.baseline else ()):
+            try:
+                getattr(rows, metric)(**self.arguments(metric))
+            except (ValueError, AttributeError, KeyError) as cause:
+                raise InputError(str(cause)) from cause
 
     def ends(self, metric: str, level: float) -> tuple[float, float]:
         """Where the metric may lie, given the noise of both these rows and the baseline's."""
@@ -151,8 +194,7 @@ class Evidence:
         elif not had_alarm:  # Nor may a large fall pass just because it is not yet certain.
             worsening = Worsening.of(metric, self.baseline_value(metric), lower, upper)
             hidden = max(hidden, worsening.most)
-        scale = max(1, abs(self.value(current, metric)))
-        return hidden <= self.rules.tolerance(metric) + _MAX_HIDDEN * scale
+        return hidden <= self.rules.tolerance(metric) + large_change(self.value(current, metric))
 
     @property
     def _earlier_count(self) -> int:
@@ -182,6 +224,11 @@ class Evidence:
             return False
         steps = [*window.state.panes][0 if window.state.archive.state.size else MIN_PANES :]
         return bool(steps) and not _lacks_threshold(plain(before(self.rows, steps[0])))
+
+
+def large_change(value: float) -> float:
+    """What counts as large for a metric of this value, beyond the tolerance."""
+    return _MAX_HIDDEN * max(1, abs(value))
 
 
 def _rarer_rows(rows: Accumulator[State]) -> float:

@@ -21,11 +21,11 @@ from .drifting import DEFAULT_TOLERANCE
 from .early_labels import Unsettled, unsettled_panes
 from .estimates import Shift
 from .evidence import Evidence
-from .outages import Feed
+from .outages import Feed, scarce_since
 from .reading import Reading, Source
 from .search import Search
 from .verdict import Basis, Finding, Status, Verdict, trouble_headline
-from .wording import counted, listed, metric_text, start_text
+from .wording import counted, listed, metric_text, slice_text, start_text
 
 
 def verdict(
@@ -134,13 +134,16 @@ class Judge:
         flag_rate = partial(scores.value, metric="flag_rate")
         return unsettled_panes(labelled, feed.window, feed.waiting, flag_rate)
 
-    def _plan(self) -> list[Search]:
+    def _plan(self, notes: list[str]) -> list[Search]:
         reading, baseline, labels, scores = self._reading, self._baseline, self.labels, self._scores
         searches, wanted = [], self._rules.metrics
         if self._unsettled:
             labels = replace(labels, rows=before(labels.rows, self._unsettled.pane))
         if reading.has_labels and (labels.baseline or labels.history):
             searches.append(Search(labels, "labels", [*filter(labels.suits, wanted)]))
+            for name in wanted if self._rules.are_chosen else ():
+                with _noting(notes, metric_text(name)):
+                    labels.require_suited(name)
         if scores and baseline and reading.lacks_labels:
             names = [name for name in wanted if baseline.can_estimate(name)]
             names = [name for name in names if not math.isnan(scores.baseline_value(name))]
@@ -152,11 +155,11 @@ class Judge:
 
     def _search(self) -> tuple[dict[Basis, Search], list[Finding], list[str]]:
         """The searches that could be made, their findings, and why the others could not."""
-        planned = self._plan()
+        done, findings, notes = dict[Basis, Search](), list[Finding](), list[str]()
+        planned = self._plan(notes)
         # The metrics share the chance of a false alarm, and half of each share is for slices.
         shares = sum(len(search.metrics) for search in planned) * (1 + self._has_groups)
         chance = self._rules.false_alarm / max(shares, 1)
-        done, findings, notes = dict[Basis, Search](), list[Finding](), list[str]()
         for search in planned:
             judged = []
             for name in search.metrics:
@@ -165,10 +168,14 @@ class Judge:
                     judged.append(name)
             if judged:
                 done[search.basis] = search = replace(search, metrics=judged)
+            if judged and self._has_groups:
                 with _noting(notes, f"the slices by {_subject(search.basis, judged)}"):
-                    findings += search.in_slices(chance) if self._has_groups else ()
+                    findings += search.in_slices(chance)
+                    notes += [_slices_text(search)] if len(done) == 1 else ()
         if "labels" in done and "precision" in done["labels"].metrics:
             findings += self._early_precision(findings, chance)
+        if self._feed:
+            findings = self._feed.without_withdrawn(findings)
         return done, sorted(findings, key=_rank), notes
 
     def _early_precision(self, findings: list[Finding], chance: float) -> list[Finding]:
@@ -190,12 +197,17 @@ class Judge:
             if self._baseline or self.labels.history:
                 return "undecided", "labels", "None of the metrics can be compared on these rows."
             return "undecided", "labels", "There is no baseline, and no earlier period."
-        sure, unsure = list[str](), list[str]()
+        sure, unsure, lapsed = list[str](), list[str](), list[str]()
         are_stale = self._feed and self._feed.lacks_current_labels
-        if (labels := searches.get("labels")) and not are_stale:
+        if labels := searches.get("labels"):
             for name in labels.metrics:
-                (sure if labels.evidence.would_show(name, bool(findings)) else unsure).append(name)
-        if not (basis := self._basis(searches, sure)):
+                would_show = partial(Evidence.would_show, metric=name, had_alarm=bool(findings))
+                if not all(map(would_show, self._lately(labels.evidence, name))):
+                    lapsed.append(name)
+                if not are_stale:
+                    is_sure = name not in lapsed and would_show(labels.evidence)
+                    (sure if is_sure else unsure).append(name)
+        if not (basis := self._basis(searches, sure, lapsed)):
             return "undecided", next(iter(searches)), self._shortage(searches, sure)
         if unsure:
             notes.append(f"There are too few labelled rows to judge {_names(unsure, 'or')} by.")
@@ -210,21 +222,40 @@ class Judge:
             subject = f"Until {start_text(self._unsettled.start)}, the model was"
         return "healthy", basis, f"{subject} no worse at {_names(sure, 'or')}."
 
-    def _basis(self, searches: dict[Basis, Search], sure: list[str]) -> Basis | None:
-        """What has enough rows to call the model well. `sure` are the metrics that labels have."""
+    def _basis(
+        self, searches: dict[Basis, Search], sure: list[str], lapsed: list[str]
+    ) -> Basis | None:
+        """What has enough rows to call the model well.
+
+        Labels are enough for the metrics that are `sure`, and have grown too few for the `lapsed`.
+        """
         rules, scores = self._rules, self._scores
-        judged = searches["labels"].metrics if sure else []
-        if sure and set(sure).issuperset(rules.metrics if rules.are_chosen else judged[:1]):
+        judged = searches["labels"].metrics if "labels" in searches else []
+        needed = set(rules.metrics if rules.are_chosen else judged[:1])
+        if sure and needed.issubset(sure):
             return "labels"
+        if needed.intersection(lapsed):
+            return None
         # Scores answer for labels that are missing or yet to come, not for ones that are few.
         could_judge_labels = self.labels.baseline or self.labels.history
         if not scores or (could_judge_labels and not self._reading.lacks_labels):
             return None
-        if "estimate" in searches and scores.would_show_estimate:
+        spans = scores, *self._lately(scores)
+        if "estimate" in searches and all(span.would_show_estimate for span in spans):
             is_complete = not rules.are_chosen or searches["estimate"].metrics == rules.metrics
             return "estimate" if is_complete else None
-        is_enough = "scores" in searches and scores.would_show_drift and not rules.are_chosen
-        return "scores" if is_enough else None
+        is_enough = "scores" in searches and all(span.would_show_drift for span in spans)
+        return "scores" if is_enough and not rules.are_chosen else None
+
+    def _lately(self, evidence: Evidence, metric: str | None = None) -> list[Evidence]:
+        """The panes since the rows that decide a metric grew scarce, if they did."""
+        if not (self._feed and (window := evidence.history)):
+            return []
+        counts = evidence.rows_by_pane(metric)
+        if metric and self._feed.waiting:  # Labels may yet come for the newest panes.
+            counts = counts[:, counts[0] < self._feed.waiting.start]
+        since = scarce_since(window, *counts)
+        return [] if since is None else [replace(evidence, since=since)]
 
     def _shortage(self, searches: dict[Basis, Search], sure: list[str]) -> str:
         if obstacle := next(filter(None, (s.evidence.obstacle for s in searches.values())), None):
@@ -234,7 +265,12 @@ class Judge:
         if unfit and self._rules.are_chosen:
             return f"These rows and their baseline cannot be compared by {_names(unfit, 'or')}."
         names = [name for name in self._rules.metrics if name in judged and name not in sure]
-        return f"There are too few rows to say whether {_names(names, 'or') or 'anything'} changed."
+        first, since = next(iter(searches.values())), ""
+        metric = names[0] if names and first.basis == "labels" else None
+        if lately := self._lately(first.evidence, metric):
+            since = f" since {start_text(lately[0].start)}"
+        subject = _names(names, "or") or "anything"
+        return f"There are too few rows{since} to say whether {subject} changed."
 
     def _method(self, searches: dict[Basis, Search]) -> str:
         """What was compared with what."""
@@ -247,10 +283,6 @@ class Judge:
         text = " ".join(f"Compared {k}, by {'; by '.join(v)}." for k, v in subjects.items())
         if is_pair(self._reading.leaf):
             text += " This is the first model of the pair."
-        if self._has_groups:
-            has_own = self._baseline and key_columns(self._baseline.reading.rows)
-            is_sliced = self.labels.history or has_own
-            text += " Each slice was judged too." if is_sliced else " The baseline has no slices."
         percent = 100 * self._rules.false_alarm
         return f"{text} The chance of any false alarm is at most {percent:g}%."
 
@@ -262,6 +294,22 @@ def _noting(notes: list[str], subject: str) -> Iterator[None]:
         yield
     except InputError as refusal:
         notes.append(f"Could not judge {subject}: {refusal}.")
+
+
+def _slices_text(search: Search) -> str:
+    """What the slices were compared with."""
+    past = "set only against their own earlier periods" if search.evidence.history else "not judged"
+    if not search.evidence.baseline:
+        return f"The slices were {past}."
+    told = ["None of the model's groups is in the baseline."] * search.shares_no_group
+    if columns := listed(search.unmatched_columns, "or"):
+        told.append(f"The baseline has no slices by {columns}, so those were {past}.")
+    if new := [f"({slice_text(where)})" for where in search.new_slices]:
+        names = listed(new if len(new) < 5 else [*new[:3], f"{len(new) - 3:,} more slices"])
+        how = "set against all of it, which shows only a large fall"
+        how = how if search.basis == "labels" else past
+        told.append(f"The baseline has few or no rows of {names}, so those rows were {how}.")
+    return " ".join(told) or "Each slice was set against its own rows in the baseline."
 
 
 def _subject(basis: Basis, metrics: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ No alarm can fire on rows that never arrive, so their absence must not pass for 
 
 import datetime as dt
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,11 +19,12 @@ from .._inputs.keys import Key
 from .alarms.history import History
 from .reading import Reading
 from .roll_ups import roll_ups
-from .verdict import Lost, Outage
+from .verdict import Finding, Lost, Outage
 
 _FALL = 0.25  # of the earlier share
 _MIN_ROWS, _MIN_EXPECTED = 200, 30  # Fewer rows can go missing by chance.
 _MIN_SHARE = 0.01  # of all rows. Smaller slices, such as single users, come and go.
+_LONG_WEEKEND = dt.timedelta(days=4)  # A window may not have seen such a pause yet.
 
 
 class Counts(NamedTuple):
@@ -70,12 +72,44 @@ class Feed:
             starts: dict[Lost, int | None] = {"values": _fall(usable, offered)}
             if _fall(labelled, usable):  # Otherwise they have come back for the newer rows.
                 starts["labels"] = _fall(labelled[settled], usable[settled])
-            starts["rows"] = _stop(offered * is_kept, self._all.offered * is_kept)
+            rows = offered * is_kept
+            if stop := _stop(rows, self._all.offered * is_kept):
+                # One that has been gone for longer than it was there has ended, and is no news.
+                is_news = len(rows) - stop <= len(np.trim_zeros(rows[:stop], "f"))
+                starts["rows"] = stop if is_news else None
             for lost, start in starts.items():
                 broader = (o.slice for o in found if o.lost == lost)
                 if start and not any(own.items() <= where.items() for own in broader):
                     found.append(Outage(lost, where, self._start(start)))
         return sorted(found, key=lambda outage: outage.lost == "rows")
+
+    def without_withdrawn(self, findings: list[Finding]) -> list[Finding]:
+        """End the findings of slices that were taken out, as no pane will show them well again."""
+        wanted = {(*f.slice.items(),) for f in findings if f.lasts and f.slice}
+        ends: dict[tuple[tuple[str, Key], ...], Start | None] = {}
+        for part in roll_ups(self._keys, len(self._columns), 1) if wanted else ():
+            owners = part.slice_of[self._groups]
+            for own in np.setdiff1d(owners, owners[self._places == len(self._panes) - 1]):
+                where = (*part.named(self._columns, self._keys[part.firsts.item(own)]).items(),)
+                if where in wanted:
+                    ends[where] = self._end(self._summed(owners == own).offered)
+        return [
+            replace(f, end=end, is_withdrawn=True)
+            if f.lasts and (end := ends.get((*f.slice.items(),)))
+            else f
+            for f in findings
+        ]
+
+    def _end(self, rows: Array) -> Start | None:
+        """Since when a slice has had no row at all, if that is too long to be a pause."""
+        is_kept = self._panes != NO_PANE
+        panes, rows, all_rows = self._panes[is_kept], rows[is_kept], self._all.offered[is_kept]
+        if not len(seen := np.flatnonzero(rows)):
+            return None
+        there, last = slice(seen[0], seen[-1] + 1), int(panes[seen[-1]])
+        expected = all_rows[there.stop :].sum() * rows.sum() / all_rows[there].sum()
+        is_long = _is_long(self.window, panes[there], rows[there], panes[-1])
+        return self.window.pane_start(last + 1) if is_long and expected >= _MIN_EXPECTED else None
 
     @property
     def unlabelled_since(self) -> Start | None:
@@ -108,6 +142,31 @@ class Feed:
         return self.window.pane_start(int(self._panes[place]))
 
 
+def scarce_since(window: Window[Any], panes: Array, rows: Array, deciding: Array) -> int | None:
+    """The pane since which the rows that decide a metric are few, as a share or in number."""
+    if start := _stop(deciding, rows):
+        return int(panes[start])
+    start = _fall(deciding, np.full(len(panes), _MIN_ROWS))
+    is_long = start and _is_long(window, panes[:start], deciding[:start], panes[-1])
+    return int(panes[start - 1]) + 1 if start and is_long else None
+
+
+def _is_long(window: Window[Any], panes: Array, rows: Array, newest: int) -> bool:
+    """Whether the time from the last of some panes to the newest is more than a pause."""
+    last, quiet = int(panes[-1]), newest - panes[-1]
+    if quiet < 2 * _longest_pause(panes, rows):
+        return False
+    start, end = window.pane_start(last + 1), window.pane_start(int(newest))
+    if isinstance(start, int) or isinstance(end, int):  # Panes by rows do not show the time.
+        return bool(quiet > last - panes[0])
+    return end - start >= _LONG_WEEKEND
+
+
+def _longest_pause(panes: Array, rows: Array) -> int:
+    """The longest step from one busy pane to the next."""
+    return int(np.diff(panes[rows >= _FALL * rows.mean()]).max(initial=1))
+
+
 def _fall(part: Array, whole: Array, min_panes: int = 1) -> int | None:
     """The pane since which a part's share has been far lower, if it still is in the newest rows."""
     # Entry i is for the panes before i + 1 against those from it on.
@@ -123,14 +182,12 @@ def _fall(part: Array, whole: Array, min_panes: int = 1) -> int | None:
 
 
 def _stop(rows: Array, all_rows: Array) -> int | None:
-    """The pane since which a slice has been quiet, while the others went on.
+    """The pane since which some of the rows have been few, while the others went on.
 
-    It must have been so for twice as long as ever before, since slices have nights and weekends.
-    One that has been gone for longer than it was there has ended, and is no news.
+    That must have been so for twice as long as ever before, since slices have nights and weekends.
     """
     if not (start := _fall(rows, all_rows)):
         return None
     earlier, later = np.trim_zeros(rows[:start], "f"), rows[start:]
-    least = _FALL * earlier.mean()
-    pause = np.diff(np.flatnonzero(earlier >= least)).max(initial=1)
-    return start if later.mean() < least and 2 * pause <= len(later) <= len(earlier) else None
+    pause = _longest_pause(np.arange(len(earlier)), earlier)
+    return start if later.mean() < _FALL * earlier.mean() and 2 * pause <= len(later) else None

@@ -1,7 +1,9 @@
 """Set a reference beside one state, or beside each of its panes or groups."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from numbers import Real
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -116,6 +118,12 @@ def require_chance(false_alarm: float) -> None:
         raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
 
 
+def require_tolerance(value: object, name: str = "tolerance", *, is_drift: bool = False) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < (1 if is_drift else math.inf)):
+        span = "from 0 to below 1, such as 0.03" if is_drift else "0 or more, such as 0.01"
+        raise InputError(Option(name), f" must be {span}, not {brief(value)}")
+
+
 def require_same_keys(reference: Model, current: Model) -> None:
     """Refuse groups whose keys are known to be of different things, though they may look alike."""
     ours, theirs = (m and m.options.key_name for m in map(groups_of, (reference, current)))
@@ -155,6 +163,7 @@ def require_comparable(first: Model, second: Model) -> None:
         )
     names = ["classes"] if kinds[0] == "multiclass" else ["labels", "from_logits"]
     _require_same_options(names, first, second, "the two sides")
+    require_same_positives(first, second)
 
 
 def require_alike(reference: Model, current: Model) -> None:
@@ -163,11 +172,26 @@ def require_alike(reference: Model, current: Model) -> None:
     # Several classes are kept as probabilities, however they came.
     names = ["classes"] if ours.options.classes else ["classes", "from_logits"]
     _require_same_options(names, ours, theirs, "the reference and the current scores")
+    require_same_positives(reference, current)
+
+
+def require_same_positives(first: Source, second: Source) -> None:
+    """Refuse sides that count different labels as positive. The default is the label 1."""
+    sides = (s.options.target if isinstance(s, LabelJoin) else s for s in (first, second))
+    both = [vars(leaf_of(side).options) if isinstance(side, Accumulator) else {} for side in sides]
+    if all("pos_label" in options for options in both):
+        ours, theirs = (1 if own["pos_label"] is None else own["pos_label"] for own in both)
+        if ours != theirs and as_text(ours) != as_text(theirs):
+            raise _differing("the two sides", "pos_label", ours, theirs)
 
 
 def _require_same_options(names: list[str], first: Model, second: Model, subject: str) -> None:
     for name in names:
         ours, theirs = (getattr(model.options, name, None) for model in (first, second))
         if ours != theirs:
-            found = f", which is {brief(ours)} and {brief(theirs)}; create both with the same"
-            raise InputError(f"{subject} differ in ", Option(name), found)
+            raise _differing(subject, name, ours, theirs)
+
+
+def _differing(subject: str, option: str, ours: object, theirs: object) -> InputError:
+    found = f", which is {brief(ours)} and {brief(theirs)}; create both with the same"
+    return InputError(f"{subject} differ in ", Option(option), found)

@@ -6,20 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from .._compose.nesting import key_columns
+from .._compose.narrowing import only_groups
+from .._compose.nesting import key_columns, pooled_window, without_panes
 from .._compose.window import Window
 from .._core.accumulator import Accumulator
 from .._core.state import State
-from .._inputs.keys import Key, by_column
+from .._inputs.keys import Key, as_text, by_column
+from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
-from .evidence import Evidence, Worsening
-from .reading import Source, plain, scores_of
+from .difference import difference
+from .evidence import Evidence, Worsening, large_change
+from .reading import Source, has_periods, plain, scores_of
+from .references import Model
 from .roll_ups import keyed_alike, plain_groups
 from .slices import weak_slices
 from .verdict import Basis, Finding
+
+_MIN_ROWS = 50  # A baseline with fewer rows of a slice lacks it.
+_USUAL_SLICES = 20  # So many of a baseline's largest slices show how weak one may be.
 
 
 @dataclass(frozen=True)
@@ -44,15 +51,85 @@ class Search:
         return [*self._score_changes(evidence.current, baseline, [metric], {}, chance)]
 
     def in_slices(self, chance: float) -> Iterator[Finding]:
-        """A slice is set against its own past alone, since one that was always weak is no news."""
+        """Each slice against its own past, and a new one also against all of the baseline."""
+        has_new, known = self.basis == "labels" and any(self._new_keys.values()), set()
+        for finding in self._against_own_past(chance / (1 + has_new)):
+            yield finding
+            if finding.lasts:
+                known.add((finding.metric, *finding.slice.items()))
+        for view, model, own in self._views if has_new else ():
+            if own and (keys := self._new_keys[view]):
+                share, new = chance / 2 / len(self._views), only_groups(model, {*keys})
+                for name in self.metrics:
+                    more = self._against_all(new, own, name, view, share)
+                    yield from (f for f in more if (name, *f.slice.items()) not in known)
+
+    @property
+    def new_slices(self) -> list[dict[str, Key]]:
+        """Those that a baseline with their key columns has few or no rows of."""
+        return [by_column(view, key) for view, keys in self._new_keys.items() for key in keys]
+
+    @property
+    def unmatched_columns(self) -> list[str]:
+        """The key columns that the baseline lacks."""
+        return [view[0] for view, _, own in self._views if len(view) == 1 and not own]
+
+    @property
+    def shares_no_group(self) -> bool:
+        """Whether both sides have groups by the same columns, and no key in common."""
+        _, model, own = self._views[-1]
+        if not own:
+            return False
+        ours, theirs = ({*map(as_text, side.state.every_key())} for side in (model, own))
+        return bool(ours) and ours.isdisjoint(theirs)
+
+    @cached
+    def _views(self) -> list[tuple[tuple[str, ...], Model, Model | None]]:
+        """The rows and any matching baseline's, by each key column and by all of them."""
+        rows, reference = self.evidence.rows, self._reference
+        if not self.evidence.history:
+            rows, reference = without_panes(rows), reference and without_panes(reference)
+        columns = key_columns(rows)
+        views = [(name,) for name in columns if len(columns) > 1] + [columns]
+        return [(view, *keyed_alike(rows, reference, view)) for view in views]
+
+    @cached
+    def _new_keys(self) -> dict[tuple[str, ...], list[Key]]:
+        found: dict[tuple[str, ...], list[Key]] = {}
+        for view, model, own in self._views:
+            if own:
+                known = {*map(as_text, _sizable(own))}
+                found[view] = [key for key in _sizable(model) if as_text(key) not in known]
+        return found
+
+    def _against_all(
+        self, rows: Model, reference: Model, metric: str, columns: Sequence[str], chance: float
+    ) -> Iterator[Finding]:
+        """Slices differ when all is well, so a new one must be far worse, and the weakest."""
+        evidence, groups = self.evidence, plain_groups(reference, "the baseline")
+        before, badness = evidence.baseline_value(metric), METRICS[metric].badness
+        usual = [evidence.value(groups[key], metric) for key in _sizable(groups)[:_USUAL_SLICES]]
+        weakest = np.nanmax(badness(np.array([before, *usual]))) - badness(np.array(before))
+        allowed = evidence.rules.tolerance(metric) + max(float(weakest), large_change(before))
+        if evidence.history:
+            pooled: Model = pooled_window(reference) if has_periods(reference) else groups.total()
+            yield from self._alarms(rows, pooled, [metric], columns, chance, allowed)
+            return
+        new, arguments = plain_groups(rows, "the model"), evidence.arguments(metric)
+        table = difference(new, groups.total(), metric, level=1 - chance / len(new), **arguments)
+        for key, value, *ends in zip(new, table["a"], table["lower"], table["upper"], strict=True):
+            if Worsening.of(metric, before, *np.add(before, ends)).least > allowed:
+                yield Finding(metric, "labels", value, before, by_column(columns, key))
+
+    def _against_own_past(self, chance: float) -> Iterator[Finding]:
+        """A slice that was always weak is no news."""
         rows, baseline = self.evidence.rows, self.evidence.baseline
         columns, reference = key_columns(rows), self._reference
         if self.evidence.history:
-            views = [(name,) for name in columns if len(columns) > 1] + [columns]
-            for view in views:  # the roll-up to each key column, and the groups themselves
-                model, own = keyed_alike(rows, reference, view)
+            for view, model, own in self._views:
                 if own or self.basis != "estimate":
-                    yield from self._alarms(model, own, self.metrics, view, chance / len(views))
+                    share = chance / len(self._views)
+                    yield from self._alarms(model, own, self.metrics, view, share)
         elif self.basis == "labels" and reference and key_columns(reference):
             yield from self._weak_slices(reference, chance)
         elif self.basis != "labels" and baseline:
@@ -75,13 +152,15 @@ class Search:
         names: list[str],
         columns: Sequence[str],
         chance: float,
+        tolerance: float | None = None,
     ) -> Iterator[Finding]:
         rules = self.evidence.rules
         options: dict[str, Any] = {"false_alarm": chance * len(names), "by_group": bool(columns)}
         if self.basis == "scores":
             options["tolerance"] = rules.drift_tolerance
         else:
-            options |= {"tolerance": rules.chosen_tolerance, **self.evidence.arguments(*names)}
+            options["tolerance"] = tolerance or rules.chosen_tolerance
+            options |= self.evidence.arguments(*names)
         if self.basis == "estimate":
             names, options["shift"] = [ESTIMATED + name for name in names], rules.shift
         for alarm in alarms(window, reference, names, **options):
@@ -138,3 +217,10 @@ class Search:
     def _is_worse(self, metric: str, before: float, lower: float, upper: float) -> bool:
         least = Worsening.of(metric, before, lower, upper).least
         return least > self.evidence.rules.tolerance(metric)
+
+
+def _sizable(model: Model) -> list[Key]:
+    """The keys of the groups that have enough rows to be judged or to serve, largest first."""
+    groups = plain_groups(model, "the model").state
+    rows = groups.slots.row_counts()[0]
+    return [groups.keys[at] for at in np.argsort(-rows, kind="stable") if rows[at] >= _MIN_ROWS]

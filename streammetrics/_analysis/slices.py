@@ -17,7 +17,7 @@ from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .reading import Source
-from .references import require_chance, require_comparable
+from .references import require_chance, require_comparable, require_tolerance
 from .roll_ups import RollUp, keyed_alike, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
 
@@ -66,8 +66,7 @@ def weak_slices(
         ([{'shop': 'IT'}], [0.6], [0.89])
     """
     require_chance(false_alarm)
-    if not tolerance >= 0:
-        raise InputError(Option("tolerance", tolerance), " must be 0 or more")
+    require_tolerance(tolerance)
     sides = _sides(grouped, baseline)
     names, keys = sides[0].key_columns, sides[0].state.keys
     matched, places = united(

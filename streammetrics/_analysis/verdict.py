@@ -30,6 +30,7 @@ class Finding:
         raised: The start of the pane in which that became clear.
         end: The start of the first pane that was well again, or None while it lasts.
         worst: For all labelled rows, the value of a pane that is clearly worse than `value`.
+        is_withdrawn: Whether it ended because its slice has had no rows since `end`.
 
     Examples:
         >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
@@ -48,6 +49,7 @@ class Finding:
     raised: Start | None = None
     end: Start | None = None
     worst: float | None = None
+    is_withdrawn: bool = False
 
     @property
     def lasts(self) -> bool:
@@ -62,6 +64,8 @@ class Finding:
             outcome = "have not come back" if is_drift else "has not recovered"
             if self.end is not None:
                 outcome = f"{'came back' if is_drift else 'recovered'} {_at(self.end)}"
+                if self.is_withdrawn:
+                    outcome = f"that slice has had no rows since {start_text(self.end)}"
             when = f" {_at(self.start)}, and {outcome}"
         if is_drift:
             return (
@@ -219,7 +223,8 @@ def _past(finding: Finding) -> str:
     fall = f"{metric_text(finding.metric)} was worse"
     what = {"labels": fall, "estimate": f"the estimated {fall}", "scores": "the scores had drifted"}
     span = f"from {start_text(finding.start)} until {start_text(finding.end)}"
-    return f"{what[finding.basis]}{_where(finding)} {span}"
+    why = ", when that slice's rows stopped" * finding.is_withdrawn
+    return f"{what[finding.basis]}{_where(finding)} {span}{why}"
 
 
 def _where(found: Finding | Outage) -> str:

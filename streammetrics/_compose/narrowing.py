@@ -1,6 +1,6 @@
 """Part of an accumulator's rows, in the same nesting: some groups, or the latest panes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
@@ -48,6 +48,11 @@ def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None
     if since is not None and (window := window_of(model)):
         state = _with_panes(state, range(window.pane_at(since), _FAR))
     return model.with_state(state)
+
+
+def only_groups(model: Model, keys: Container[Key]) -> Model:
+    """A copy of a nesting with groups, without those that have other keys."""
+    return model.with_state(_with_keys(model.state, keys.__contains__))
 
 
 def before(model: Model, step: int) -> Model:

@@ -1,6 +1,5 @@
 """The public face of alarms: what is judged against what, and the result."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +19,7 @@ from ...exceptions import InputError, Option
 from .. import drifting
 from ..estimates import Request, Shift
 from ..reading import Source
-from ..references import require_chance
+from ..references import require_chance, require_tolerance
 from .baselines import read_sound
 from .gauge import at, joined
 from .scan import Panes, Scan
@@ -114,14 +113,13 @@ def alarms(
         (3, 5, 0.61)
     """
     require_chance(false_alarm)
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        rule = f" must be 0 or more, such as 0.01, not {tolerance!r}"
-        raise InputError(Option("tolerance"), rule)
+    require_tolerance(0 if tolerance is None else tolerance)
     horizon = options.whole_number(horizon, "horizon", 1, 2**53)
     request = Request(shift, None, 0.95, options.flag(frequency_weights, "frequency_weights"))
     watch = Watch(window, reference, by_group, request)
     asked_for = metric if isinstance(metric, list | tuple) else [metric]
-    names = list(dict.fromkeys(map(watch.resolved, asked_for)))
+    if not (names := list(dict.fromkeys(map(watch.resolved, asked_for)))):
+        raise InputError(Option("metric"), " is empty; name a metric, or leave it out")
     found: list[Alarm] = []
     with np.errstate(all="ignore"):  # A metric may be undefined in any run of panes.
         for name, given in _arguments_by_metric(names, arguments, watch.has_classes).items():

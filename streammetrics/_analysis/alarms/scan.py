@@ -18,6 +18,7 @@ from .gauge import AnyGauge, OwnParts, at, each
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
+_NOT_YET = 3.0  # the log of the likelihood ratio that dates an alarm later
 _CLEARLY_BAD = 2.75  # the deviate at which the panes just before an alarm belong to it
 _MIN_DOUBT = 0.25  # the share of the variance that may be spread, even if panes showed none
 _MAX_EXPONENT, _MAX_GAP = 600, 1e100  # These keep all that follows finite.
@@ -184,8 +185,20 @@ class Scan(NamedTuple):
             z = self._excess(_running(alone, backwards), baseline).z
             if z.max() < needed:
                 break
-            start, needed = start - 1 - int(z.argmax()), _CLEARLY_BAD
+            start -= 1 + int(z.argmax())
+            if not needed:
+                start += self._well_panes(_running(alone, slice(start, last + 1)), baseline)
+            needed = _CLEARLY_BAD
         return start
+
+    def _well_panes(self, totals: Runs, baseline: Baselines) -> int:
+        """How many of a run's first panes are far likelier to be well than as bad as the run.
+
+        They hardly dilute a run whose bad panes hold most of the rows that decide its metric.
+        """
+        heads = self._excess(totals, baseline)
+        ratios = np.where(heads.z < _CLEARLY_BAD, _wellness(heads, heads.size[-1]), 0)[:-1]
+        return 1 + int(np.nanargmax(ratios)) if (ratios >= _NOT_YET).any() else 0
 
     def _length(self, totals: Runs, known: int, baseline: Baselines, lengths: Array) -> int:
         """How many panes are bad, from their running totals, given that the first `known` are.
@@ -205,12 +218,17 @@ class Scan(NamedTuple):
             before, after = self._excess(earlier, baseline), self._excess(runs, baseline)
             # The panes that raised an alarm tend to look worse than they are.
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
-            ratio = level * (level / 2 - after.size) / (after.variance + after.jump * level)
+            ratio = _wellness(after, level)
             is_ample = 2 * runs.rows >= earlier.rows / start
             if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])
         return size
+
+
+def _wellness(runs: Excess, level: Array) -> Array:
+    """The log of how much likelier runs are to be within the tolerance than so far beyond it."""
+    return np.asarray(level * (level / 2 - runs.size) / (runs.variance + runs.jump * level))
 
 
 def _running(alone: Runs, panes: slice) -> Runs:

@@ -106,10 +106,10 @@ class Watch:
     def gauge(self, name: str, arguments: Arguments) -> AnyGauge:
         reference, leaf, request = self._reference, self._rows.leaf, self._request
         if name == DRIFT or name.startswith(ESTIMATED):
-            scores = score_distribution(leaf)  # This refuses a kind that has none.
+            score_distribution(leaf)  # This refuses a kind that has none.
             if reference is None:
                 return DriftGauge(self.history(name).first(_SAMPLE_ROWS), request.frequency_weights)
-            references.require_alike(reference.leaf, scores)
+            references.require_alike(reference.leaf, leaf)
             if name == DRIFT:
                 rows = reference.history(self._is_by_key, of_scores=True)
                 return DriftGauge(rows.first(math.inf), request.frequency_weights)
