@@ -269,6 +269,7 @@ def test_old_panes_do_not_vouch_for_new_ones(launch):
         (window(Y & is_old, P), ["roc_auc", "recall"]),
         (window(Y, np.where(is_old, P, P.clip(max=0.49))), ["precision"]),
         (thinned(is_old | is_trickle), None),
+        (filled(thinned(is_old | is_trickle), *rows(200_000), timestamp=FIRST_DAY), None),
         (sm.score_distribution(thinned(is_old | is_trickle)), None),
         (joined(is_old | ~Y), ["roc_auc", "recall"]),
     ):

@@ -143,12 +143,13 @@ class Feed:
 
 
 def scarce_since(window: Window[Any], panes: Array, rows: Array, deciding: Array) -> int | None:
-    """The pane since which the rows that decide a metric are few, as a share or in number."""
-    if start := _stop(deciding, rows):
-        return int(panes[start])
-    start = _fall(deciding, np.full(len(panes), _MIN_ROWS))
-    is_long = start and _is_long(window, panes[:start], deciding[:start], panes[-1])
-    return int(panes[start - 1]) + 1 if start and is_long else None
+    """The pane in which the rows that decide a metric last grew few, as a share or in number."""
+    first = _stop(deciding, rows) or 0
+    while step := _fall(deciding[first:], np.full(len(panes) - first, _MIN_ROWS)):
+        if not _is_long(window, panes[: first + step], deciding[: first + step], panes[-1]):
+            break
+        first += step
+    return int(panes[first]) if first else None
 
 
 def _is_long(window: Window[Any], panes: Array, rows: Array, newest: int) -> bool:

@@ -97,11 +97,11 @@ def history_chart(
         timeline.lines.append(Line(starts, values, style, cut_short(name), "curve", timeline.dot))
         has_bars = is_thorough and not timeline.is_dense
         timeline.bands.append(Band(starts, lower, upper, style, has_bars=has_bars))
-    # Without a baseline, an alarm says what the earlier panes gave.
-    level_before = models[0][1].baseline_value(metric)
-    name = "earlier periods" if np.isnan(level_before) else "baseline"
+    # Without a baseline of its own, an alarm has that of the earlier panes or of all slices.
+    level_before, name = models[0][1].baseline_value(metric), "baseline"
     if np.isnan(level_before) and findings:
         level_before = findings[0].baseline
+        name = "compared with" if findings[0].slice else "earlier periods"
     if np.isfinite(level_before):
         timeline.rules.append(Rule("y", level_before, f"{name} {short(level_before)}", "baseline"))
     timeline.mark(findings)
