@@ -92,7 +92,8 @@ def daily_looks(trials=200, days=30, rows=300):
 
 def uncached(ask, model, repeats=5):
     """A copy would share the rankings that earlier reads worked out; a loaded state has none."""
-    loaded = [sm.from_bytes(model.to_bytes()) for _ in range(repeats + 1)]
+    loaded = [sm.from_bytes(model.to_bytes()) for _ in range(repeats + 2)]
+    ask(loaded.pop())  # A run that compiled would be repeated, and use up a state.
     return seconds(lambda: ask(loaded.pop()), repeats)
 
 
