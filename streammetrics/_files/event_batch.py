@@ -52,7 +52,8 @@ class EventBatch(NamedTuple):
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
         if self.turns_to_lists:
             lists, classes = kinds_of_prediction(model)
-            if classes and lists + classes <= MAX_STRAY_ROWS:
+            are_labels_waiting = isinstance(model, LabelJoin) and model.unmatched_labels
+            if classes and lists + classes <= MAX_STRAY_ROWS and not are_labels_waiting:
                 model.reset()  # One stray first row would leave it without score metrics for good.
         with times.frozen(self.arrived), ExitStack() as stack:
             if self.calls and self.calls[0].method != "update":
