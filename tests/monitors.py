@@ -95,7 +95,6 @@ class Listening:
 
 HOUR = 3600
 SOAKED = "--id id --time t --by shop --max-wait 6h --window 12h --step 1h --save-every 0.5"
-SOAKED += " --max-held 20000"  # A month passes so fast that all its rows might wait for a backlog.
 SHOPS_A_DAY = 2000
 STRAYS = ["{", {"id": "a", "y": 7}, {"id": "b", "p": "high"}, {"id": "c", "p": 0.5, "t": 1.7e12}]
 

@@ -135,14 +135,15 @@ def backlogs(start):
 @pytest.mark.parametrize("fate", ["runs on", "is stopped", "is killed"])
 def test_backlogs_of_separate_clients_meet(state, clock, fate, first, default_label):
     scores, labels = backlogs(clock[0] - 4300)
-    before, (earlier, later) = scores.pop(0), (scores, labels)[:: -1 if first == "labels" else 1]
+    before, labels[0] = scores.pop(0) + labels[0][:30], labels[0][30:]
+    earlier, later = (labels, scores) if first == "labels" else (scores, labels)
     live = [{"id": f"live {at}", "p": 0.9, "t": clock[0]} for at in range(20)]
     with ExitStack() as stack:
-        ledger = stack.enter_context(joining(state, default_label=default_label))
         clock[0] -= 3400
-        send(ledger, before[30:])  # These rows wait in the monitor throughout the gap.
+        ledger = stack.enter_context(joining(state, default_label=default_label))
+        send(ledger, before)  # Most of these rows wait in the monitor throughout the gap.
         clock[0] += 3400
-        for events in [live] * (first == "a live client") + [before[:30], *earlier]:
+        for events in [live] * (first == "a live client") + earlier:
             send(ledger, events)
         if fate == "is stopped":
             ledger.save(is_last=True)
@@ -162,8 +163,12 @@ def test_backlogs_of_separate_clients_meet(state, clock, fate, first, default_la
         assert load_whole(state)[0].counters() == ledger.model.counters()
 
 
-def test_a_quick_replay_that_fills_the_join_is_not_refused(state, clock):
-    with joining(state, max_held=200) as ledger:
+@pytest.mark.parametrize(("silence", "max_held"), [(0, 10**6), (86400, 200)])
+def test_a_quick_replay_is_not_held_and_a_backlog_that_fills_the_join_is_not_refused(
+    state, clock, silence, max_held
+):
+    with joining(state, max_held=max_held) as ledger:
+        clock[0] += silence
         for start in range(0, 2000, 100):
             rows = [{"id": at, "t": 10**9 + 10 * at} for at in range(start, start + 100)]
             events = [row | cell for row in rows for cell in ({"p": 0.9}, {"y": 1})]

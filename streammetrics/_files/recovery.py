@@ -17,11 +17,13 @@ class Note(NamedTuple):
         position: The last batch of the journal that the state holds.
         is_listening: Whether the journal may have later ones.
         period: The length of the periods, if `eval --every` saved the first rows.
+        clocks: The wall clock and a join's clock, at a time when no backlog was on its way.
     """
 
     position: int | None = None
     is_listening: bool = False
     period: str | None = None
+    clocks: tuple[int, int] | None = None
 
 
 class Found(NamedTuple):

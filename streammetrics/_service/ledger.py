@@ -58,8 +58,10 @@ class Ledger:
         self._journal: Journal | None = None
         self._receipts: dict[bytes, Receipt] = {}  # Until the next save, a replay gives them again.
         self._unsaved_bytes = 0
-        self._clocks: deque[tuple[int, int]] = deque()  # the wall clock and the join's, of late
-        self._held_back = times.EARLIEST if is_listening and "timestamp" in schema.columns else None
+        # The wall clock and the join's, whenever that moved. Only the first is over `GRACE` old.
+        self._clocks = deque([found.note.clocks or (times.now(), times.EARLIEST)])
+        may_lag = is_listening and schema.id and "timestamp" in schema.columns
+        self._held_back = self._clocks[0][1] if may_lag else None
         if found.unsaved is None:
             self._discard_journal()
         if is_listening or found.unsaved is not None:
@@ -122,7 +124,8 @@ class Ledger:
             journal.keep(self._receipts)
             self._receipts.clear()
         position = journal.position if journal else None
-        note = Note(position, self._is_listening and not is_last, self._period)
+        clocks = None if self._held_back is None else self._clocks[0]
+        note = Note(position, self._is_listening and not is_last, self._period, clocks)
         self._checkpoint.save(self.model, note._asdict() if note != Note() else None)
         if journal:
             journal.trim()
@@ -141,10 +144,16 @@ class Ledger:
         if self._held_back is None:
             join.hold_back(None)  # The journal may be that of a monitor with other options.
             return
-        while self._clocks and self._clocks[0][0] <= times.now() - GRACE:
-            self._held_back = self._clocks.popleft()[1]
+        join.hold_back(times.as_datetime(self._held_back))  # A loaded join has forgotten it.
+        now, clock = times.now(), times.instant(join.clock, "clock")
+        if clock != self._clocks[-1][1]:
+            self._clocks.append((now, clock))
+        while len(self._clocks) > 1 and self._clocks[1][0] <= now - GRACE:
+            self._clocks.popleft()
+        # A backlog spans no more time than has really passed, so a quick replay is hardly held.
+        then, reached = self._clocks[0]
+        self._held_back = max(reached, clock - max(now - then, 0))
         join.hold_back(times.as_datetime(self._held_back))
-        self._clocks.append((times.now(), times.instant(join.clock, "clock")))
 
     def _count_journaled(self, batches: list[EventBatch], entries: list[Entry]) -> list[Receipt]:
         negative = negative_label(self.model)
