@@ -441,7 +441,7 @@ def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, obj
         return all_results(model) if metrics else model.compute()
     known = {} if arguments else model.compute()
     if not (arguments or known.keys() >= set(metrics)):
-        known = all_results(model) | known
+        known = model.compute_all() | known
     for name in filterfalse(known.__contains__, metrics):
         if not arguments and name in model.empty().compute_all():  # it does not suit these rows
             known[name] = math.nan
