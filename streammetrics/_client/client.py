@@ -184,14 +184,6 @@ class Client:
         self._thread: threading.Thread | None = None
         self._warned: dict[str, float] = {}
 
-    @staticmethod
-    def _reset_all() -> None:
-        for client in _clients:
-            Client._reset(client)
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_reset_all)
-
     def _start(self) -> None:
         with self._changed:
             if self._thread is None:
@@ -284,3 +276,12 @@ def checked_token(token: str | None = None) -> str | None:
 def _close_all() -> None:
     for client in list(_clients):
         client.close()
+
+
+def _reset_all() -> None:
+    for client in _clients:
+        client._reset()  # noqa: SLF001 (only a fork may empty a client)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_all)
