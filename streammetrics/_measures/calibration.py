@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
-from .._inputs.options import whole_number
-from .._sketch.bins import EPSILON, HIGH, LOW, ROUNDING, Bins, is_out_of_range, running_total
+from .._inputs.options import ROUNDING, whole_number
+from .._sketch.bins import EPSILON, HIGH, LOW, Bins, is_out_of_range, running_total
 from .bounds import Limits, Numbers, with_margin
 from .confusion import ratio
 

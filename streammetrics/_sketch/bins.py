@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
-from .._inputs.options import ROUNDING as ROUNDING
+from .._inputs.options import ROUNDING
 from .._kernels.threads import cached
 from .table import Table
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
+from .._inputs.options import ROUNDING
 from .._kernels.threads import in_parts
-from .bins import ROUNDING
 from .segments import FACTS, FLOAT64, ROWS, WEIGHTED, Segments, starts_of
 from .sketch import Sketch
 from .table import Table

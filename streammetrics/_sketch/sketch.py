@@ -12,8 +12,9 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
+from .._inputs.options import ROUNDING
 from .._inputs.stored import MAX_STORED_WEIGHT, Saved, require, stored_count, stored_flag
-from .bins import ROUNDING, Bins
+from .bins import Bins
 from .index import MAX_ROWS, Index
 from .packing import pack, unpack
 from .table import EMPTY, Rows, Shape, Table, if_sorted, sort_rows
