@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["CHECKS", "check_accumulator", "interrupt_at"]
 
-_Model: TypeAlias = Accumulator[Any]
+_Model: TypeAlias = Accumulator
 _Kind = TypeVar("_Kind", bound=_Model)
 _Rows: TypeAlias = Mapping[str, ArrayLike]
 

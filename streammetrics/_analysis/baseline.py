@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from .._compose.grouped import Grouped
 from .._compose.nesting import groups_of, whole, without_panes
 from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._core.stateful import reconfigured
 from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
@@ -70,12 +69,12 @@ class Baseline:
         return scores_of(self.reading.scored)
 
     @cached
-    def total(self) -> Accumulator[State]:
+    def total(self) -> Accumulator:
         """The labelled rows, all groups and periods together."""
         return whole(self.reading.rows)
 
     @cached
-    def _reference(self) -> Accumulator[State]:
+    def _reference(self) -> Accumulator:
         """The same without thresholds, so that the model's hold as for its real values."""
         rows = self.total
         if not getattr(rows.options, "thresholds", None):
@@ -180,7 +179,7 @@ class Baseline:
             return None
 
     @cached
-    def _groups(self) -> list[Grouped[Any]]:
+    def _groups(self) -> list[Grouped]:
         """The scored and the labelled rows without their window, if they have groups."""
         both = (self.reading.scored, self.reading.rows) if self.reading.scored else ()
         return [groups for rows in both if (groups := groups_of(without_panes(rows)))]

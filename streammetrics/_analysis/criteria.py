@@ -6,7 +6,6 @@ from typing import TypedDict, Unpack, cast, get_args
 import numpy as np
 
 from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._inputs.arrays import brief
 from .._measures.catalog import METRICS, ResultName
 from ..exceptions import InputError, Option
@@ -48,7 +47,7 @@ class Rules:
 
     def __init__(
         self,
-        leaf: Accumulator[State],
+        leaf: Accumulator,
         *,
         watch: Sequence[ResultName] | None = None,
         tolerance: float | None = None,
@@ -105,7 +104,7 @@ def judgeable(names: Iterable[str]) -> list[str]:
     return [name for name, entry in usable if entry.direction or entry.ideal is not None]
 
 
-def _default_metrics(leaf: Accumulator[State]) -> tuple[str, ...]:
+def _default_metrics(leaf: Accumulator) -> tuple[str, ...]:
     """A model can rank as well as ever while its threshold flags the wrong rows, so both count."""
     if leaf.kind in ("binary", "paired", "score_distribution", "multiclass"):
         has_classes = getattr(leaf.options, "classes", None)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Unpack, cast, overload
 
 import numpy as np
 
+from .._compose.group_state import Groups
 from .._compose.grouped import Grouped
 from .._compose.nesting import whole, without_panes
 from .._core.accumulator import leaf_of
@@ -111,7 +112,8 @@ def difference(
 
     def measured(model: Model) -> Uncertain:
         leaf = leaf_of(model)
-        stack = leaf.empty().state.stack([model.state]) if leaf is model else model.state.slots
+        state = model.state
+        stack = state.slots if isinstance(state, Groups) else leaf.empty().state.stack([state])
         found = uncertainty(
             leaf, stack, metric, level, frequency_weights=frequency_weights, **arguments
         )

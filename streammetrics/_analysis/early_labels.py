@@ -5,13 +5,12 @@ a healthy model look worse, and either shows in the share of the labelled rows t
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._compose.window import Start, Window
 from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._inputs.arrays import Array
 
 _LIMIT = 4  # standard errors
@@ -27,17 +26,17 @@ class Unsettled(NamedTuple):
 
 
 def unsettled_panes(
-    labelled: Window[Any],
-    predictions: Window[Any],
+    labelled: Window,
+    predictions: Window,
     waiting: range,
-    flag_rate: Callable[[Accumulator[State]], float],
+    flag_rate: Callable[[Accumulator], float],
 ) -> Unsettled | None:
     """None if the labels that have come in the panes that are `waiting` are a fair sample."""
     steps = [step for step in predictions.state.panes if step in waiting]
     oldest = min(*predictions.state.panes, waiting.start)
     spans = [(oldest, waiting.start), *((step, step + 1) for step in steps)]
 
-    def counts(window: Window[Any]) -> Array:
+    def counts(window: Window) -> Array:
         """The flagged and the other rows of all panes past the wait, and of each later one."""
         parts = [window.between(*map(window.pane_start, span)) for span in spans]
         rates = np.array([flag_rate(part) if part.count else 0 for part in parts])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,11 @@ from .._compose.narrowing import before
 from .._compose.nesting import pooled_window
 from .._compose.window import Moment, Start, Window
 from .._core.accumulator import Accumulator, leaf_of
-from .._core.state import State
 from .._inputs.arrays import Array
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
 from .._measures.scoring import Scoring
-from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import first_model
 from ..exceptions import InputError
@@ -62,19 +60,19 @@ class Evidence:
         since: The number of the first pane that counts, if not all do.
     """
 
-    rows: Accumulator[State]
+    rows: Accumulator
     baseline: Baseline | None
     rules: Rules
     now: Moment | None
     since: int | None = None
 
     @cached
-    def history(self) -> Window[Any] | None:
+    def history(self) -> Window | None:
         """The window of all groups together, if they share one."""
         return pooled_window(self.rows) if has_periods(self.rows) else None
 
     @cached
-    def current(self) -> Accumulator[State]:
+    def current(self) -> Accumulator:
         """The rows that are judged, as one plain accumulator."""
         if not (window := self.history):
             return plain(self.rows)
@@ -97,8 +95,8 @@ class Evidence:
             positives = stack.sketches.positive_rows
             deciding = np.minimum(positives, rows - positives)
             if metric in RATES:
-                options = cast(BinaryOptions, first_model(leaf_of(self.rows)).options)
-                deciding = rates_of(options, stack, metric, self.arguments(metric), False)[1]
+                leaf = first_model(leaf_of(self.rows))
+                deciding = rates_of(leaf, stack, metric, self.arguments(metric), False)[1]
         found = np.array([self._panes.panes, rows, np.nan_to_num(deciding).astype(np.int64)])
         return found[:, self._panes.panes != NO_PANE]
 
@@ -117,7 +115,7 @@ class Evidence:
                 found["threshold"] = Scoring(ours["thresholds"], ours["from_logits"]).threshold()
         return found
 
-    def value(self, rows: Accumulator[State], metric: str) -> float:
+    def value(self, rows: Accumulator, metric: str) -> float:
         """A metric of some rows at the model's threshold, or NaN if they have none."""
         try:
             return float(getattr(plain(rows), metric)(**self.arguments(metric)))
@@ -201,7 +199,7 @@ class Evidence:
         """The number of rows that are the standard."""
         return self.baseline.count if self.baseline else self.rows.count - self.current.count
 
-    def _baseline_panes(self, window: Window[Any]) -> int:
+    def _baseline_panes(self, window: Window) -> int:
         """How many panes stand in for a baseline: as `alarms` allows, and near half the rows."""
         if self.baseline:
             return 0
@@ -231,11 +229,11 @@ def large_change(value: float) -> float:
     return _MAX_HIDDEN * max(1, abs(value))
 
 
-def _rarer_rows(rows: Accumulator[State]) -> float:
+def _rarer_rows(rows: Accumulator) -> float:
     """The rows of the rarer of two classes. Other kinds have no such limit."""
     negatives = getattr(rows.state, "negative_rows", None)
     return math.inf if negatives is None else min(negatives, rows.count - negatives)
 
 
-def _lacks_threshold(rows: Accumulator[State]) -> bool:
+def _lacks_threshold(rows: Accumulator) -> bool:
     return rows.kind in ("binary", "score_distribution") and math.isnan(rows.compute()["threshold"])

@@ -94,7 +94,7 @@ def fairness(
     for name in names:
         catalog.look_up(name, RATES)
         given = catalog.call(name, {"threshold": threshold})[1]
-        rates, trials = rates_of(leaf.options, slots, name, given, frequency_weights)
+        rates, trials = rates_of(leaf, slots, name, given, frequency_weights)
         require_suited(leaf, slots, rates, name, threshold=threshold)
         used = order[~np.isnan(rates[order])]
         large = used[trials[used] > min_rows - 1e-6]

@@ -6,7 +6,7 @@ No alarm can fire on rows that never arrive, so their absence must not pass for 
 import datetime as dt
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Feed:
         waiting: The panes of a join whose rows may yet gain labels.
     """
 
-    def __init__(self, reading: Reading, window: Window[Any]) -> None:
+    def __init__(self, reading: Reading, window: Window) -> None:
         self.window, self.waiting, self._columns = window, range(0), key_columns(reading.rows)
         self._newest = newest = window.state.newest or 0
         sides = [reading.predictions or reading.rows]
@@ -142,7 +142,7 @@ class Feed:
         return self.window.pane_start(int(self._panes[place]))
 
 
-def scarce_since(window: Window[Any], panes: Array, rows: Array, deciding: Array) -> int | None:
+def scarce_since(window: Window, panes: Array, rows: Array, deciding: Array) -> int | None:
     """The pane in which the rows that decide a metric last grew few, as a share or in number."""
     first = _stop(deciding, rows) or 0
     while step := _fall(deciding[first:], np.full(len(panes) - first, _MIN_ROWS)):
@@ -152,7 +152,7 @@ def scarce_since(window: Window[Any], panes: Array, rows: Array, deciding: Array
     return int(panes[first]) if first else None
 
 
-def _is_long(window: Window[Any], panes: Array, rows: Array, newest: int) -> bool:
+def _is_long(window: Window, panes: Array, rows: Array, newest: int) -> bool:
     """Whether the time from the last of some panes to the newest is more than a pause."""
     last, quiet = int(panes[-1]), newest - panes[-1]
     if quiet < 2 * _longest_pause(panes, rows):

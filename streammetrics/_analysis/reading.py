@@ -12,7 +12,6 @@ from .._compose.nesting import whole, window_of
 from .._compose.unlabelled import has_scores, score_distribution
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results, leaf_of
-from .._core.state import State
 from .._inputs import times
 from .._inputs.keys import Key
 from .._metrics.paired import first_model
@@ -21,9 +20,9 @@ from ..exceptions import InputError
 
 # Analyses answer for these with a table.
 ByGroup: TypeAlias = (
-    Grouped[Any] | Window[Grouped[Any]] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Grouped[Any]]]
+    Grouped | Window[Grouped] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Grouped[Any]]]
 )
-Nested: TypeAlias = Grouped[Any] | Window[Any] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Any]]
+Nested: TypeAlias = Grouped | Window | LabelJoin[Grouped[Any]] | LabelJoin[Window[Any]]
 
 
 class Reading(NamedTuple):
@@ -37,8 +36,8 @@ class Reading(NamedTuple):
         wait: For how long a join's rows may yet gain labels. With a default label, none can.
     """
 
-    rows: Accumulator[State]
-    predictions: Accumulator[State] | None
+    rows: Accumulator
+    predictions: Accumulator | None
     end: Moment | None
     counters: Results
     wait: dt.timedelta | None = None
@@ -61,7 +60,7 @@ class Reading(NamedTuple):
         )
 
     @property
-    def leaf(self) -> Accumulator[State]:
+    def leaf(self) -> Accumulator:
         """The innermost accumulator: the empty template of a nesting, or else the rows."""
         return leaf_of(self.rows)
 
@@ -75,7 +74,7 @@ class Reading(NamedTuple):
         return self.predictions is not None or not self.has_labels
 
     @property
-    def scored(self) -> Accumulator[State] | None:
+    def scored(self) -> Accumulator | None:
         """Every row with its score, or None for a kind that has no one score for each row."""
         if self.predictions is not None:
             return self.predictions
@@ -87,17 +86,17 @@ class Reading(NamedTuple):
         return self._replace(rows=narrowed(self.rows, where, since), predictions=predictions)
 
 
-def has_periods(model: Accumulator[State]) -> bool:
+def has_periods(model: Accumulator) -> bool:
     """Whether all rows share the panes of a window. Groups that count their own rows do not."""
     window = window_of(model)
     return window is not None and (window is model or not window.by_rows)
 
 
-def plain(model: Accumulator[State]) -> Accumulator[State]:
+def plain(model: Accumulator) -> Accumulator:
     """All the rows without groups or panes, and of a pair its first model."""
     return first_model(whole(model))
 
 
-def scores_of(model: Accumulator[State]) -> ScoreDistribution:
+def scores_of(model: Accumulator) -> ScoreDistribution:
     """The same rows without their labels."""
     return cast(ScoreDistribution, score_distribution(whole(model)))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from .._tables import Table, beside
 from ..exceptions import InputError, Option
 from .reading import Source, scores_of
 
-Model: TypeAlias = Accumulator[Any]  # of any kind, in any nesting
+Model: TypeAlias = Accumulator  # of any kind, in any nesting
 
 
 class _Computes(Protocol):
@@ -69,7 +69,7 @@ def by_part(
     return Table(beside(table, {name: [row[name] for row in rows] for name in names}))
 
 
-def _own_rows(reference: Model, current: Grouped[Model]) -> Iterable[Model | None]:
+def _own_rows(reference: Model, current: Grouped) -> Iterable[Model | None]:
     """For each current group, its rows in the reference, if that has such a group."""
     if not isinstance(groups := without_panes(reference), Grouped):
         return [None] * len(current)
@@ -85,7 +85,7 @@ def places_among(keys: Iterable[Key], reference_keys: Sequence[Key]) -> Array:
     return np.array([same.get(key, alike.get(as_text(key), -1)) for key in keys], np.int64)
 
 
-def key_table(model: Grouped[Model] | Window[Model]) -> Table:
+def key_table(model: Grouped | Window) -> Table:
     """The columns that name the rows of a model's table."""
     table = model.table(["count"])
     del table["count"]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._compose.grouped import Grouped
 from .._compose.nesting import groups_of, key_columns, with_leaves, without_panes
+from .._compose.wrapper import Part, Wrapper
+from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
@@ -27,7 +29,7 @@ RATES = {n: m for n, m in catalog.METRICS.items() if isinstance(m, CountMetric) 
 _OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 
-def plain_groups(model: Source, name: str) -> Grouped[Any]:
+def plain_groups(model: Source, name: str) -> Grouped:
     """All the rows of a model with groups, without its join or window. A pair is its first."""
     rows = without_panes(labelled_rows(model, name))
     if not (grouped := groups_of(rows)):
@@ -35,25 +37,32 @@ def plain_groups(model: Source, name: str) -> Grouped[Any]:
             f"{name} must have groups, but is {brief(rows)}; count the rows in a Grouped"
         )
     if is_pair(leaf := grouped.options.template):
-        return cast(Grouped[Any], with_leaves(grouped, leaf.a, attrgetter("a")))
+        return cast(Grouped, with_leaves(grouped, leaf.a, attrgetter("a")))
     return grouped
 
 
-def keyed_alike(rows: Any, reference: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
+def keyed_alike(
+    rows: Part, reference: Part | None, names: tuple[str, ...]
+) -> tuple[Part, Part | None]:
     """Both rolled up to some key columns. The reference is None if it lacks them."""
     ours, theirs = key_columns(rows), key_columns(reference) if reference else ()
-    if match_without_a_name(ours, theirs):
-        return rows.by(*ours), reference.by(*theirs)
-    if set(names) <= set(theirs):
-        return rows.by(*names), reference.by(*names)
-    return rows if names == ours else rows.by(*names), None
+    if reference and match_without_a_name(ours, theirs):
+        return _by(rows, ours), _by(reference, theirs)
+    if reference and set(names) <= set(theirs):
+        return _by(rows, names), _by(reference, names)
+    return rows if names == ours else _by(rows, names), None
+
+
+def _by(model: Part, names: tuple[str, ...]) -> Part:
+    return model.by(*names) if isinstance(model, Wrapper) else model
 
 
 def rates_of(
-    options: BinaryOptions, stack: BinaryStack, name: str, given: Arguments, are_counts: bool
+    leaf: Accumulator, stack: BinaryStack, name: str, given: Arguments, are_counts: bool
 ) -> tuple[Array, Array]:
     """A rate in each slice, and its independent trials, for tests that look far into its tail."""
     entry, rows = RATES[name], stack.row_counts()[0]
+    options = cast(BinaryOptions, leaf.options)  # Those of scores alone have all that is read.
     if are_counts or not stack.class_excess.any():  # Counting them is far quicker than the noise.
         keys = [name, *Counts._fields]
         found = columns.table(stack.sketches.bins(), stack.scoring(options), keys, **given)

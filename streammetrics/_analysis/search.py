@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._compose.narrowing import only_groups
-from .._compose.nesting import key_columns, pooled_window, without_panes
+from .._compose.nesting import every_key, key_columns, pooled_window, without_panes
 from .._compose.window import Window
 from .._core.accumulator import Accumulator
-from .._core.state import State
 from .._inputs.keys import Key, as_text, by_column
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS
@@ -80,7 +79,7 @@ class Search:
         _, model, own = self._views[-1]
         if not own:
             return False
-        ours, theirs = ({*map(as_text, side.state.every_key())} for side in (model, own))
+        ours, theirs = ({*map(as_text, every_key(side))} for side in (model, own))
         return bool(ours) and ours.isdisjoint(theirs)
 
     @cached
@@ -140,7 +139,7 @@ class Search:
                     yield from self._score_changes(part, served, self.metrics, where, share)
 
     @property
-    def _reference(self) -> Accumulator[State] | None:
+    def _reference(self) -> Accumulator | None:
         if not (baseline := self.evidence.baseline):
             return None
         return baseline.reading.scored if self.basis == "scores" else baseline.reading.rows
@@ -148,7 +147,7 @@ class Search:
     def _alarms(
         self,
         window: Source,
-        reference: Accumulator[State] | None,
+        reference: Accumulator | None,
         names: list[str],
         columns: Sequence[str],
         chance: float,
@@ -169,7 +168,7 @@ class Search:
                 *what, by_column(columns, alarm.group), alarm.start, alarm.raised, alarm.end
             )
 
-    def _with_worst(self, finding: Finding, window: Window[Any]) -> Finding:
+    def _with_worst(self, finding: Finding, window: Window) -> Finding:
         """With the value of its worst pane, if that is clearly worse than the whole alarm."""
         name = finding.metric
         if self.basis != "labels" or not is_quick(name):
@@ -184,7 +183,7 @@ class Search:
             return finding
         return replace(finding, worst=float(values[METRICS[name].badness(values).argmax()]))
 
-    def _weak_slices(self, reference: Accumulator[State], chance: float) -> Iterator[Finding]:
+    def _weak_slices(self, reference: Accumulator, chance: float) -> Iterator[Finding]:
         rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, reference))
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
         groups, own = keyed_alike(rows, earlier, shared or rows.key_columns)
@@ -197,7 +196,7 @@ class Search:
 
     def _score_changes(
         self,
-        rows: Accumulator[State],
+        rows: Accumulator,
         baseline: Baseline,
         names: list[str],
         where: dict[str, Key],

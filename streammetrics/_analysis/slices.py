@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -110,7 +110,7 @@ def _table(
     tried = max(sum(int(contrast.is_tried.sum()) for contrast in contrasts), 1)
     # The limit is two-sided, which leaves room for what the test only approximates.
     limit = normal_quantile(1 - max(false_alarm / tried, 1e-15))
-    rows: list[tuple[Any, ...]] = []
+    rows: list[tuple[float, dict[str, Key], int, float, float, float, float, float]] = []
     for contrast in contrasts:
         found, own = contrast.found(limit), contrast.own
         worst = entry.badness(own.value[found])
@@ -129,7 +129,7 @@ def _table(
     return Table({name: [row[at] for row in rows] for at, name in enumerate(header, 1)})
 
 
-def _sides(model: Source, baseline: Source | None) -> list[Grouped[Any]]:
+def _sides(model: Source, baseline: Source | None) -> list[Grouped]:
     """The current groups, and any baseline's under the same keys."""
     current = plain_groups(model, "the model")
     if baseline is None:

@@ -7,13 +7,13 @@ into the tail, where the correction for many slices puts the test.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._compose.grouped import Grouped
 from .._compose.results import CLASS_SHARES, require_suited
-from .._core.state import Stack, State
+from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._measures import catalog, noise
 from .._measures.intervals import normal_quantile, wilson
@@ -45,7 +45,7 @@ class Side:
 
     def __init__(
         self,
-        grouped: Grouped[Any],
+        grouped: Grouped,
         places: Array,
         metric: str,
         arguments: Arguments,
@@ -107,19 +107,19 @@ class Side:
             most = np.nansum(np.sqrt(own.size)) / np.nansum(own.size)  # the noise of a usual slice
         return np.asarray(np.fmin(np.fmax(self.entry.direction * (other.value - pooled), 0), most))
 
-    def _merged(self, targets: Array, size: int) -> Stack[State]:
+    def _merged(self, targets: Array, size: int) -> Stack:
         if size == len(targets) and (targets == np.arange(size)).all():
             return self._slots
-        stack: Stack[State] = self._leaf.state.stack().merge([(self._slots, targets)], size)
+        stack: Stack = self._leaf.state.stack().merge([(self._slots, targets)], size)
         return stack
 
-    def _measure(self, stack: Stack[State], trials_a_row: float) -> Sample:
+    def _measure(self, stack: Stack, trials_a_row: float) -> Sample:
         leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]
         if isinstance(stack, BinaryStack) and leaf.kind == "binary":
             options = cast(BinaryOptions, leaf.options)
             given = catalog.call(name, self._arguments)[1]
             if name in RATES:
-                value, trials = rates_of(options, stack, name, given, self._are_counts)
+                value, trials = rates_of(leaf, stack, name, given, self._are_counts)
                 lower, upper = wilson(value, trials, 0.95)
                 return Sample(rows, value, lower, upper, trials, trials)
             own = stack.noise(self.entry, options, given, self._are_counts)

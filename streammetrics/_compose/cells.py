@@ -1,6 +1,6 @@
 """Each group within each pane, whichever of the two is outside."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._inputs.distinct import selected, united
 from .._inputs.keys import Key, sorted_places
-from .group_state import Groups
-from .pane_state import Panes
+from .group_state import Groups, as_groups
+from .pane_state import Panes, as_panes
 
 
 class Cells(NamedTuple):
@@ -17,7 +17,7 @@ class Cells(NamedTuple):
 
     keys: list[Key]
     panes: Array
-    stack: Stack[Any]
+    stack: Stack
 
 
 def cells(state: Groups | Panes) -> Cells:
@@ -26,11 +26,11 @@ def cells(state: Groups | Panes) -> Cells:
     if isinstance(state, Groups):
         order = sorted_places(state.keys).tolist()
         # A tuple for each cell would set off a full garbage collection, which stops all threads.
-        kept = [state.slots[slot].panes for slot in order]
+        kept = [as_panes(state.slots[slot]).panes for slot in order]
         owners = [state.keys[slot] for slot, own in zip(order, kept, strict=True) for _ in own]
         stack = blank.stack([pane.state for own in kept for pane in own.values()])
         return Cells(owners, np.array([at for own in kept for at in own], np.int64), stack)
-    parts = [cast(Groups, pane.state) for pane in state.panes.values()]
+    parts = [as_groups(pane.state) for pane in state.panes.values()]
     if not parts:
         return Cells([], np.empty(0, np.int64), blank.stack())
     keys, places = united([groups.keys for groups in parts])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, repeat
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ SlotOf = dict[Key, int] | IntegerKeys
 class Groups(State):
     blank: State  # a group without rows
     keys: Sequence[Key]  # in the order of their slots
-    slots: Stack[Any]
+    slots: Stack
     forgotten: State  # the rows of keys that a window no longer tells apart
     max_groups: int
 
@@ -87,7 +87,7 @@ class Groups(State):
         forgotten = self.forgotten.merge(rest) if rest else self.forgotten
         return self._with(slot_of, self.slots.merge(stacks, len(slot_of)), forgotten)
 
-    def converted(self, other: "Groups", convert: Callable[[Any], State]) -> Self:
+    def converted(self, other: "Groups", convert: Callable[[State], State]) -> Self:
         """A state like this with another's groups, each converted. Those left empty are dropped."""
         parts = [*map(convert, other.slots)]
         used = np.flatnonzero([*map(has_rows, parts)])
@@ -97,7 +97,7 @@ class Groups(State):
 
     def total(self) -> State:
         """The rows of all groups as one."""
-        keyed: State = self._moved(np.zeros(len(self.keys), np.int32), 1)[0]
+        keyed = self._moved(np.zeros(len(self.keys), np.int32), 1)[0]
         return keyed.merge([self.forgotten])
 
     def select(self, slots: Array) -> Self:
@@ -141,11 +141,11 @@ class Groups(State):
         forgotten = self.blank if saved["rest"] is None else self.blank.load(saved["rest"])
         return replace(self, keys=keys, slots=slots, forgotten=forgotten)
 
-    def leaves(self) -> Iterator[State | Stack[Any]]:
+    def leaves(self) -> Iterator[State | Stack]:
         yield from self.slots.leaves()
         yield from self.forgotten.leaves()
 
-    def _moved(self, places: Array, size: int) -> Stack[Any]:
+    def _moved(self, places: Array, size: int) -> Stack:
         """A stack of `size` slots, with each group added to the one given; -1 is none."""
         return self.blank.stack().merge([(self.slots, places)], size)
 
@@ -166,7 +166,7 @@ class Groups(State):
             slots.append(found)
         return slot_of, slots
 
-    def _with(self, slot_of: SlotOf, slots: Stack[Any], forgotten: State) -> Self:
+    def _with(self, slot_of: SlotOf, slots: Stack, forgotten: State) -> Self:
         """The state after `add` or `merge`, which need not number its keys again."""
         keys = self.keys
         if slot_of is not self.slot_of:
@@ -174,6 +174,12 @@ class Groups(State):
         twin = replace(self, keys=keys, slots=slots, forgotten=forgotten)
         vars(twin)["slot_of"] = slot_of
         return twin
+
+
+def as_groups(state: State) -> Groups:
+    """A state that its nesting shows to be that of groups."""
+    assert isinstance(state, Groups)
+    return state
 
 
 def _numbered(keys: Sequence[Key]) -> SlotOf:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Generic, Literal, Self
+from typing import Generic, Literal, Self
 
 import numpy as np
 
@@ -21,9 +20,9 @@ from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
 from .nested_state import GroupsOfPanes, headlines
-from .pane_state import Panes
+from .pane_state import Panes, as_panes
 from .results import require_suited, results
-from .wrapper import Part, Wrapper
+from .wrapper import Template, Wrapper
 
 DEFAULT_MAX_GROUPS = 10_000_000
 
@@ -32,15 +31,15 @@ KappaWeights = Literal["linear", "quadratic"]
 
 
 @dataclass(frozen=True, repr=False)
-class GroupedOptions(Options, Generic[Part]):
+class GroupedOptions(Options, Generic[Template]):
     """The arguments of `Grouped`."""
 
-    template: Part
+    template: Template
     max_groups: int = field(default=DEFAULT_MAX_GROUPS, compare=False)
     key_name: str | None = field(default=None, compare=False, metadata={"compare_if_set": True})
 
 
-class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
+class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped"):
     """An accumulator for each key, which reads as a sorted mapping from keys to copies.
 
     `update` adds `groups=`. Missing keys form the group None. `table` and `mean` answer for all
@@ -60,11 +59,15 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         (0.0, 0.75)
     """
 
-    options: GroupedOptions[Part]
+    options: GroupedOptions[Template]
     learned: KeyNames
 
     def __init__(
-        self, template: Part, *, max_groups: int = DEFAULT_MAX_GROUPS, key_name: str | None = None
+        self,
+        template: Template,
+        *,
+        max_groups: int = DEFAULT_MAX_GROUPS,
+        key_name: str | None = None,
     ) -> None:
         template = self._checked(template)
         max_groups = options.whole_number(max_groups, "max_groups", 1, 2**31 - 1)
@@ -97,7 +100,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         self._flush()
         return self.learned.names
 
-    def __getitem__(self, key: Key) -> Part:
+    def __getitem__(self, key: Key) -> Template:
         state = self.state
         if (slot := state.slot_of.get(as_key(key))) is None:
             raise KeyError(key)
@@ -116,7 +119,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
     def __bool__(self) -> bool:
         return True  # as every accumulator is, with rows or without
 
-    def total(self) -> Part:
+    def total(self) -> Template:
         """Every row, whatever its key.
 
         Returns:
@@ -130,7 +133,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
             2
         """
         if self._layout and self._layout.by_rows:
-            return self.without_window().total()  # type: ignore[no-any-return]
+            return self.without_window().total()  # type: ignore[return-value]
         return self._part(self.state.total())
 
     def compute(self) -> Results:
@@ -259,7 +262,7 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
 
     def without_window(
         self, span: Literal["total", "current"] = "total", now: Moment | None = None
-    ) -> "Grouped[Any]":
+    ) -> "Grouped":
         """For groups of windows: the same groups, each with its window merged into one.
 
         Args:
@@ -278,11 +281,14 @@ class Grouped(Wrapper[Part, Groups], Mapping[Key, Part], kind="grouped"):
         if self._layout is None:
             raise ValueError("these groups hold no window")
         last = None if now is None else self._layout.pane_at(now)
-        merged = Panes.total if span == "total" else partial(Panes.current, last=last)
+
+        def merged(window: State) -> State:
+            return as_panes(window).total() if span == "total" else as_panes(window).current(last)
+
         flat = Grouped(**options_of(self, template=self._leaf))
         return flat.with_state(flat.state.converted(self.state, merged), self.learned)
 
-    def _part(self, state: State) -> Part:
+    def _part(self, state: State) -> Template:
         return self._template.with_state(state, self.learned.inner)
 
     def _headline(self) -> str:

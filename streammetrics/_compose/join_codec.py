@@ -3,7 +3,6 @@
 import datetime as dt
 import inspect
 import math
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class JoinCodec:
     group keys are held as codes, and all else as floats.
     """
 
-    def __init__(self, template: Accumulator[Any], default_label: Label | None) -> None:
+    def __init__(self, template: Accumulator, default_label: Label | None) -> None:
         self._template, self.leaf, self._default = template, leaf_of(template), default_label
         self._checks_halves = _checks_halves(self.leaf)
         self.scores = score_distribution(template) if has_scores(template) else None
@@ -140,7 +139,7 @@ class JoinCodec:
         return Categories(matrix, None)
 
 
-def _checks_halves(leaf: Accumulator[Any]) -> bool:
+def _checks_halves(leaf: Accumulator) -> bool:
     """Whether the `check` of a target is ours, which can take labels and scores apart."""
     kinds = [kind for kind in type(leaf).__mro__ if "check" in vars(kind)]
     ours = [is_built_in(kind) for kind in kinds if kind is not Accumulator]

@@ -3,27 +3,27 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.state import State
 from .._inputs.keys import Key, as_text, by_column
-from .group_state import Groups
-from .nesting import key_columns, window_of
-from .pane_state import Pane, Panes
+from .group_state import Groups, as_groups
+from .nesting import every_key, key_columns, window_of
+from .pane_state import Pane, Panes, as_panes
 from .window import Moment
 
-Model = TypeVar("Model", bound=Accumulator[Any])
+Model = TypeVar("Model", bound=Accumulator)
 
 _FAR = 2**62  # past the number of any pane
 
 
-def key_values(model: Accumulator[Any]) -> dict[str, list[Key]]:
+def key_values(model: Accumulator) -> dict[str, list[Key]]:
     """The distinct values in each key column, in order of appearance."""
     names = key_columns(model)
-    keys = [key if isinstance(key, tuple) else (key,) for key in names and model.state.every_key()]
+    keys = [key if isinstance(key, tuple) else (key,) for key in every_key(model)]
     return {name: [*dict.fromkeys(key[at] for key in keys)] for at, name in enumerate(names)}
 
 
@@ -60,16 +60,18 @@ def before(model: Model, step: int) -> Model:
     return model.with_state(_with_panes(model.state, range(-_FAR, step)))
 
 
-def _with_keys(state: Groups | Panes, is_wanted: Callable[[Key], bool]) -> Groups | Panes:
+def _with_keys(state: State, is_wanted: Callable[[Key], bool]) -> State:
     if isinstance(state, Panes):
         return state.converted(state, lambda groups: _with_keys(groups, is_wanted))
+    state = as_groups(state)
     slots = np.flatnonzero([*map(is_wanted, state.keys)])
     return replace(state.select(slots), forgotten=state.blank)
 
 
-def _with_panes(state: Groups | Panes, steps: range) -> State:
+def _with_panes(state: State, steps: range) -> State:
     if isinstance(state, Groups):
         return state.converted(state, lambda window: _with_panes(window, steps))
+    state = as_panes(state)
     rows = {step: count for step, count in state.rows.items() if step in steps}
     archive = state.archive if -_FAR in steps else Pane(state.blank)
     return replace(state, panes={at: state.panes[at] for at in rows}, rows=rows, archive=archive)

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import filterfalse
-from typing import Any, Self, cast
+from typing import Self
 
 from .._core.state import Stack, State
 from .._inputs.keys import Key
 from .._kernels.threads import cached
 from .clock import NO_PANE, PaneLayout
-from .group_state import Groups, SlotOf
-from .pane_state import Pane, Panes
+from .group_state import Groups, SlotOf, as_groups
+from .pane_state import Pane, Panes, as_panes
 
 MAX_IDLE_KEYS = 10_000  # keys with no row in a kept pane; past this, they are forgotten
 
@@ -34,7 +34,7 @@ class PanesOfGroups(Panes):
 
     def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
         """The same rows under coarser keys."""
-        return self.converted(self, lambda groups: groups.rolled_up(coarser))
+        return self.converted(self, lambda groups: as_groups(groups).rolled_up(coarser))
 
     def _tidied(self, draft: Self) -> Self:
         newest_of = self.counted_keys  # Finding them anew would read every pane.
@@ -58,12 +58,14 @@ class GroupsOfPanes(Groups):
     """As `PanesOfGroups`, for a window in each group: one whose panes are all too old is idle."""
 
     blank: Panes
+    slots: Stack[Panes]
+    forgotten: Panes
 
     @cached
     def rows(self) -> dict[int, int]:
         """The rows of all groups in each pane, oldest first."""
         rows = Counter[int]()
-        for window in *self.slots, cast(Panes, self.forgotten):
+        for window in *self.slots, self.forgotten:
             rows.update(window.rows)
         return dict(sorted(rows.items()))
 
@@ -77,7 +79,7 @@ class GroupsOfPanes(Groups):
         windows = zip(self.keys, self.slots, strict=True)
         return [key for key, window in windows if max(window.rows, default=NO_PANE) > pane]
 
-    def _with(self, slot_of: SlotOf, slots: Stack[Any], forgotten: State) -> Self:
+    def _with(self, slot_of: SlotOf, slots: Stack, forgotten: State) -> Self:
         grown = super()._with(slot_of, slots, forgotten)
         if grown.keys is self.keys or not _idle_keys(grown.keys, (), self.max_groups):
             return grown
@@ -102,10 +104,10 @@ def layout_and_limit(state: State) -> tuple[PaneLayout | None, int]:
     return layout, max_groups
 
 
-def headlines(stack: Stack[Any], blank: State) -> Stack[Any]:
+def headlines(stack: Stack, blank: State) -> Stack:
     """For each of some states like `blank`, the plain state that its `compute` covers."""
     while isinstance(blank, Groups | Panes):
-        parts = [own.total() if isinstance(blank, Groups) else own.current() for own in stack]
+        parts = [o.total() if isinstance(o, Groups) else as_panes(o).current() for o in stack]
         stack, blank = blank.blank.stack(parts), blank.blank
     return stack
 
@@ -119,4 +121,4 @@ def _idle_keys(keys: Collection[Key], live: Collection[Key], max_groups: int) ->
 
 
 def _groups(pane: Pane) -> Groups:
-    return cast(Groups, pane.state)
+    return as_groups(pane.state)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -139,7 +139,7 @@ class Panes(State):
         draft = type(self)(self.layout, self.blank, archive, panes, rows, late, horizon, recent)
         return self._tidied(draft)
 
-    def converted(self, other: "Panes", convert: Callable[[Any], State]) -> Self:
+    def converted(self, other: "Panes", convert: Callable[[State], State]) -> Self:
         """A state like this with another's panes, each converted. Those left empty are dropped."""
         parts = {step: convert(pane.state) for step, pane in other.panes.items()}
         rows = {step: part.size + part.omitted for step, part in parts.items() if has_rows(part)}
@@ -177,7 +177,7 @@ class Panes(State):
         draft = type(self)(self.layout, self.blank, archive, panes, rows, late, horizon, recent)
         return self._tidied(draft)
 
-    def leaves(self) -> Iterator[State | Stack[Any]]:
+    def leaves(self) -> Iterator[State | Stack]:
         return (leaf for state in self.states() for leaf in state.leaves())
 
     def _at(self, step: int) -> State:
@@ -222,6 +222,12 @@ class Panes(State):
             panes = {step: p if step == newest else p.compact() for step, p in panes.items()}
             archive = archive.compact()
         return replace(draft, archive=archive, panes=panes, rows=rows)
+
+
+def as_panes(state: State) -> Panes:
+    """A state that its nesting shows to be a window's."""
+    assert isinstance(state, Panes)
+    return state
 
 
 def _distinct(steps: Array | int, size: int) -> tuple[Array, Array | int, Array]:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,8 @@ CLASS_SHARES = {
 
 
 def results(
-    leaf: Accumulator[Any],
-    stack: Stack[Any],
+    leaf: Accumulator,
+    stack: Stack,
     metrics: Metrics,
     level: float | None,
     frequency_weights: bool,
@@ -57,7 +56,7 @@ def results(
 
 
 def require_suited(
-    leaf: Accumulator[Any], stack: Stack[Any], values: Array, name: str, **arguments: object
+    leaf: Accumulator, stack: Stack, values: Array, name: str, **arguments: object
 ) -> None:
     """Refuse a metric that all these rows together would refuse, such as F1 of unscaled scores.
 

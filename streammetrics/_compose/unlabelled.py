@@ -1,17 +1,18 @@
 """The scores of any accumulator, in the same nesting and without their labels."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import State
 from .._inputs.arrays import brief
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_options import DEFAULT_MAX_BINS
+from .._metrics.binary_state import BinaryState
+from .._metrics.class_states import MulticlassState
 from .._metrics.multiclass import MulticlassMetrics
-from .._metrics.paired import PairedMetrics
+from .._metrics.paired import PairedMetrics, PairedState
 from .._metrics.score_distribution import DistributionOptions, ScoreDistribution, has_labels
-from .._metrics.score_state import without_classes, without_labels
+from .._metrics.score_state import ClassScores, without_classes, without_labels
 from .grouped import Grouped
 from .nesting import with_leaves
 from .window import Window
@@ -21,23 +22,16 @@ if TYPE_CHECKING:
 
 OneScore = BinaryMetrics | PairedMetrics | MulticlassMetrics | ScoreDistribution
 
-# For each labelled kind: what its state converts to, given an empty unlabelled one.
-_CONVERSIONS: dict[str, Callable[[Any, Any], State]] = {
-    "binary": lambda state, _: without_labels(state),
-    "paired": lambda state, _: without_labels(state.a),
-    "multiclass": without_classes,
-}
-
 
 @overload
-def score_distribution(model: Grouped[Any]) -> Grouped[Any]: ...
+def score_distribution(model: Grouped) -> Grouped: ...
 @overload
-def score_distribution(model: Window[Any]) -> Window[Any]: ...
+def score_distribution(model: Window) -> Window: ...
 @overload
 def score_distribution(model: OneScore) -> ScoreDistribution: ...
 @overload
-def score_distribution(model: "Source") -> Accumulator[Any]: ...
-def score_distribution(model: "Source") -> Accumulator[Any]:
+def score_distribution(model: "Source") -> Accumulator: ...
+def score_distribution(model: "Source") -> Accumulator:
     """The scores of an accumulator or join, whatever their labels.
 
     Args:
@@ -70,10 +64,18 @@ def score_distribution(model: "Source") -> Accumulator[Any]:
     shared = {name: vars(leaf.options).get(name) for name in vars(DistributionOptions())}
     if shared["max_bins"] == 0:
         shared["max_bins"] = DEFAULT_MAX_BINS
-    empty, convert = ScoreDistribution(**shared), _CONVERSIONS[leaf.kind]  # type: ignore[arg-type]
+    empty = ScoreDistribution(**shared)  # type: ignore[arg-type]
     blank = empty.state
-    return with_leaves(model, empty, lambda state: convert(state, blank))
+    return with_leaves(model, empty, lambda state: _unlabelled(state, blank))
 
 
-def has_scores(model: Accumulator[Any]) -> bool:
-    return leaf_of(model).kind in _CONVERSIONS
+def has_scores(model: Accumulator) -> bool:
+    return leaf_of(model).kind in ("binary", "paired", "multiclass")
+
+
+def _unlabelled(state: State, blank: State) -> State:
+    if isinstance(state, MulticlassState) and isinstance(blank, ClassScores):
+        return without_classes(state, blank)
+    binary = state.a if isinstance(state, PairedState) else state
+    assert isinstance(binary, BinaryState)
+    return without_labels(binary)

@@ -19,10 +19,10 @@ from .nested_state import PanesOfGroups, headlines
 from .pane_state import Panes
 from .results import results
 from .window_options import Length, WindowOptions, configure, read_length
-from .wrapper import Part, Wrapper
+from .wrapper import Template, Wrapper
 
 
-class Window(Wrapper[Part, Panes], kind="window"):
+class Window(Wrapper[Template, Panes], kind="window"):
     """Tumbling or sliding windows, made of panes that are `step` long.
 
     `update` adds `timestamp=`, and rows may come in any order. `compute()` covers the current
@@ -50,12 +50,12 @@ class Window(Wrapper[Part, Panes], kind="window"):
         2026-04-01 00:00:00+02:00 2026-05-01 00:00:00+02:00
     """
 
-    options: WindowOptions[Part]
+    options: WindowOptions[Template]
     _layout: PaneLayout
 
     def __init__(
         self,
-        template: Part,
+        template: Template,
         *,
         size: Length,
         step: Length | None = None,
@@ -101,7 +101,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return self.state.late
 
-    def panes(self) -> dict[Start, Part]:
+    def panes(self) -> dict[Start, Template]:
         """Each kept pane that has rows.
 
         Returns:
@@ -115,7 +115,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return {self.pane_start(at): self._part(p.state) for at, p in self.state.panes.items()}
 
-    def between(self, start: Moment, end: Moment) -> Part:
+    def between(self, start: Moment, end: Moment) -> Template:
         """The merge of the kept panes that start within a span.
 
         Args:
@@ -136,7 +136,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         before, last = (self._layout.steps.number(at - 1) for at in ends)
         return self._part(self.state.between(before + 1, last))
 
-    def current(self, now: Moment | None = None) -> Part:
+    def current(self, now: Moment | None = None) -> Template:
         """The merge of the last `size` of panes.
 
         Args:
@@ -154,7 +154,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return self._part(self.state.current(None if now is None else self.pane_at(now)))
 
-    def decayed(self, half_life: Length, now: Moment | None = None) -> Part:
+    def decayed(self, half_life: Length, now: Moment | None = None) -> Template:
         """The merge of the kept panes, in which older ones weigh less.
 
         Args:
@@ -225,7 +225,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
         """
         return self._layout.start(number)
 
-    def total(self) -> Part:
+    def total(self) -> Template:
         """Every row, however old.
 
         Returns:
@@ -303,7 +303,7 @@ class Window(Wrapper[Part, Panes], kind="window"):
             )
         super().require_mergeable()
 
-    def _part(self, state: State) -> Part:
+    def _part(self, state: State) -> Template:
         return self._template.with_state(state, self.learned)
 
     def _caption(self) -> str:

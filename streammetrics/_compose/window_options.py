@@ -11,7 +11,7 @@ from .._core.state import Options
 from .._inputs import options, periods, times
 from ..exceptions import InputError, Option
 from .clock import PaneLayout
-from .wrapper import Part
+from .wrapper import Part, Template
 
 Length = str | dt.timedelta | int
 
@@ -19,12 +19,12 @@ _DEFAULT_STEPS_KEPT = 1000
 
 
 @dataclass(frozen=True, repr=False)
-class WindowOptions(Options, Generic[Part]):
+class WindowOptions(Options, Generic[Template]):
     """The arguments of `Window`, with each duration as its plainest text."""
 
     ADJUSTABLE = ("size", "step", "keep", "time_zone")
 
-    template: Part
+    template: Template
     size: str | int
     step: str | int
     keep: str | int

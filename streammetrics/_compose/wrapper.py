@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import filterfalse
 from operator import itemgetter
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -29,15 +29,25 @@ from .limits import too_many_groups
 from .nested_state import Keyed, headlines, layout_and_limit
 from .pane_state import Panes
 
-Part = TypeVar("Part", bound=Accumulator[Any])
+Part = TypeVar("Part", bound=Accumulator)
+if TYPE_CHECKING:  # Python 3.11 has no defaults for type variables.
+    import typing_extensions
+
+    Template = typing_extensions.TypeVar(
+        "Template", bound=Accumulator, default=Accumulator, covariant=True
+    )
+else:
+    Template = TypeVar("Template", bound=Accumulator, covariant=True)
 
 _ROOM_FOR_SHORTCUTS = 2 * (shortcuts.MAX_EVENTS + shortcuts.INBOX_ROWS)
 
 
-class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
+class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
     """An accumulator whose parts are states of a template. What readers get is a copy."""
 
-    def __init__(self, options: Options, template: Part, state: AnyState, learned: Learned) -> None:
+    def __init__(
+        self, options: Options, template: Template, state: AnyState, learned: Learned
+    ) -> None:
         self._template, self._leaf = template, leaf_of(template)
         self._layout, self._max_groups = layout_and_limit(state)  # at either level
         self._steps = self._layout.steps if self._layout and not self._layout.by_rows else None
@@ -81,7 +91,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         super().update(*columns, **keywords, **({} if groups is UNSET else {"groups": groups}))
 
     @abstractmethod
-    def total(self) -> Part:
+    def total(self) -> Template:
         """A new accumulator with every row."""
 
     @property
@@ -167,7 +177,7 @@ class Wrapper(Accumulator[AnyState], Generic[Part, AnyState]):
         start = cache(cast(PaneLayout, self._layout).start)
         return {"start": [*map(start, panes)], "end": [start(pane + 1) for pane in panes]}
 
-    def _cells(self) -> tuple[Columns, Stack[Any]]:
+    def _cells(self) -> tuple[Columns, Stack]:
         """The key, the period and the state of each group in each pane."""
         if not isinstance(self._template, Wrapper):
             raise InputError("a table by group and period needs both a Grouped and a Window")

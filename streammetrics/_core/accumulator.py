@@ -228,7 +228,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         """
         return self.state.omitted
 
-    def with_state(self, state: AnyState, learned: Learned | None = None) -> Self:
+    def with_state(self, state: AnyState, learned: Learned | None = None) -> Self:  # type: ignore[misc]
         """An accumulator of this class and these options around another state.
 
         Args:
@@ -435,7 +435,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         self._hold(other._flush())
 
 
-def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, object]) -> Results:
+def _results(model: Accumulator, metrics: Metrics, arguments: dict[str, object]) -> Results:
     """One row of a table. A name is that of a result, or else of a method."""
     if metrics is None or metrics == "all":
         return all_results(model) if metrics else model.compute()
@@ -452,7 +452,7 @@ def _results(model: Accumulator[Any], metrics: Metrics, arguments: dict[str, obj
     return {name: known[name] for name in metrics}
 
 
-def all_results(model: Accumulator[Any]) -> Results:
+def all_results(model: Accumulator) -> Results:
     """`compute_all`, with what a subclass has added to `compute` or changed there."""
     for kind in type(model).__mro__:
         if "compute_all" in vars(kind):
@@ -462,6 +462,6 @@ def all_results(model: Accumulator[Any]) -> Results:
     return model.compute_all()
 
 
-def leaf_of(model: Stateful) -> Accumulator[Any]:
+def leaf_of(model: Stateful) -> Accumulator:
     """The innermost accumulator: the empty template of a nesting, or else the model itself."""
-    return cast(Accumulator[Any], model.layers()[-1])
+    return cast(Accumulator, model.layers()[-1])

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -105,7 +105,7 @@ class State(ABC):
         """These states side by side, with this empty one in any slot that is added later."""
         return StateList(self, states)
 
-    def leaves(self) -> "Iterator[State | Stack[Any]]":
+    def leaves(self) -> "Iterator[State | Stack]":
         """The states and stacks within this one that count rows themselves."""
         yield self
 
@@ -115,7 +115,12 @@ def has_rows(state: State) -> bool:
     return bool(state.size or state.omitted)
 
 
-AnyState = TypeVar("AnyState", bound=State)
+if TYPE_CHECKING:  # Python 3.11 has no defaults for type variables.
+    import typing_extensions
+
+    AnyState = typing_extensions.TypeVar("AnyState", bound=State, default=State, covariant=True)
+else:
+    AnyState = TypeVar("AnyState", bound=State, covariant=True)
 
 
 class Stack(ABC, Generic[AnyState]):
@@ -155,7 +160,7 @@ class Stack(ABC, Generic[AnyState]):
     def load(self, saved: Saved, size: int) -> Self: ...
 
     @abstractmethod
-    def leaves(self) -> "Iterator[State | Stack[Any]]": ...
+    def leaves(self) -> "Iterator[State | Stack]": ...
 
 
 class StateList(Stack[AnyState]):
@@ -208,7 +213,7 @@ class StateList(Stack[AnyState]):
         require(len(saved["states"]) == size, "a group is missing")
         return type(self)(self._empty, map(self._empty.load, saved["states"]))
 
-    def leaves(self) -> "Iterator[State | Stack[Any]]":
+    def leaves(self) -> "Iterator[State | Stack]":
         return (leaf for state in self._states for leaf in state.leaves())
 
     def _grown(self, size: int) -> list[AnyState]:

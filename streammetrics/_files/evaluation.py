@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._core.accumulator import Accumulator
 from ..exceptions import InputError
@@ -28,7 +28,7 @@ class Tally(NamedTuple):
 
 
 def count_files(
-    model: Accumulator[Any],
+    model: Accumulator,
     names: Sequence[str],
     label_names: Sequence[str],
     schema: Schema,
@@ -71,7 +71,7 @@ def refuse_unnamed_score(names: Sequence[str], options: FileOptions) -> None:
         pass
 
 
-def _update(model: Accumulator[Any], rows: Rows, schema: Schema) -> None:
+def _update(model: Accumulator, rows: Rows, schema: Schema) -> None:
     try:
         model.update(**schema.arguments(rows.values))
     except ValueError as error:

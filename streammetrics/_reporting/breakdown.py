@@ -19,7 +19,7 @@ from .._compose.nesting import late_rows
 from .._compose.pane_state import Panes
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator, Columns, Metrics, Results, all_results
-from .._core.state import Stack, State
+from .._core.state import Stack
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
 from .._inputs.distinct import selected
@@ -234,7 +234,7 @@ class Breakdown(Nesting):
                 f"choose from {', '.join(n for n in known if not n.endswith(MAX_ERROR))}"
             )
 
-    def _part(self, name: str, rows: Accumulator[State]) -> "Breakdown":
+    def _part(self, name: str, rows: Accumulator) -> "Breakdown":
         return Breakdown(name, Reading.of(rows), self._request._replace(baseline=None))
 
     def _scores(self) -> Scores | None:
@@ -247,12 +247,12 @@ class Breakdown(Nesting):
         rows = recent(reading.scored) if reading.predictions and self.is_current else reading.scored
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
-    def _results(self, model: Accumulator[State]) -> Results:
+    def _results(self, model: Accumulator) -> Results:
         found = model.compute() if self._request.metrics is None else all_results(model)
         extras = self._extra_columns(self._stack([model]), found)
         return found | {key: float(column[0]) for key, column in extras.items()}
 
-    def _table(self, stack: Stack[State]) -> Columns:
+    def _table(self, stack: Stack) -> Columns:
         """The results that `overall` has, for each state."""
         plain = [key for key in self.overall.columns if not self._extras.get(key)]
         table = self.leaf.tabulate(stack, plain if self._request.chosen else self._request.metrics)
@@ -260,22 +260,22 @@ class Breakdown(Nesting):
         undefined = np.full(len(stack), math.nan)
         return {key: table.get(key, undefined) for key in self.overall.columns}
 
-    def _extra_columns(self, stack: Stack[State], known: Container[str]) -> Columns:
+    def _extra_columns(self, stack: Stack, known: Container[str]) -> Columns:
         missing = {key: costs for key, costs in self._extras.items() if key not in known}
         return {k: self.leaf.tabulate(stack, [k], **costs)[k] for k, costs in missing.items()}
 
     def _section(
-        self, scope: Scope, keys: list[Key], stack: Stack[State], table: Mapping[str, ArrayLike]
+        self, scope: Scope, keys: list[Key], stack: Stack, table: Mapping[str, ArrayLike]
     ) -> Section:
         """With a row for each state of a stack."""
         intervals = partial(state_intervals, self.leaf, stack, self.rules)
         names = self.key_names if scope == "group" else None
         return Section(scope, keys, self._columns(table), names, intervals)
 
-    def _stack(self, parts: Iterable[Accumulator[State]]) -> Stack[State]:
+    def _stack(self, parts: Iterable[Accumulator]) -> Stack:
         return self.leaf.state.stack([part.state for part in parts])
 
-    def _selected(self, stack: Stack[State], slots: Array, size: int) -> Stack[State]:
+    def _selected(self, stack: Stack, slots: Array, size: int) -> Stack:
         """Some slots in this order, and then empty ones up to `size`."""
         places = np.full(len(stack), -1, np.int32)
         places[slots] = np.arange(len(slots))

@@ -1,12 +1,12 @@
 """Confidence intervals for the rows of a section, wherever they take little time."""
 
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from .._analysis.criteria import Rules
 from .._core.accumulator import Accumulator
-from .._core.state import Stack, State
+from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._measures.catalog import METRICS, MetricName
 from .._metrics.per_class import PerClassMetrics
@@ -18,8 +18,8 @@ _MAX_RESAMPLED_ROWS = 1000
 
 
 def state_intervals(
-    leaf: Accumulator[State],
-    stack: Stack[State],
+    leaf: Accumulator,
+    stack: Stack,
     rules: Rules,
     column: Column,
     level: float,
@@ -41,7 +41,7 @@ def state_intervals(
 
 
 def class_intervals(
-    model: PerClassMetrics[Any], column: Column, level: float, bootstrap: bool
+    model: PerClassMetrics, column: Column, level: float, bootstrap: bool
 ) -> Array | None:
     """For each class against the rest."""
     if not is_quick(column.metric):

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 from .._analysis.baseline import Baseline
 from .._analysis.criteria import Criteria
@@ -20,7 +20,6 @@ from .._compose.nesting import (
 )
 from .._compose.window import Moment, Start, Window
 from .._core.accumulator import Accumulator, Metrics, leaf_of
-from .._core.state import State
 from .._kernels.threads import cached
 
 Span = Literal["all", "current"]
@@ -56,36 +55,36 @@ class Nesting:
         is_current: Whether the span is the current window, and not every row.
     """
 
-    def __init__(self, source: Accumulator[State], span: Span, end: Moment | None) -> None:
+    def __init__(self, source: Accumulator, span: Span, end: Moment | None) -> None:
         self.source, self._window, self._end = source, window_of(source), end
-        self.leaf: Accumulator[State] = leaf_of(source).empty()
+        self.leaf: Accumulator = leaf_of(source).empty()
         self.key_columns = key_columns(source)
         self.has_groups, self.has_window = bool(self.key_columns), self._window is not None
         self.is_by_time = self._window is not None and not self._window.by_rows
         self.is_current = self.has_window and span == "current"
 
     @cached
-    def in_span(self) -> Accumulator[State]:
+    def in_span(self) -> Accumulator:
         """The rows of the span without their window: a single model, or groups of them."""
         return without_panes(self.source, "current" if self.is_current else "total", self._now)
 
     @property
-    def grouped(self) -> Grouped[Any] | None:
+    def grouped(self) -> Grouped | None:
         """The groups' rows in the span, if there are groups."""
         return groups_of(self.in_span)
 
     @cached
-    def total(self) -> Accumulator[State]:
+    def total(self) -> Accumulator:
         """One accumulator with the rows of every group."""
         return whole(self.in_span)
 
     @cached
-    def history(self) -> Window[Any] | None:
+    def history(self) -> Window | None:
         """The window of all groups together, if they share one."""
         return total_window(self.source) if has_periods(self.source) else None
 
     @cached
-    def pooled_history(self) -> Window[Any] | None:
+    def pooled_history(self) -> Window | None:
         """The same with each pane's groups merged, once for all the results that need that."""
         return self.history and pooled_window(self.history)
 
@@ -95,7 +94,7 @@ class Nesting:
         return [*map(self.history.pane_start, self.history.state.panes)] if self.history else []
 
     @cached
-    def panes(self) -> list[Accumulator[State]]:
+    def panes(self) -> list[Accumulator]:
         """The rows of each, without their groups."""
         return [*self.pooled_history.panes().values()] if self.pooled_history else []
 
@@ -107,7 +106,7 @@ class Nesting:
         return cast(tuple[dt.datetime, dt.datetime], self._window.span(self._now))
 
     @cached
-    def every_group(self) -> Grouped[Any] | None:
+    def every_group(self) -> Grouped | None:
         """As `grouped`, but a group with a window of its own stays when that window is empty."""
         return self.source if groups_of(self.source) is self.source else self.grouped
 
@@ -120,7 +119,7 @@ class Nesting:
         """The names of the key columns, if groups have them."""
         return self.every_group.key_names if self.every_group else None
 
-    def largest(self, count: int) -> Grouped[Any] | None:
+    def largest(self, count: int) -> Grouped | None:
         """Up to `count` groups with the most rows in the span, or None if there is no group."""
         if not (self.grouped and count and self.group_count):
             return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def plot_scores(
 
 
 def scores_chart(
-    models: Sequence[Breakdown], baseline: Accumulator[Any] | None, by_class: bool, bins: int = 40
+    models: Sequence[Breakdown], baseline: Accumulator | None, by_class: bool, bins: int = 40
 ) -> Chart:
     series = [one for model in models for one in _weighted_scores(model, by_class)]
     shown = len(series)

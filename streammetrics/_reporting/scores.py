@@ -44,7 +44,7 @@ class Scores(Nesting):
 
     def __init__(
         self,
-        source: Accumulator[State],
+        source: Accumulator,
         request: Request,
         rules: Rules,
         labelled: Nesting | None,
@@ -124,19 +124,19 @@ class Scores(Nesting):
         return self._compared(self._summarised("group", [*groups.keys], groups.slots), groups.slots)
 
     @cached
-    def _panes(self) -> Stack[State]:
+    def _panes(self) -> Stack:
         return self._stack(self.panes)
 
-    def _stack(self, parts: Iterable[Accumulator[State]]) -> Stack[State]:
+    def _stack(self, parts: Iterable[Accumulator]) -> Stack:
         blank: State = self._blank.state
         return blank.stack([scores_of(part).state for part in parts])
 
-    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack[State]) -> Section:
+    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack) -> Section:
         table = self._blank.tabulate(stack, [*self._summary.values()])
         columns = columns_of({name: table[key] for name, key in self._summary.items()})
         return Section(scope, keys, columns, self.key_names if scope == "group" else None)
 
-    def _compared(self, summary: Section, stack: Stack[State]) -> Section:
+    def _compared(self, summary: Section, stack: Stack) -> Section:
         """With drift and estimates, for a group against its own baseline if it has one."""
         if not self.baseline:
             return summary
@@ -167,7 +167,7 @@ class Scores(Nesting):
         return found
 
 
-def recent(predictions: Accumulator[State]) -> Accumulator[State]:
+def recent(predictions: Accumulator) -> Accumulator:
     """A join's predictions in a window of an hour, or of two steps if that is longer.
 
     Its own window is long so that labels can come, and would dilute a shift for as long. Two steps

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from .._analysis.criteria import Rules
 from .._analysis.fairness import fairness
@@ -14,7 +13,7 @@ from ..exceptions import InputError
 _MAX_FAIRNESS_GROUPS = 1000  # Of a column with more values, such as users, nobody asks for parity.
 
 
-def weak_slices_of(grouped: Grouped[Any], rules: Rules) -> Table | None:
+def weak_slices_of(grouped: Grouped, rules: Rules) -> Table | None:
     """The tables of `weak_slices` for the judged metrics, which share the chance of an error."""
     tables = {}
     for name in rules.metrics:
@@ -30,7 +29,7 @@ def weak_slices_of(grouped: Grouped[Any], rules: Rules) -> Table | None:
     return _one_table("metric", tables)
 
 
-def fairness_of(grouped: Grouped[Any]) -> Table | None:
+def fairness_of(grouped: Grouped) -> Table | None:
     """The tables of `fairness` for each key column, whose intervals hold together."""
     tables, level = {}, 1 - 0.05 / len(grouped.key_columns)
     for name in grouped.key_columns:
@@ -42,7 +41,7 @@ def fairness_of(grouped: Grouped[Any]) -> Table | None:
 
 def _one_table(column: str, tables: Mapping[str, Table]) -> Table | None:
     """The rows of all the tables, after a column that says which each came from."""
-    joined: dict[str, list[Any]] = {}
+    joined: dict[str, list[object]] = {}
     for name, table in tables.items():
         for key, values in {column: [name] * len(next(iter(table.values()))), **table}.items():
             joined.setdefault(key, []).extend(values)

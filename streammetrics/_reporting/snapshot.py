@@ -76,8 +76,12 @@ def snapshot(
         >>> [(r.scope, r.group, r.value) for r in sm.snapshot(m) if r.metric == "roc_auc"]
         [('overall', None, 0.75), ('group', 'DE', 1.0), ('group', 'FR', 0.0)]
     """
-    is_dict = isinstance(models, Mapping) and not isinstance(models, Accumulator)
-    named: Mapping[Any, Any] = models if is_dict else {"": models}  # type: ignore[assignment]
+    # A `Grouped` is a mapping too.
+    named = (
+        {"": models}
+        if isinstance(models, Accumulator) or not isinstance(models, Mapping)
+        else models
+    )
     if not named:
         raise InputError("expected at least one accumulator, but the dict is empty")
     if span not in ("all", "current"):

@@ -87,10 +87,10 @@ class Settings(CountingOptions):
         """The names of two models, if there are two."""
         return self.scores if not self.class_names and len(set(self.scores)) == 2 else None
 
-    def accumulator(self) -> "sm.Accumulator[Any]":
+    def accumulator(self) -> "sm.Accumulator":
         """An empty accumulator of the kind that the columns call for, in groups if wanted."""
         self._check()
-        model: sm.Accumulator[Any]
+        model: sm.Accumulator
         policy: NanPolicy = "omit" if self.missing == "omit" else "raise"
         classes = list(map(label_value, self.class_names))
         if not self.label:
@@ -116,7 +116,7 @@ class Settings(CountingOptions):
         chosen = given(max_groups=self.max_groups, key_name=name)
         return sm.Grouped(model, **chosen) if self.by else model
 
-    def by_period(self, every: str) -> "sm.Accumulator[Any]":
+    def by_period(self, every: str) -> "sm.Accumulator":
         """An accumulator that keeps every period."""
         periods.length(every, "--every")
         keep = times.duration_text(times.LONGEST)

@@ -16,14 +16,14 @@ from .torch import sync
 class Epoch:
     """The loaders of an evaluation fill the accumulator in turn, and those of training at once."""
 
-    def __init__(self, trainer: Trainer, accumulator: Accumulator[Any]) -> None:
+    def __init__(self, trainer: Trainer, accumulator: Accumulator) -> None:
         self._trainer, self._accumulator = trainer, accumulator
         # Nothing public says which loaders run: `val_dataloaders` may be those of an earlier `fit`.
         self._loop = cast(Any, trainer._active_loop)
         loaders = self._loop._combined_loader.flattened
         self._paddings = [find_padding(loader) for loader in loaders]
         self._loader: int | None = None
-        self._ended: dict[int, Accumulator[Any]] = {}
+        self._ended: dict[int, Accumulator] = {}
         self._step = ExitStack()
 
     def start_step(self, step: int, loader: int | None) -> None:
@@ -41,7 +41,7 @@ class Epoch:
         """Drop a repeated sample. Call it late, since the module may update in its own hooks."""
         self._step.close()
 
-    def end(self) -> list[Accumulator[Any]]:
+    def end(self) -> list[Accumulator]:
         """Each loader's rows over all ranks."""
         self.end_step()
         self._ended[self._loader or 0] = self._accumulator
@@ -65,7 +65,7 @@ class Epoch:
             output.update({name: torch.tensor(value) for name, value in found.items()})
             trainer.logged_metrics.update(output)
 
-    def _merged(self, rows: Accumulator[Any]) -> Accumulator[Any]:
+    def _merged(self, rows: Accumulator) -> Accumulator:
         strategy = self._trainer.strategy
         if self._trainer.world_size == 1:  # An open process group is then somebody else's.
             return rows.copy()

@@ -1,7 +1,7 @@
 """Send curves and the confusion matrix to Lightning's loggers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
@@ -39,7 +39,7 @@ class Plots:
         if self._names and not (_loggers(trainer) or getattr(trainer, "fast_dev_run", False)):
             rank_zero_warn("no plots are drawn, as they need a TensorBoardLogger or MLFlowLogger")
 
-    def send(self, trainer: Trainer, model: Accumulator[Any], prefix: str, suffix: str) -> None:
+    def send(self, trainer: Trainer, model: Accumulator, prefix: str, suffix: str) -> None:
         if not (self._names and trainer.is_global_zero and model.count and _loggers(trainer)):
             return
         from matplotlib.figure import Figure

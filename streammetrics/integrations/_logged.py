@@ -29,7 +29,7 @@ class Choice:
     max_groups: int = 0
     per_class: bool = False
 
-    def require(self, model: Accumulator[Any], keys: Sequence[str] = ()) -> None:
+    def require(self, model: Accumulator, keys: Sequence[str] = ()) -> None:
         """Refuse an unknown name, or one of the `keys` to be read, now and not after an epoch."""
         columns = snapshot(model.empty()).models[0].overall.columns
         known = [*columns, *(self.custom or ())]
@@ -42,7 +42,7 @@ class Choice:
                 raise InputError(f"{name} needs arguments; pass a function, as in {example}")
             raise _unknown(model, name, known)
 
-    def read(self, model: Accumulator[Any]) -> tuple[dict[str, float], dict[str, float]]:
+    def read(self, model: Accumulator) -> tuple[dict[str, float], dict[str, float]]:
         """The results for loggers, and those with every other overall one, for monitoring."""
         (found,) = snapshot(model, span="current").models
         columns, names = found.overall.columns, set(self._names)
@@ -71,7 +71,7 @@ class Choice:
         return self.metrics or []
 
 
-def _explain_gaps(rows: Accumulator[Any], gaps: list[str]) -> None:
+def _explain_gaps(rows: Accumulator, gaps: list[str]) -> None:
     """Warn if a NaN comes from the options, such as a forgotten `from_logits`, and so will stay."""
     for name in gaps:
         try:
@@ -112,7 +112,7 @@ def _in_name(key: Key) -> str:
 class OneMetric:
     """A metric of an accumulator's current rows, for libraries that have an object for each."""
 
-    def __init__(self, model: Accumulator[Any], name: str, arguments: Mapping[str, object]) -> None:
+    def __init__(self, model: Accumulator, name: str, arguments: Mapping[str, object]) -> None:
         if not isinstance(model, Accumulator):
             raise InputError(f"expected an accumulator such as BinaryMetrics(), not {brief(model)}")
         self._name, self._arguments = name, arguments
@@ -123,7 +123,7 @@ class OneMetric:
             raise _unknown(leaf, name, list(all_results(leaf)))
         self(leaf)  # Refuse bad arguments now.
 
-    def __call__(self, model: Accumulator[Any]) -> float:
+    def __call__(self, model: Accumulator) -> float:
         if len(model.layers()) > 1:
             model = Nesting(model, "current", None).total
         if self._is_method:
@@ -131,7 +131,7 @@ class OneMetric:
         return float(all_results(model).get(self._name, "nan"))
 
 
-def _unknown(model: Accumulator[Any], name: str, known: list[str]) -> InputError:
+def _unknown(model: Accumulator, name: str, known: list[str]) -> InputError:
     names = ", ".join(dict.fromkeys(name for name in known if not name.endswith(MAX_ERROR)))
     kind = type(leaf_of(model)).__name__
     return InputError(f"this {kind} has no metric {brief(name)}; choose from {names}")

@@ -89,7 +89,7 @@ def find_padding(loader: object) -> Padding | None:
 
 
 @contextmanager
-def leaving_out(padding: Padding, accumulator: Accumulator[Any]) -> Iterator[None]:
+def leaving_out(padding: Padding, accumulator: Accumulator) -> Iterator[None]:
     """Record the updates of a step, and afterwards count them again without the repeated sample."""
     before = accumulator.copy()
     with accumulator.recording() as batches:
@@ -111,11 +111,11 @@ def leaving_out(padding: Padding, accumulator: Accumulator[Any]) -> Iterator[Non
     replace_rows(accumulator, before)
 
 
-def rows_seen(accumulator: Accumulator[Any]) -> int:
+def rows_seen(accumulator: Accumulator) -> int:
     return accumulator.count + accumulator.omitted
 
 
-def replace_rows(accumulator: Accumulator[Any], rows: Accumulator[Any]) -> None:
+def replace_rows(accumulator: Accumulator, rows: Accumulator) -> None:
     """Change the accumulator in place, since the module may know it by several names."""
     accumulator.reset()
     accumulator.carry_over(rows)

@@ -12,7 +12,7 @@ from .._files.columns import ColumnMap
 from .._inputs.arrays import brief
 from ..exceptions import InputError, Option, Row
 
-AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator[Any])
+AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator)
 Frame: TypeAlias = Any  # a table of pandas or Arrow, which have no types
 Column = str | Sequence[str] | Mapping[str, str] | None
 
@@ -22,7 +22,7 @@ class Job:
 
     def __init__(
         self,
-        template: Accumulator[Any],
+        template: Accumulator,
         columns: Mapping[str, Column],
         found: Collection[str] | None,
     ) -> None:

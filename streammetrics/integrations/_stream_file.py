@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -27,7 +27,7 @@ class StreamFile:
     """Rows and progress change in one atomic write, under a lock that other streams share."""
 
     def __init__(
-        self, template: Accumulator[Any], path: str | os.PathLike[str], name: str, allow_gaps: bool
+        self, template: Accumulator, path: str | os.PathLike[str], name: str, allow_gaps: bool
     ) -> None:
         if "://" in os.fspath(path) or os.fspath(path).startswith("dbfs:"):
             raise InputError(f"{path} is no file of the driver; give a path on a mounted disk")
@@ -40,7 +40,7 @@ class StreamFile:
     def progress(self) -> Progress | None:
         return self._read()[1].get(self._name)
 
-    def add(self, rows: Accumulator[Any], batch: Progress) -> bool:
+    def add(self, rows: Accumulator, batch: Progress) -> bool:
         """Add a batch, unless the file holds it already."""
         # The command line takes the same lock, so a monitor never writes over a stream's rows.
         with FileLock(lock_path(Path(self._path)), timeout=_LOCK_SECONDS):
@@ -53,7 +53,7 @@ class StreamFile:
             Checkpoint(self._path).save(total.merge(rows), {"streams": streams})
         return True
 
-    def _read(self) -> tuple[Accumulator[Any], dict[str, Progress]]:
+    def _read(self) -> tuple[Accumulator, dict[str, Progress]]:
         if not os.path.exists(self._path):
             return self._template.empty(), {}
         saved, note = load_with_note(self._path)

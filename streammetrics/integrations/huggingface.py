@@ -64,7 +64,7 @@ class ComputeMetrics:
         options = {"from_logits": True, "ignore_label": -100} | options
         if classes is not None or labels is not None:
             options.setdefault("class_axis", -1)
-        self._rows: Accumulator[Any]
+        self._rows: Accumulator
         if classes is not None and labels is not None:
             raise InputError("pass classes for one class a row, or labels for several, not both")
         self._names: dict[object, object] = {}  # of the classes, which the Trainer numbers
@@ -80,7 +80,7 @@ class ComputeMetrics:
         self._choice.require(self._rows)
         self._next_token, self._is_binary = next_token, classes is None and labels is None
         self._loader: object = None  # what yields the rows that wait in `_rows`
-        self.result: Accumulator[Any] | None = None
+        self.result: Accumulator | None = None
 
     def __call__(
         self, prediction: "EvalPrediction", compute_result: bool = True

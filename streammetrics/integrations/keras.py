@@ -40,7 +40,7 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
 
     def __init__(
         self,
-        template: Accumulator[Any],
+        template: Accumulator,
         metric: str,
         *,
         name: str | None = None,

@@ -79,18 +79,18 @@ class MetricsCallback(Callback):
         if isinstance(prog_bar, bool):
             raise InputError('pass the names to show, as in prog_bar=["roc_auc"]')
         self.attribute, self.prefix = attribute, prefix
-        self.results: list[Accumulator[Any]] = []
-        self.train_result: Accumulator[Any] | None = None
+        self.results: list[Accumulator] = []
+        self.train_result: Accumulator | None = None
         max_groups = whole_number(max_groups, "max_groups", 0, 2**31)
         self._choice, self._plots = Choice(metrics, custom, max_groups, per_class), Plots(plots)
         self._prog_bar = [prog_bar] if isinstance(prog_bar, str) else list(prog_bar)
         self._epoch: Epoch | None = None
         self._training: Epoch | None = None
-        self._set_aside: Accumulator[Any] | None = None
+        self._set_aside: Accumulator | None = None
         self._is_trained = False
 
     @property
-    def result(self) -> Accumulator[Any] | None:
+    def result(self) -> Accumulator | None:
         """The last loader's entry in `results`, or None before the first whole epoch.
 
         Examples:
@@ -204,7 +204,7 @@ class MetricsCallback(Callback):
             if trainer.is_global_zero:  # The result holds every rank's rows.
                 accumulator.carry_over(self.result)
 
-    def _accumulator(self, module: LightningModule) -> Accumulator[Any]:
+    def _accumulator(self, module: LightningModule) -> Accumulator:
         try:
             found = attrgetter(self.attribute)(module)
         except AttributeError:
@@ -223,7 +223,7 @@ class MetricsCallback(Callback):
         stage = "train" if trainer.training else "test" if trainer.testing else "val"
         return f"{stage}_{self.prefix}{own}"
 
-    def _end(self, trainer: Trainer, epoch: Epoch) -> list[Accumulator[Any]]:
+    def _end(self, trainer: Trainer, epoch: Epoch) -> list[Accumulator]:
         """Merge and log the rows of each loader."""
         results, prefix, logged = epoch.end(), self._prefix(trainer), []
         for loader, rows in enumerate(results):

@@ -1,7 +1,6 @@
 """Any metric as a river metric, for progressive validation. Needs the `river` extra."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from river import base, compose
 from river.metrics.base import ClassificationMetric
@@ -37,7 +36,7 @@ class Metric(ClassificationMetric):  # type: ignore[misc]
 
     def __init__(
         self,
-        template: Accumulator[Any],
+        template: Accumulator,
         metric: str,
         from_labels: bool = False,
         **arguments: object,

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext, sql
@@ -105,7 +104,7 @@ class StateSink:
 
     def __init__(
         self,
-        template: Accumulator[Any],
+        template: Accumulator,
         path: str | os.PathLike[str],
         *,
         name: str = "default",

@@ -7,7 +7,7 @@ not judged by its own average, but by how each of its classes differs from that 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -53,11 +53,11 @@ class Sums(NamedTuple):
     third: Array  # its third cumulant
 
 
-class ClassGauge(Gauge[Stack[State]]):
+class ClassGauge(Gauge[Stack]):
     """Its readings are an array of evaluators."""
 
     def __init__(
-        self, name: str, template: PerClassMetrics[Any], given: Arguments, frequency_weights: bool
+        self, name: str, template: PerClassMetrics, given: Arguments, frequency_weights: bool
     ) -> None:
         self.given, self.template, self.frequency_weights = dict(given), template, frequency_weights
         self.average = self.given.pop("average", "auto")
@@ -67,7 +67,7 @@ class ClassGauge(Gauge[Stack[State]]):
         self.name, self.direction = name, METRICS[name].direction if name in METRICS else 1
         self.is_distance = not self.direction
 
-    def read(self, stack: Stack[State]) -> Array:
+    def read(self, stack: Stack) -> Array:
         readings = np.fromiter(map(self._evaluator, stack), object)
         if len(stack) and all(math.isnan(self._value(own)) for own in readings):
             readings[-1].value(self.name, self.average, self.given)  # This may say why.
@@ -76,7 +76,7 @@ class ClassGauge(Gauge[Stack[State]]):
     def effective_rows(self, readings: Array) -> Array:
         return np.array([*map(_rows, readings)])
 
-    def fit(self, stack: Stack[State]) -> Fit:
+    def fit(self, stack: Stack) -> Fit:
         fit = Fit(*(np.full(len(stack), blank) for blank in (np.nan, np.nan, None)))
         for slot, state in enumerate(stack):
             own = self._evaluator(state, every_class=True)
@@ -100,7 +100,7 @@ class ClassGauge(Gauge[Stack[State]]):
         size = (-self.direction * change if self.direction else np.abs(change)) / rows
         return Gap(size, second / rows**2, third / second / rows, fit.variance)
 
-    def values(self, sums: Sums, fit: Fit, rows: Callable[[], Stack[State]]) -> Array:
+    def values(self, sums: Sums, fit: Fit, rows: Callable[[], Stack]) -> Array:
         return np.array([self._value(self._evaluator(state)) for state in rows()])
 
     def _evaluator(self, state: State, every_class: bool = False) -> ClassEvaluator:

@@ -11,7 +11,7 @@ from ..._compose.cells import cells
 from ..._compose.clock import NO_PANE
 from ..._compose.group_state import Groups
 from ..._compose.nesting import with_leaves
-from ..._compose.pane_state import Panes
+from ..._compose.pane_state import Panes, as_panes
 from ..._core.accumulator import leaf_of
 from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
@@ -30,7 +30,7 @@ class History:
     """
 
     blank: State
-    stack: Stack[State]
+    stack: Stack
     keys: Sequence[Key]
     groups: Array  # each slot's place in `keys`
     panes: Array
@@ -58,7 +58,7 @@ class History:
         return cls(blank, stack, list(place_of), groups, numbers[panes])
 
     @cached
-    def totals(self) -> Stack[State]:
+    def totals(self) -> Stack:
         """All the rows of each group."""
         return self.merged(np.arange(len(self.groups)), self.groups, len(self.keys))
 
@@ -73,14 +73,14 @@ class History:
         stack = self.merged(slots, np.arange(len(slots)), len(slots))
         return replace(self, stack=stack, groups=self.groups[slots], panes=self.panes[slots])
 
-    def merged(self, slots: Array, targets: Array, size: int) -> Stack[State]:
+    def merged(self, slots: Array, targets: Array, size: int) -> Stack:
         """A stack of `size` slots, with each of these slots added to its target."""
         places = np.full(len(self.groups), -1, np.int32)
         places[slots] = targets
         return self.blank.stack().merge([(self.stack, places)], size)
 
 
-def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack[State]]]:
+def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack]]:
     """Stacks that together hold every row of a state, with the key and the pane of each slot."""
     if not isinstance(state, Groups | Panes):
         return [([None], np.array([NO_PANE]), blank.stack([state]))]
@@ -93,6 +93,6 @@ def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack
         return [([None] * len(panes), np.array([*panes], np.int64), stack)]
     if isinstance(state, Panes):
         return [cells(state), *_parts(state.archive.state, blank)]
-    old = {k: w.archive.state for k, w in zip(state.keys, state.slots, strict=True)}
+    old = {k: as_panes(w).archive.state for k, w in zip(state.keys, state.slots, strict=True)}
     old = {key: rows for key, rows in old.items() if rows.size}
     return [cells(state), ([*old], np.full(len(old), NO_PANE), blank.stack([*old.values()]))]
