@@ -219,6 +219,35 @@ def weigh_lower_bins(weights: Array, offsets: Array, out: Array) -> None:
 
 
 @kernel
+def placement_effects(weights: Array, offsets: Array, out: Array) -> None:
+    """For each class and bin, the derivative of ROC AUC by that weight."""
+    for s in range(len(offsets) - 1):
+        negatives, positives = _totals(weights, offsets, s)
+        per_negative, per_positive = 1 / negatives, 1 / positives
+        tp = fp = auc = 0.0
+        for i in _downward(offsets, s):
+            n, p = weights[i, 0] * per_negative, weights[i, 1] * per_positive
+            out[0, i], out[1, i] = tp + p / 2, 1 - (fp + n / 2)
+            tp, fp, auc = tp + p, fp + n, auc + n * (tp + p / 2)
+        for i in _downward(offsets, s):
+            out[0, i] = (out[0, i] - auc) * per_negative
+            out[1, i] = (out[1, i] - auc) * per_positive
+
+
+@kernel
+def sum_powers(shares: Array, effects: Array, offsets: Array, out: Array) -> None:
+    """The second, third and fourth moments of some effects. Those with no share may be NaN."""
+    for s in range(len(offsets) - 1):
+        second = third = fourth = 0.0
+        for i in range(offsets[s], offsets[s + 1]):
+            effect = effects[i] if shares[i] > 0 else 0.0
+            term = shares[i] * effect * effect
+            second, third = second + term, third + term * effect
+            fourth += term * effect * effect
+        out[0, s], out[1, s], out[2, s] = second, third, fourth
+
+
+@kernel
 def sum_gaps(spans: Array, gaps: Array, offsets: Array, sums: Array, out: Array) -> None:
     """The lowest and highest sum over the intervals of each one's absolute gap.
 

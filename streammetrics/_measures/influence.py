@@ -6,8 +6,9 @@ or for many. Bins must not overlap, and the weights of each sketch must add up t
 
 import numpy as np
 
+from .. import _kernels
 from .._inputs.arrays import Array
-from .._sketch.bins import Bins, running_total
+from .._sketch.bins import Bins
 from . import calibration
 
 _LABELS = np.array([[0.0], [1.0]])
@@ -15,19 +16,17 @@ _LABELS = np.array([[0.0], [1.0]])
 
 def roc_auc(bins: Bins) -> Array:
     """DeLong's placements: the share of the other class that a row outranks or is outranked by."""
-    n, p = bins.table.weights.T
-    negatives, positives = total(bins, n), total(bins, p)
-    above, below = (_from_top(bins, p) - p / 2) / positives, _from_bottom(bins, n) - n / 2
-    auc = total(bins, n * above) / negatives
-    return np.array([(above - auc) / negatives, (below / negatives - auc) / positives])
+    effects = np.empty((2, bins.table.size))
+    _kernels.placement_effects(bins.table.weights, bins.offsets, effects)
+    return effects
 
 
 def average_precision(bins: Bins) -> Array:
     """A positive adds its own precision, and any row changes that of the positives below it."""
     n, p = bins.table.weights.T
-    flagged, positives = _from_top(bins, n + p), total(bins, p)
+    flagged, positives = _from_top(bins, n + p), _total(bins, p)
     precision = _from_top(bins, p) / flagged
-    pull, mean = p / flagged, total(bins, p * precision) / positives
+    pull, mean = p / flagged, _total(bins, p * precision) / positives
     fall = _from_bottom(bins, pull * precision)
     rise = precision - mean + _from_bottom(bins, pull) - fall
     return np.array([-fall / positives, rise / positives])
@@ -36,7 +35,7 @@ def average_precision(bins: Bins) -> Array:
 def cost_of_top_negative(bins: Bins, weight: Array) -> Array:
     """How much average precision would fall if a negative of this weight outranked every row."""
     n, p = bins.table.weights.T
-    flagged, extra = _from_top(bins, n + p), _by_bin(bins, weight)
+    flagged, extra = _from_top(bins, n + p), by_bin(bins, weight)
     falls = _from_top(bins, p) / flagged * extra / (flagged + extra)
     return np.asarray(bins.sum(np.where(p > 0, p * falls, 0)) / bins.sum(p))
 
@@ -64,9 +63,14 @@ def calibration_ratio(bins: Bins, from_logits: bool) -> Array:
     return np.asarray((of_predicted - of_rate * predicted / rate) / rate)
 
 
-def total(bins: Bins, terms: Array) -> Array:
+def by_bin(bins: Bins, values: Array) -> Array:
+    """Each sketch's value for each of its bins. That of a single sketch broadcasts."""
+    return values if bins.is_single else values.repeat(np.diff(bins.offsets))
+
+
+def _total(bins: Bins, terms: Array) -> Array:
     """For each bin, the sum of the terms of its sketch."""
-    return _by_bin(bins, bins.sum(terms))
+    return by_bin(bins, bins.sum(terms))
 
 
 def _terms(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
@@ -78,23 +82,20 @@ def _terms(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
 def _of_mean(bins: Bins, from_logits: bool, terms: Array) -> tuple[Array, Array]:
     """The derivative of a mean over the rows that are in range, and that mean."""
     weights = calibration.in_range(bins, from_logits)[0].T
-    share = total(bins, weights[0] + weights[1])
+    share = _total(bins, weights[0] + weights[1])
     parts = weights * terms
-    mean = total(bins, parts[0] + parts[1]) / share
+    mean = _total(bins, parts[0] + parts[1]) / share
     return (terms - mean) / share * (weights > 0), mean
 
 
 def _from_bottom(bins: Bins, terms: Array) -> Array:
     """The sum of the terms of each bin and those below it."""
-    sums = running_total(terms)
-    return np.asarray(np.maximum(sums[1:] - _by_bin(bins, sums[bins.offsets[:-1]]), terms))
+    sums = np.empty(len(terms))
+    _kernels.weigh_lower_bins(terms, bins.offsets, sums)
+    return np.asarray(sums + terms)
 
 
 def _from_top(bins: Bins, terms: Array) -> Array:
-    sums = running_total(terms[::-1])[::-1]
-    return np.asarray(np.maximum(sums[:-1] - _by_bin(bins, sums[bins.offsets[1:]]), terms))
-
-
-def _by_bin(bins: Bins, values: Array) -> Array:
-    """Each sketch's value for each of its bins. That of a single sketch broadcasts."""
-    return values if bins.is_single else values.repeat(np.diff(bins.offsets))
+    sums = np.empty(len(terms))
+    _kernels.weigh_lower_bins(terms[::-1], len(terms) - bins.offsets[::-1], sums[::-1])
+    return np.asarray(sums + terms)

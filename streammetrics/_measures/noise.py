@@ -5,13 +5,13 @@ sum of the squared weights, of which states keep each class's `excess` over the 
 An excess of None says that the weights are frequencies.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from .. import _kernels
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
 from .._sketch.table import Table
@@ -21,7 +21,10 @@ from .metric import Arguments, CountMetric, Metric, ScoreMetric
 from .scoring import Scoring
 
 CLASS_OF_COUNT = [1, 0, 0, 1]  # of TP, FP, TN and FN
+_IS_OF_CLASS = np.eye(2)[:, CLASS_OF_COUNT]
 _STEP = 1e-4  # of a count, for its derivative
+_ONE_ROW = np.eye(4)  # the counts of a single row of each outcome
+_UP_AND_DOWN = 1 + _STEP * np.hstack([_ONE_ROW, -_ONE_ROW])[:, :, np.newaxis]
 _TOP_NEGATIVE = 1 / 3  # of a row: what average precision allows for above all the rows seen
 
 
@@ -73,8 +76,8 @@ def row_weights(totals: Array, rows: Array, excess: Array | None) -> Array:
         return np.ones_like(totals)
     # It is at least the mean weight, which serves where the excess was lost or never kept.
     own = np.fmax(1 + ratio(excess, totals), ratio(totals, rows))
-    absent: Array = np.nan_to_num(np.fmax.reduce(own, axis=0), nan=1)
-    return np.where(totals > 0, own, absent)
+    heaviest = np.fmax(*own)
+    return np.where(totals > 0, own, np.where(np.isnan(heaviest), 1, heaviest))
 
 
 def of_bins(
@@ -96,9 +99,10 @@ def of_bins(
         return of_counts(metric, Counts(*found["counts"]), arguments, weights)._replace(value=value)
     if not has_formula(metric, arguments):
         function = partial(metric.value, scoring=scoring, arguments=arguments)
+        singles = (single for bins in chunks for single in bins.singles())
         draws = [
             np.empty(0) if np.isnan(own) else bootstrap.resampled(function, bins, unit, seed)
-            for bins, own, unit in zip(_singles(chunks), value, weights.T, strict=True)
+            for bins, own, unit in zip(singles, value, weights.T, strict=True)
         ]
         return _of_resamples(metric, value, totals / weights, draws)
     noise = _of_moments(value, totals, weights, found["moments"])
@@ -113,18 +117,16 @@ def of_counts(metric: CountMetric, counts: Counts, arguments: Arguments, weights
     """By the delta method. Half a row is added to each count, so that none is certain to be 0."""
     function, units = metric.of_counts(arguments), weights[CLASS_OF_COUNT]
     cells = np.array(counts) + units / 2
-    steps = _STEP * np.eye(4)[:, :, np.newaxis]
-    rises, falls = (function(Counts(*(cells[:, None] * (1 + s)))) for s in (steps, -steps))
-    shares = cells / cells.sum(axis=0)
-    effects = (rises - falls) / (2 * _STEP * shares)
+    moved, total = function(Counts(*(cells[:, None] * _UP_AND_DOWN))), cells.sum(axis=0)
+    shares = cells / total
+    effects = (moved[:4] - moved[4:]) / (2 * _STEP * shares)
     effects -= (shares * effects).sum(axis=0)  # which matters for a total
     second = shares * (squares := effects * effects)
-    tp, fp, tn, fn = np.stack([second, second * effects, second * squares], axis=1)
-    moments = np.stack([fp + tn, tp + fn], axis=1)
-    noise = _of_moments(function(counts), counts.by_class, weights, moments, cells.sum(axis=0))
+    moments = _IS_OF_CLASS @ np.array([second, second * effects, second * squares])
+    noise = _of_moments(function(counts), counts.by_class, weights, moments, total)
     if not metric.trials:
         return noise
-    outcomes = function(Counts(*np.eye(4)))[:, np.newaxis]
+    outcomes = function(Counts(*_ONE_ROW))[:, np.newaxis]
     hits, misses = cells * (outcomes == 1), cells * (outcomes == 0)
     tried = (np.array(counts) * ~np.isnan(outcomes)).sum(axis=0)
     noise = noise._replace(trials=tried / weight_of_trial(hits, misses, units))
@@ -191,7 +193,7 @@ def _sums(
         return found
     given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        scaled = _as_shares(bins.likeliest())
+        scaled = _as_shares(bins.likeliest(), totals[0] + totals[1])
         found["moments"] = _moments(scaled, metric.influence(scaled, **given))
         if metric.function is curves.average_precision:
             rows = np.array([bins.rows - bins.positive_rows, bins.positive_rows])
@@ -201,23 +203,18 @@ def _sums(
     return found
 
 
-def _as_shares(bins: Bins) -> Bins:
+def _as_shares(bins: Bins, totals: Array) -> Bins:
     """With weights that add up to 1 in each sketch."""
     ranges, weights = bins.table
-    shares = np.divide(weights.T, influence.total(bins, weights[:, 0] + weights[:, 1]), order="C")
+    shares = np.divide(weights.T, influence.by_bin(bins, totals), order="C")
     table, offsets = Table(ranges, shares.T), None if bins.is_single else bins.offsets
     return Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
 
 
 def _moments(scaled: Bins, effects: Array) -> Array:
     """The mean second, third and fourth power of a row's influence, by class."""
-    shares = scaled.table.weights.T
-    effects = np.where(shares > 0, effects, 0)
-    terms, moments = shares * effects, []
-    for _ in range(3):
-        terms *= effects
-        moments.append([*map(scaled.sum, terms)])
-    return np.array(moments)
+    classes = zip(scaled.table.weights.T, effects, strict=True)
+    return np.stack([scaled.scan(_kernels.sum_powers, outputs=3, columns=c) for c in classes], 1)
 
 
 def _of_resamples(metric: Metric, value: Array, rows: Array, draws: list[Array]) -> Noise:
@@ -244,12 +241,3 @@ def _of_moments(
         rows = totals / weights
         excess = fourth - 3 * (variances**2 / np.maximum(rows, 1)).sum(axis=0) / variance
     return Noise(value, rows, variances, slope, np.sqrt(np.maximum(excess, 0)))
-
-
-def _singles(chunks: Iterable[Bins]) -> Iterator[Bins]:
-    for bins in chunks:
-        facts = map(bins.each, (bins.rows, bins.weighted, bins.may_overlap, bins.out_of_range))
-        for ends, (rows, *rest) in zip(
-            pairwise(bins.offsets), zip(*facts, strict=True), strict=True
-        ):
-            yield Bins(bins.table.part(*ends), rows, 0, *rest)

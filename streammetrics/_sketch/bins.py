@@ -121,6 +121,10 @@ class Bins:
                     start = segment + 1
         yield self._part(start, len(self.offsets) - 1) if start else self
 
+    def singles(self) -> Iterator["Bins"]:
+        """Each sketch on its own."""
+        return iter([self]) if self.is_single else map(self._part, range(len(self.offsets) - 1))
+
     def _part(self, start: int, stop: int | None = None) -> "Bins":
         """Several segments, or without `stop` one as a single sketch."""
         offsets = self.offsets[start : (stop or start + 1) + 1]

@@ -79,6 +79,20 @@ def test_gaps_cancel_within_an_interval_but_not_across_segments():
     assert not sums.any()
 
 
+def test_placements_are_the_derivatives_of_the_area():
+    # The area is 10 / 12. A negative in the middle bin is outranked by 2 of the 3 positives.
+    out = np.empty((2, 4))
+    measuring.placement_effects(WEIGHTS, OFFSETS, out)
+    placements = np.array([[1, 2 / 3, 1 / 6, NAN], [1 / 4, 3 / 4, 1, NAN]])
+    assert out == pytest.approx((placements - 10 / 12) / [[4], [3]], nan_ok=True)
+
+
+def test_moments_leave_out_effects_without_a_share():
+    shares, effects = np.array([0.25, 0, 0.75, 1]), np.array([2, NAN, -1, 3])
+    expected = [[1.75, 0, 9], [1.25, 0, 27], [4.75, 0, 81]]
+    assert_gives(expected, measuring.sum_powers, columns=(shares, effects))
+
+
 def test_the_weight_below_a_bin_starts_anew_in_each_segment():
     out = np.empty(4)
     measuring.weigh_lower_bins(np.array([1e30, 2, 3, 4]), np.array([0, 2, 2, 4]), out)
