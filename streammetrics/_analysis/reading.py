@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, TypeAlias, cast
 
 from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
@@ -19,10 +19,8 @@ from .._metrics.score_distribution import ScoreDistribution, has_labels
 from ..exceptions import InputError
 
 # Analyses answer for these with a table.
-ByGroup: TypeAlias = (
-    Grouped | Window[Grouped] | LabelJoin[Grouped[Any]] | LabelJoin[Window[Grouped[Any]]]
-)
-Nested: TypeAlias = Grouped | Window | LabelJoin[Grouped[Any]] | LabelJoin[Window[Any]]
+ByGroup: TypeAlias = Grouped | Window[Grouped] | LabelJoin[Grouped] | LabelJoin[Window[Grouped]]
+Nested: TypeAlias = Grouped | Window | LabelJoin[Grouped] | LabelJoin[Window]
 
 
 class Reading(NamedTuple):

@@ -94,7 +94,8 @@ class RollUp(NamedTuple):
 def roll_ups(keys: Sequence[Key], width: int, depth: int) -> Iterator[RollUp]:
     """By each set of up to `depth` columns, fewest first, and last by all of them."""
     places = range(width if width > 1 else 0)
-    codes = [united([[*map(itemgetter(place), keys)]])[1][0] for place in places]
+    rows = cast(Sequence[tuple[Key, ...]], keys)
+    codes = [united([[*map(itemgetter(place), rows)]])[1][0] for place in places]
     for count in range(1, min(depth + 1, width)):
         for chosen in combinations(places, count):
             slice_of = np.zeros(len(keys), np.int32)

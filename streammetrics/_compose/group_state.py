@@ -186,7 +186,7 @@ def _numbered(keys: Sequence[Key]) -> SlotOf:
     return keys if isinstance(keys, IntegerKeys) else dict(zip(keys, range(len(keys)), strict=True))
 
 
-def _dump(keys: Sequence[Key]) -> list[object] | Array:
+def _dump(keys: Sequence[Key]) -> Sequence[object] | Array:
     integers = as_integers(keys) if len(keys) >= MIN_INTEGER_KEYS else None
     return dump_keys(list(keys)) if integers is None else pack_integers(integers[:, None])
 

@@ -21,7 +21,9 @@ MAX_CALLS, MAX_ROWS = 4096, 16384
 _NEARLY_FULL = 256  # with less room than this, each event is looked up
 _KEY_PARTS = (str, int, np.integer)
 
-Event = tuple[Key, int, object, Key, bool]  # the id, time, label or score, key, and `is_alone`
+Event = tuple[
+    object, int, object, object, bool
+]  # the id, time, label or score, key, and `is_alone`
 
 
 class EventQueue:
@@ -47,7 +49,9 @@ class EventQueue:
     def is_full(self) -> bool:
         return len(self.calls) >= MAX_CALLS or self._rows >= self._max_rows
 
-    def take_event(self, row_id: Key, moment: int, value: object, key: Key, is_alone: bool) -> bool:
+    def take_event(
+        self, row_id: object, moment: int, value: object, key: object, is_alone: bool
+    ) -> bool:
         """Take a label, or a finite score with its key."""
         if key is LABEL:
             if not (self._takes_labels and value in self._labels):

@@ -18,7 +18,6 @@ from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
 from .._inputs.categories import Label, as_label
 from .._inputs.ids import read_ids
-from .._inputs.keys import Key
 from .._inputs.stored import Saved
 from .._kernels.threads import new_lock
 from .._metrics.score_distribution import has_labels
@@ -29,7 +28,7 @@ from .join_queue import LABEL, MAX_CALLS, MAX_ROWS, EventQueue
 from .join_state import JoinState, Rules
 from .nesting import total_window
 from .unlabelled import score_distribution
-from .wrapper import Part
+from .wrapper import Part, Template
 
 MAX_HELD = 50_000_000  # about 3 GB with integer ids
 
@@ -40,18 +39,18 @@ _LABELS = _PLAIN + _FLOATS
 
 
 @dataclass(frozen=True, repr=False)
-class JoinOptions(Options, Generic[Part]):
+class JoinOptions(Options, Generic[Template]):
     """The arguments of `LabelJoin`, with an empty twin in place of the target."""
 
     ADJUSTABLE = ("max_wait", "default_label")
 
-    target: Part
+    target: Template
     max_wait: str
     default_label: Label | None = None
     max_held: int = field(default=MAX_HELD, compare=False)
 
 
-class JoinView(NamedTuple, Generic[Part]):
+class JoinView(NamedTuple, Generic[Template]):
     """A join at one moment, as `LabelJoin.view` gives it.
 
     Attributes:
@@ -62,7 +61,7 @@ class JoinView(NamedTuple, Generic[Part]):
             is no window by time. NaN without predictions, and None with a default label.
     """
 
-    target: Part
+    target: Template
     end: dt.datetime | None
     counters: dict[str, int]
     labelled_share: float | None
@@ -75,7 +74,7 @@ def _counter(name: str, meaning: str) -> property:
     )
 
 
-class LabelJoin(Stateful, Generic[Part], kind="label_join"):
+class LabelJoin(Stateful, Generic[Template], kind="label_join"):
     """Joins predictions and labels by id, and counts each row at the time of its prediction.
 
     A row is held until it is `max_wait` older than the stream's newest time, so its label may come
@@ -97,14 +96,14 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         (1.0, 1)
     """
 
-    options: JoinOptions[Part]
+    options: JoinOptions[Template]
     _state: JoinState
     _queue: EventQueue | None
     _is_alone: bool  # false within `together`
 
     def __init__(
         self,
-        target: Part,
+        target: Template,
         *,
         max_wait: str | dt.timedelta,
         default_label: Label | None = None,
@@ -302,7 +301,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             self._change()
         return self
 
-    def view(self, now: ArrayLike | None = None) -> JoinView[Part]:
+    def view(self, now: ArrayLike | None = None) -> JoinView[Template]:
         """The rows, the end of their window and the counters, all from one moment.
 
         Args:
@@ -331,7 +330,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         end = None if last is None else times.as_datetime(last)
         return JoinView(target, end, state.counters(), share)
 
-    def current(self) -> Part:
+    def current(self) -> Template:
         """The rows that have a result.
 
         Returns:
@@ -350,7 +349,7 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         """
         return self.view().target
 
-    def predictions(self) -> Accumulator[Any]:
+    def predictions(self) -> Accumulator:
         """The scores of every prediction, whether it is labelled, pending or expired.
 
         A repeated id counts once. A pair gives the scores of its first model.
@@ -448,7 +447,9 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
         counters = ", ".join(f"{name}={count}" for name, count in view.counters.items())
         return f"{type(self).__name__}({view.target!r}, {counters})"
 
-    def _enqueue(self, row_id: Key, timestamp: ArrayLike | None, value: object, key: Key) -> bool:
+    def _enqueue(
+        self, row_id: object, timestamp: ArrayLike | None, value: object, key: object
+    ) -> bool:
         """Queue one event that is plainly valid, or else return False."""
         if not isinstance(row_id, _PLAIN):
             return False
@@ -526,17 +527,18 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
             if not self._is_changing:
                 self._change()
 
-    def _settled(self) -> tuple[JoinState, Part]:
+    def _settled(self) -> tuple[JoinState, Template]:
         """The state and the target once no row is queued. The caller holds the lock."""
         if (self._queue and self._queue.calls) or self._state.is_due:
             if self._is_changing:  # A signal handler is reading, and the change goes on afterwards.
-                twin: LabelJoin[Part] = self._holding(_copy_of(self._target), self._state.copy())
+                target = _copy_of(self._target)
+                twin: LabelJoin[Template] = self._holding(target, self._state.copy())
                 twin._queue, twin._is_alone = self._queue, self._is_alone
                 return twin._settled()
             self._change()
         return self._state, self._target
 
-    def _read(self, with_scores: bool = False) -> tuple[JoinState, Part]:
+    def _read(self, with_scores: bool = False) -> tuple[JoinState, Template]:
         """The state and a copy of the target, which can be read while updates go on."""
         with self._lock:
             state, target = self._settled()
@@ -545,11 +547,11 @@ class LabelJoin(Stateful, Generic[Part], kind="label_join"):
                 state = self._state = replace(state, scores=state.scores.flush())
             return state, _copy_of(target)
 
-    def _hold(self, target: Part, state: JoinState) -> None:
+    def _hold(self, target: Template, state: JoinState) -> None:  # type: ignore[misc]
         self._lock, self._target, self._state = new_lock(), target, state
         self._queue, self._is_alone, self._is_changing = None, True, False
 
-    def _holding(self, target: Part, state: JoinState) -> Self:
+    def _holding(self, target: Template, state: JoinState) -> Self:  # type: ignore[misc]
         twin: Self = twin_of(self)
         twin._hold(target, state)
         return twin
@@ -564,4 +566,5 @@ def _copy_of(target: Part) -> Part:
     return target.with_state(contents.state, contents.learned)
 
 
-Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]  # what analyses and reports read
+# What analyses and reports read. Without `Any`, their overloads for nestings would overlap.
+Source: TypeAlias = Accumulator[Any] | LabelJoin[Any]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.state import State
-from .._inputs.keys import Key, as_text, by_column
+from .._inputs.keys import Key, as_text, by_column, parts_of
 from .group_state import Groups, as_groups
 from .nesting import every_key, key_columns, window_of
 from .pane_state import Pane, Panes, as_panes
@@ -23,7 +23,7 @@ _FAR = 2**62  # past the number of any pane
 def key_values(model: Accumulator) -> dict[str, list[Key]]:
     """The distinct values in each key column, in order of appearance."""
     names = key_columns(model)
-    keys = [key if isinstance(key, tuple) else (key,) for key in every_key(model)]
+    keys = [*map(parts_of, every_key(model))]
     return {name: [*dict.fromkeys(key[at] for key in keys)] for at, name in enumerate(names)}
 
 

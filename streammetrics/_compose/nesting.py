@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import State
@@ -50,7 +50,7 @@ def newest_start(model: Accumulator) -> Start | None:
     return window.pane_start(newest) if window and newest is not None else None
 
 
-def whole(model: Accumulator) -> Accumulator[Any]:
+def whole(model: Accumulator) -> Accumulator:
     """All the rows, without groups or panes."""
     return whole(model.total()) if isinstance(model, Wrapper) else model
 

@@ -1,7 +1,7 @@
 """What `Grouped` and `Window` share: a template, the arguments of `update`, and `max_groups`."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import filterfalse
@@ -139,7 +139,8 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         if learned.names is None or (key_names == columns and not is_plain):
             return source
         self._template.require_mergeable()
-        rolled_up = cast(Keyed, state).rolled_up(itemgetter(*map(columns.index, key_names)))
+        kept = itemgetter(*map(columns.index, key_names))
+        rolled_up = cast(Keyed, state).rolled_up(cast(Callable[[Key], Key], kept))
         learned = replace(learned, names=None if is_plain else key_names)
         return empty.with_state(cast(AnyState, rolled_up), learned)
 
@@ -171,7 +172,8 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         names = self.key_columns
         if cast(KeyNames, self.learned).names is None:
             return {names[0]: list(keys)}
-        return {name: [key[place] for key in keys] for place, name in enumerate(names)}
+        rows = cast(Sequence[tuple[Key, ...]], keys)
+        return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
     def _period_columns(self, panes: Sequence[int]) -> Columns:
         start = cache(cast(PaneLayout, self._layout).start)

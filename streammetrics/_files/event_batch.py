@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -11,14 +11,15 @@ from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
 from .._compose.nesting import whole
 from .._core import storage
-from .._core.accumulator import Accumulator
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
+from .._metrics.class_states import MulticlassState
 from .._metrics.negative_label import MAX_STRAY_ROWS
+from .._metrics.score_state import ClassScores
 from ..exceptions import InputError
 
 Faults = dict[int, str]  # What is wrong with each bad line, by its position.
-Join: TypeAlias = LabelJoin[Accumulator[Any]]
+Join: TypeAlias = LabelJoin
 Explain = Callable[[ValueError, Callable[[int], str]], str]
 
 _METHODS = ("update", "add_predictions", "add_labels")
@@ -80,7 +81,8 @@ class EventBatch(NamedTuple):
 def kinds_of_prediction(model: Source) -> tuple[int, int]:
     """How many rows of a model with classes came with scores, and how many with a class alone."""
     state = whole(model.predictions() if isinstance(model, LabelJoin) else model).state
-    return state.size - state.predicted_rows, state.predicted_rows
+    classes = state.predicted_rows if isinstance(state, ClassScores | MulticlassState) else 0
+    return state.size - classes, classes
 
 
 def taken(columns: ArrayLike, rows: Array) -> ArrayLike:

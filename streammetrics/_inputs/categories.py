@@ -4,7 +4,7 @@ import itertools
 import numbers
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,7 +24,7 @@ _LETTER, _FLAG = np.dtype(np.uint32), np.dtype(np.uint8)
 _FEW_TO_COMPARE = 256  # Below this, it beats two comparisons in Polars.
 
 
-def plain(value: Value) -> Value:
+def plain(value: object) -> Value:
     """The built-in value that stands for all that equal it: 1 for True, 1.0 and np.int8(1)."""
     if type(value) is str or type(value) is int:
         return value
@@ -44,7 +44,7 @@ def plain(value: Value) -> Value:
     return str.__str__(value) if isinstance(value, str) else value
 
 
-def as_label(value: Value, name: str) -> Label:
+def as_label(value: ArrayLike, name: str) -> Label:
     label = plain(value) if np.ndim(value) == 0 else value
     if isinstance(label, int | str) or (isinstance(label, float) and np.isfinite(label)):
         return label
@@ -171,7 +171,7 @@ def factorize(flat: Array) -> tuple[Array, Array]:
         room = min(room * 32, 2 << len(flat).bit_length())
 
 
-def are_plain(values: list[Value]) -> bool:
+def are_plain(values: Sequence[object]) -> bool:
     return set(map(type, values)) <= {int, str}
 
 

@@ -4,12 +4,13 @@ import copy
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..exceptions import StagedBatchError
 from .arrays import Array, ArrayLike, holds_tensor, is_tensor
 
-TorchObject: TypeAlias = Any  # a tensor, device or event, since PyTorch is not imported here
+if TYPE_CHECKING:
+    import torch
 
 MAX_BATCHES, MAX_BYTES = 256, 64 << 20
 
@@ -21,7 +22,7 @@ class Call(NamedTuple):
     keywords: dict[str, ArrayLike]
 
 
-def is_remote(tensor: TorchObject) -> bool:
+def is_remote(tensor: "torch.Tensor") -> bool:
     return not tensor.is_cpu
 
 
@@ -56,7 +57,7 @@ class Queue(NamedTuple):
 
     calls: tuple[Call, ...] = ()
     nbytes: int = 0
-    events: tuple[TorchObject, ...] = ()  # Each marks when a copy is done, on its own stream.
+    events: tuple["torch.Event", ...] = ()  # Each marks when a copy is done, on its own stream.
     drained: int = 0
     faults: tuple[tuple[int, Exception], ...] = ()  # These batches were dropped, but not reported.
 
@@ -115,7 +116,7 @@ def _mapped(function: Callable[[ArrayLike], ArrayLike], value: ArrayLike) -> Arr
     return function(value)
 
 
-def _tensors_in(value: ArrayLike) -> list[TorchObject]:
+def _tensors_in(value: ArrayLike) -> list["torch.Tensor"]:
     columns: list[ArrayLike] = []
     _mapped(columns.append, value)
     return list(filter(is_tensor, columns))
@@ -125,7 +126,7 @@ def _copied(value: ArrayLike) -> ArrayLike:
     return value.detach().clone() if is_tensor(value) else copy.deepcopy(value)
 
 
-def _record_events(devices: Iterable[TorchObject]) -> Iterator[TorchObject]:
+def _record_events(devices: Iterable["torch.device"]) -> Iterator["torch.Event"]:
     """An event on the current stream of each device that has streams."""
     for device in devices:
         backend = getattr(sys.modules["torch"], device.type, None)
@@ -133,7 +134,7 @@ def _record_events(devices: Iterable[TorchObject]) -> Iterator[TorchObject]:
             yield backend.current_stream(device).record_event()  # type: ignore[union-attr]
 
 
-def _on_host(tensors: list[TorchObject]) -> dict[int, TorchObject]:
+def _on_host(tensors: list["torch.Tensor"]) -> dict[int, "torch.Tensor"]:
     """Host copies by the id of the original, made with one transfer for each device and dtype."""
     alike = defaultdict(list)
     for tensor in tensors:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..exceptions import Argument, InputError, Row
 from .arrays import Array, ArrayLike, as_array
-from .keys import Key, as_key, dump_keys
+from .categories import Value
+from .keys import as_key, dump_keys
 
 # Text is its UTF-8, in which these bytes never occur. An integer's tag follows its 8 bytes.
 _NATURAL, _NEGATIVE, _OTHER = 0xFE, 0xFF, b"\xfd"
@@ -39,7 +40,7 @@ def read_ids(ids: ArrayLike) -> tuple[Ids, bool]:
     return _integers(flat) if flat.dtype.kind in "iu" else encode_ids(flat.tolist()), not array.ndim
 
 
-def encode_ids(keys: list[Key]) -> Ids:
+def encode_ids(keys: list[Value]) -> Ids:
     """Encode ids of any kinds, in bulk if they are all ASCII text or all small integers."""
     kinds = set(map(type, keys))
     if kinds == {int} and (array := np.array(keys)).dtype.kind in "iu":
@@ -53,8 +54,8 @@ def encode_ids(keys: list[Key]) -> Ids:
     return Ids(np.frombuffer(data, np.uint8), lengths.cumsum())
 
 
-def encode_id(key: Key, row: int = 0) -> bytes:
-    key = as_key(key)
+def encode_id(row_id: object, row: int = 0) -> bytes:
+    key = as_key(row_id)
     if type(key) is str:
         return key.encode("utf-8", "surrogatepass")
     if type(key) is int and -(2**63) <= key < 2**64:

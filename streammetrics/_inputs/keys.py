@@ -23,8 +23,8 @@ from .categories import (
 from .distinct import MIN_INTEGER_KEYS, IntegerKeys
 from .stored import require
 
-Key = Any  # None, a number, text, a date, a datetime, or a tuple of those
-StoredKey = Any  # the same as a JSON value
+KeyPart = int | float | str | dt.date | None
+Key = KeyPart | tuple["Key", ...]
 Codes = Array | int  # one for each row, or one for all
 
 _READERS: dict[str, Callable[[str], Key]] = {
@@ -48,7 +48,7 @@ def as_key(value: object) -> Key:
     return _as_key_part(value)
 
 
-def _as_key_part(value: object) -> Key:
+def _as_key_part(value: object) -> KeyPart:
     if type(value) is str or type(value) is int:
         return value
     if isinstance(value, list | tuple | dict | set | np.ndarray):
@@ -92,7 +92,7 @@ def _read_column(values: ArrayLike, batch: Batch) -> tuple[Codes, Sequence[Key]]
     return _in_use(as_categories(values, "groups"), batch)
 
 
-def _would_lose(values: Sequence[Key]) -> bool:
+def _would_lose(values: ArrayLike) -> bool:
     """Whether NumPy would unpack tuples, pad text to the longest, or round large integers."""
     kinds = set(map(type, values))
     if not kinds.isdisjoint((tuple, str, bytes)):
@@ -116,7 +116,7 @@ def _in_use(column: Categories, batch: Batch) -> tuple[Array, Sequence[Key]]:
 def _combined(columns: list[tuple[Codes, Sequence[Key]]]) -> tuple[Codes, Sequence[Key]]:
     """Several columns as one, whose keys are tuples."""
     codes: Codes = 0
-    keys: list[Key] = [()]
+    keys: list[tuple[Key, ...]] = [()]
     for more_codes, more_keys in columns:
         pairs, used = np.asarray(codes * np.int64(len(more_keys)) + more_codes), [0]
         if pairs.ndim:
@@ -143,20 +143,20 @@ def sorted_places(keys: Sequence[Key]) -> Array:
     if isinstance(keys, IntegerKeys):
         return keys.order
     is_one_type = len(kinds := set(map(type, keys))) == 1 and kinds <= {int, str}
-    ranks = keys if is_one_type else list(map(key_order, keys))
+    ranks: Sequence[Any] = keys if is_one_type else list(map(key_order, keys))
     return np.array(sorted(range(len(keys)), key=ranks.__getitem__), np.intp)
 
 
-def dump_keys(keys: list[Key]) -> list[StoredKey]:
+def dump_keys(keys: list[Key]) -> Sequence[object]:
     return keys if are_plain(keys) else list(map(_dump_key, keys))
 
 
-def restore_keys(saved: list[StoredKey]) -> list[Key]:
+def restore_keys(saved: list[Any]) -> list[Key]:
     require(isinstance(saved, list), "keys are not a list")
     return saved if are_plain(saved) else list(map(_restore_key, saved))
 
 
-def restore_names(saved: StoredKey, keys: Sequence[Key]) -> tuple[str, ...] | None:
+def restore_names(saved: Sequence[str] | None, keys: Sequence[Key]) -> tuple[str, ...] | None:
     """The names of the key columns."""
     if saved is None:
         return None
@@ -167,7 +167,7 @@ def restore_names(saved: StoredKey, keys: Sequence[Key]) -> tuple[str, ...] | No
     return tuple(map(str.__str__, saved))
 
 
-def _dump_key(key: Key) -> StoredKey:
+def _dump_key(key: Key) -> object:
     if isinstance(key, tuple):
         return list(map(_dump_key, key))
     if isinstance(key, dt.date):
@@ -175,7 +175,7 @@ def _dump_key(key: Key) -> StoredKey:
     return {"float": str(key)} if isinstance(key, float) and math.isinf(key) else key
 
 
-def _restore_key(saved: StoredKey) -> Key:
+def _restore_key(saved: object) -> Key:
     if isinstance(saved, dict):
         ((kind, text),) = saved.items()
         require(isinstance(text, str), "a key is invalid")
@@ -190,6 +190,11 @@ def as_text(key: Key) -> Key:
     return None if key is None else str(key)
 
 
+def parts_of(key: Key) -> tuple[Key, ...]:
+    """Its value in each key column."""
+    return key if isinstance(key, tuple) else (key,)
+
+
 def by_column(columns: Sequence[str], key: Key) -> dict[str, Key]:
     """The value of each key column. A plain key is that of the only one."""
-    return dict(zip(columns, key if isinstance(key, tuple) else (key,), strict=False))
+    return dict(zip(columns, parts_of(key), strict=False))

@@ -1,7 +1,7 @@
 """Every result of one model, in sections. Only this asks which kind of metrics it has."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import cast
 
@@ -265,7 +265,7 @@ class Breakdown(Nesting):
         return {k: self.leaf.tabulate(stack, [k], **costs)[k] for k, costs in missing.items()}
 
     def _section(
-        self, scope: Scope, keys: list[Key], stack: Stack, table: Mapping[str, ArrayLike]
+        self, scope: Scope, keys: Sequence[Key], stack: Stack, table: Mapping[str, ArrayLike]
     ) -> Section:
         """With a row for each state of a stack."""
         intervals = partial(state_intervals, self.leaf, stack, self.rules)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
+from .._compose.clock import Start
 from .._core.accumulator import Results
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.categories import Label
@@ -100,6 +101,11 @@ class Section:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @property
+    def starts(self) -> Sequence[Start]:
+        """The keys of a section of periods."""
+        return cast(Sequence[Start], self.keys)
 
     @property
     def row_counts(self) -> Array:

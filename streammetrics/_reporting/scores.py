@@ -1,7 +1,7 @@
 """What a model's scores say without their labels: how they moved, and what that may cost."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -131,7 +131,7 @@ class Scores(Nesting):
         blank: State = self._blank.state
         return blank.stack([scores_of(part).state for part in parts])
 
-    def _summarised(self, scope: Scope, keys: list[Key], stack: Stack) -> Section:
+    def _summarised(self, scope: Scope, keys: Sequence[Key], stack: Stack) -> Section:
         table = self._blank.tabulate(stack, [*self._summary.values()])
         columns = columns_of({name: table[key] for name, key in self._summary.items()})
         return Section(scope, keys, columns, self.key_names if scope == "group" else None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .._analysis.reading import Reading
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
+from .._inputs.categories import Label
 from .._inputs.keys import Key
 from .._measures.bounds import Bounds
 from .._measures.catalog import ResultNames
@@ -126,7 +127,7 @@ class Snapshot:
             cells = column.values.tolist(), bounds.tolist(), intervals.tolist()
             for key, value, ends, interval in zip(section.keys, *cells, strict=True):
                 group, period, label = (key if section.scope == s else None for s in _KEYED_SCOPES)
-                place = model, section.scope, group, period, label
+                place = model, section.scope, group, period, cast("Label | None", label)
                 yield Record(*place, column.metric, value, Bounds(*ends), Interval(*interval))
 
     def table(self) -> Table:

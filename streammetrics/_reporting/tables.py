@@ -1,5 +1,6 @@
 """Sections as tables of text, which the page and the terminal both show."""
 
+import datetime as dt
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
@@ -10,7 +11,7 @@ import numpy as np
 from .._analysis.baseline import CAVEAT, MAX_COMPARED_GROUPS
 from .._analysis.wording import counted, key_text, numbers_text, slice_text
 from .._inputs.arrays import Array
-from .._inputs.keys import Key
+from .._inputs.keys import Key, parts_of
 from .._measures.catalog import title
 from .breakdown import Breakdown, joined
 from .records import Column, Section
@@ -98,10 +99,10 @@ def period_grid(model: Breakdown, max_rows: int, max_periods: int) -> Table | No
     if not (column := next((c for m in ranks for c in defined if c.metric == m), None)):
         return None
     cells = dict(zip(section.keys, _cells(section, column, np.arange(len(section))), strict=True))
-    starts = model.periods.keys[-max_periods:]
+    starts = model.periods.starts[-max_periods:]
     sizes = Counter[Key]()
-    for (group, _), count in zip(section.keys, section.columns["count"].values, strict=True):
-        sizes[group] += count
+    for key, count in zip(section.keys, section.columns["count"].values, strict=True):
+        sizes[parts_of(key)[0]] += count
     groups = [group for group, _ in sizes.most_common()]
     body = [[key_text(g), *(cells.get((g, start), "") for start in starts)] for g in groups]
     heading = joined(model.name_of(column.side), f"{title(column.metric)} by slice and period")
@@ -189,8 +190,8 @@ def _row_title(model: Breakdown, section: Section) -> str:
     """What stands over the names of the rows: the key columns, or the zone of the periods."""
     if section.scope == "group" and model.key_columns != ("group",):
         return ", ".join(model.key_columns)
-    if section.scope == "period" and model.is_by_time:
-        return f"Start ({section.keys[0].tzinfo})"
+    if section.scope == "period" and isinstance(start := section.keys[0], dt.datetime):
+        return f"Start ({start.tzinfo})"
     return _ROW_TITLES[section.scope]
 
 

@@ -46,7 +46,7 @@ def interval_text(lower: float, upper: float) -> str:
 
 def row_names(section: Section, rows: Array) -> list[str]:
     if section.scope == "period":
-        starts = start_texts(section.keys)
+        starts = start_texts(section.starts)
         return [starts[row] for row in rows.tolist()]
     is_overall = section.scope == "overall"
     return ["All" if is_overall else key_text(section.keys[row]) for row in rows.tolist()]

@@ -25,7 +25,7 @@ def places(starts: Iterable[Start | float]) -> Array:
 def points(periods: Section, *columns: Array | str) -> Array:
     """A row of starts and one for each column or its key, with NaN where panes have no rows."""
     arrays = (periods.columns[c].values if isinstance(c, str) else c for c in columns)
-    starts, values = places(periods.keys), np.array([*arrays], float)
+    starts, values = places(periods.starts), np.array([*arrays], float)
     if len(steps := np.diff(starts)):
         # Months, and days on which the clocks change, differ a little in length.
         gaps = np.flatnonzero(steps > 1.5 * steps.min()) + 1
@@ -42,7 +42,7 @@ class Timeline:
         self.bands: list[Band] = []
         self.rules: list[Rule] = []
         self._episodes: list[Episode] = []
-        starts = [start for periods in sections for start in periods.keys]
+        starts = [start for periods in sections for start in periods.starts]
         self._zone = next((at.tzinfo for at in starts if isinstance(at, dt.datetime)), None)
         self._starts = np.unique(places(starts))
         self._usual = places(start for periods in sections for start in _usual_starts(periods))
@@ -113,4 +113,4 @@ class Timeline:
 def _usual_starts(periods: Section) -> list[Start]:
     rows = periods.row_counts
     usual = _FEW_ROWS * np.quantile(rows, 0.75)
-    return [start for start, count in zip(periods.keys, rows, strict=True) if count >= usual]
+    return [start for start, count in zip(periods.starts, rows, strict=True) if count >= usual]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._analysis.verdict import Verdict
 from .._files.terminal import for_terminal
+from .._inputs.keys import parts_of
 from .._reporting import text
 from .._reporting.breakdown import Breakdown, Source
 from .._reporting.contest import contest_sentences, contest_table
@@ -92,8 +93,8 @@ def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
             rows = zip(section.keys, section.with_intervals(_LEVEL).rows(), strict=True)
             yield name, ({label: key, **row} for key, row in rows)
     if section := model.by_period(model.group_count):
-        rows = zip(section.keys, section.with_intervals(_LEVEL).rows(), strict=True)
-        yield "groups_by_period", ({"group": key, "start": at, **row} for (key, at), row in rows)
+        cells = zip(map(parts_of, section.keys), section.with_intervals(_LEVEL).rows(), strict=True)
+        yield "groups_by_period", ({"group": key, "start": at, **row} for (key, at), row in cells)
 
 
 def _print_json(fields: Iterable[tuple[str, object]]) -> None:

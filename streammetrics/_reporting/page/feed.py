@@ -45,7 +45,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
         rows, labelled = periods.row_counts, _labelled_rows(model, periods)
         share = np.minimum(labelled, rows).sum() / max(rows.sum(), 1)
         if waiting := len(rows) - len(np.trim_zeros(labelled, "b")):
-            count, since = rows[-waiting:].sum(), start_text(periods.keys[-waiting])
+            count, since = rows[-waiting:].sum(), start_text(periods.starts[-waiting])
             gap = f"No label counts yet for the {count:,} predictions since {since}."
             yield joined(model.name, f"{gap} Results from labels say nothing of that time.")
         yield from _volume(model.name, periods, {"predictions": rows, "with a label": labelled})
@@ -64,8 +64,8 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
 def _labelled_rows(model: Breakdown, predicted: Section) -> Array:
     known = {}
     if model.periods:
-        known = dict(zip(places(model.periods.keys), model.periods.row_counts, strict=True))
-    return np.array([known.get(start, 0) for start in places(predicted.keys)])
+        known = dict(zip(places(model.periods.starts), model.periods.row_counts, strict=True))
+    return np.array([known.get(start, 0) for start in places(predicted.starts)])
 
 
 def _volume(name: str, periods: Section, series: Mapping[str, Array]) -> list[Figure]:
