@@ -7,7 +7,7 @@ the differences between neighbouring rows. All arithmetic wraps, so any 64 bits 
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, leading_zeros
+from .compiler import Array, helper, int64, kernel, leading_zeros
 from .keys import ordinal, score_at
 
 _DIFFERENCED = 64
@@ -56,24 +56,24 @@ def unpack_bits(headers: Array, words: Array, block: int, matrix: Array) -> bool
 
     The last word is padding, which lets each value be read from two words without a branch.
     """
-    at = np.int64(0)
+    at = int64(0)
     for column in range(matrix.shape[1]):
-        previous = np.int64(0)
+        previous = int64(0)
         for number in range(headers.shape[1]):
             values = matrix[number * block : (number + 1) * block, column]
-            width, mode = np.int64(headers[column, number, 0]), headers[column, number, 1]
+            width, mode = int64(headers[column, number, 0]), headers[column, number, 1]
             if width > 64 or mode >= 2 * _DIFFERENCED:
                 return False
             if at + width * len(values) > 64 * (len(words) - 1):
                 return False
-            shift, carried = mode % _DIFFERENCED, -np.int64(mode // _DIFFERENCED)
+            shift, carried = mode % _DIFFERENCED, -int64(mode // _DIFFERENCED)
             if width == 0:
                 values[:] = previous = previous & carried
                 continue
             for i in range(len(values)):
                 word, offset = np.uint64(at >> 6), np.uint64(at & 63)
                 rest = (words[word + np.uint64(1)] << np.uint64(1)) << (np.uint64(63) - offset)
-                field = np.int64((words[word] >> offset) | rest) << (64 - width) >> (64 - width)
+                field = int64((words[word] >> offset) | rest) << (64 - width) >> (64 - width)
                 values[i] = previous = (field << shift) + (previous & carried)
                 at += width
     return int(at + 63) >> 6 == len(words) - 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, summing_kernel
+from .compiler import Array, helper, int32, int64, kernel, summing_kernel
 
 _WORTH_TWO_PASSES = 32
 
@@ -37,13 +37,13 @@ def first_highest(scores: Array, keys: Array, limits: Array, predicted: Array) -
     else:
         for row in range(len(scores)):
             bits = keys[row * columns :]
-            highest, place = _in_order(bits, 0), np.int32(columns)
+            highest, place = _in_order(bits, 0), int32(columns)
             for column in range(columns):
                 key = _in_order(bits, column)
                 least, highest = min(least, key), max(highest, key)
             for column in range(columns):
                 is_top = _in_order(bits, column) == highest
-                place = min(place, np.int32(column) if is_top else np.int32(columns))
+                place = min(place, int32(column) if is_top else int32(columns))
             predicted[row], most = place, max(most, highest)
     return least == _in_order(limits, 0) and most == _in_order(limits, 1)
 
@@ -53,12 +53,12 @@ def rank_truth(scores: Array, truth: Array, ranks: Array) -> None:
     """How many classes outrank the true one. Among ties the last wins, as in scikit-learn."""
     for row in range(len(scores)):
         values, own = scores[row], truth[row]
-        level, ahead = values[own], np.int32(0)
+        level, ahead = values[own], int32(0)
         for column in range(len(values)):
             is_ahead = (values[column] > level) | (
-                (values[column] == level) & (np.int32(column) > own)
+                (values[column] == level) & (int32(column) > own)
             )
-            ahead = np.int32(ahead + np.int32(is_ahead))
+            ahead = int32(ahead + int32(is_ahead))
         ranks[row] = ahead
 
 
@@ -100,12 +100,12 @@ def count_outcomes(scores: Array, flags: Array, cuts: Array, keys: Array) -> Non
     base = scores.shape[1] + 1
     for row in range(len(scores)):
         values, truth = scores[row], flags[row]
-        fp = fn = tp = np.int32(0)
+        fp = fn = tp = int32(0)
         for column in range(len(values)):
             is_flagged = values[column] >= cuts[column]
-            fp = np.int32(fp + ((truth[column] == 0) & is_flagged))
-            fn = np.int32(fn + ((truth[column] == 1) & ~is_flagged))
-            tp = np.int32(tp + ((truth[column] == 1) & is_flagged))
+            fp = int32(fp + ((truth[column] == 0) & is_flagged))
+            fn = int32(fn + ((truth[column] == 1) & ~is_flagged))
+            tp = int32(tp + ((truth[column] == 1) & is_flagged))
         keys[row] = (fp * base + fn) * base + tp
 
 
@@ -152,7 +152,7 @@ def add_tallies(
                 weights[size] += weights_a[i]
                 i += one
             size += one
-    return np.int64(size)  # type: ignore[return-value]
+    return int64(size)
 
 
 @kernel

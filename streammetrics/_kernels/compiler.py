@@ -1,24 +1,35 @@
 """The one place that talks to Numba."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
-import numpy.ma  # noqa: F401 (or Numba would import it at the first call, outside any lock)
+import numpy as np
+import numpy.ma  # or Numba would import it at the first call, outside any lock
 from llvmlite import ir
+from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+
 LOCK = global_compiler_lock
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Within a kernel these only choose a width, and what they give serves as any other int.
+if TYPE_CHECKING:
+    int32 = int64 = int
+else:
+    int32, int64 = np.int32, np.int64
 
 # No kernel allocates, and without Numba's runtime each array argument costs half as much to pass.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -33,7 +44,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled(function: Function, **options: object) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Numba found nowhere to write its cache.
         dispatcher._cache = _Cache(function)
@@ -61,15 +72,24 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
-def _count_leading_zeros(_typing_context: Any, integer: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+# An intrinsic takes the types of its arguments, and gives a signature and what writes its code.
+_Intrinsic = tuple[object, Callable[..., object]]
+_Values = Sequence[ir.Value]
+
+
+def _count_leading_zeros(_: object, integer: types.Integer) -> _Intrinsic:
+    def generate(
+        context: "BaseContext", builder: ir.IRBuilder, _: object, arguments: _Values
+    ) -> object:
         return builder.ctlz(arguments[0], context.get_constant(numba.boolean, False))
 
     return integer(integer), generate
 
 
-def _prefetch(_typing_context: Any, array: Any, position: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+def _prefetch(_: object, array: types.Array, position: types.Integer) -> _Intrinsic:
+    def generate(
+        context: "BaseContext", builder: ir.IRBuilder, _: object, arguments: _Values
+    ) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
         hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]  # to read, into every cache, as data
@@ -80,8 +100,12 @@ def _prefetch(_typing_context: Any, array: Any, position: Any) -> Any:
     return numba.void(array, position), generate
 
 
-def _array_at(_typing_context: Any, address: Any, size: Any, like: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+def _array_at(
+    _: object, address: types.Integer, size: types.Integer, like: types.Array
+) -> _Intrinsic:
+    def generate(
+        context: "BaseContext", builder: ir.IRBuilder, _: object, arguments: _Values
+    ) -> object:
         view = context.make_array(like)(context, builder)
         data = builder.inttoptr(arguments[0], view.data.type)
         step = context.make_array(like)(context, builder, arguments[2]).itemsize
@@ -94,7 +118,7 @@ def _array_at(_typing_context: Any, address: Any, size: Any, like: Any) -> Any:
 
 
 # Views memory that the caller keeps alive, as `numba.carray` would if kernels had a runtime.
-array_at: Callable[[int, int, Array], Array] = cast(Any, intrinsic)(_array_at)
+array_at: Callable[[int, int, Array], Array] = intrinsic(_array_at)
 # Asks for an element that will soon be read. A position past the end is harmless.
-prefetch: Callable[[Array, Any], None] = cast(Any, intrinsic)(_prefetch)
-leading_zeros: Callable[[int], int] = cast(Any, intrinsic)(_count_leading_zeros)
+prefetch: Callable[[Array, int | np.uint64], None] = intrinsic(_prefetch)
+leading_zeros: Callable[[int], int] = intrinsic(_count_leading_zeros)

@@ -10,11 +10,12 @@ it lies wholly within one bin, and then takes a row without a look at that bin. 
 down the index to a bin's own slots, and are checked against its range. What is left is missed.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, prefetch
+from .compiler import Array, helper, int32, int64, kernel, prefetch
 from .keys import Limits, key_functions, ordinal, score_at
 from .screening import typed_labels
 
@@ -25,18 +26,20 @@ _BLOCK = 512
 _SHIFT, _BASE, _LAST, _OFFSET = range(4)
 
 
-def _root_functions(real: Any, whole: Any, unsigned: Any) -> tuple[Any, Any]:
+def _root_functions(
+    real: Any, whole: Any, unsigned: Any
+) -> tuple[Callable[[float], int], Callable[[float, Root], int]]:
     (folded, key_of), max_shift = key_functions(real, whole), np.iinfo(whole).bits - 1
 
     @helper
-    def cell_of(score: float, root: Root) -> Any:
+    def cell_of(score: float, root: Root) -> int:
         a, b, c, d = whole(root[1]), whole(root[2]), whole(root[3]), whole(root[4])
         if root[5]:  # the same cell in half as many steps
             shift = (root[0] + 1) & max_shift
             key = min(max(folded(min(real(score), real(1))), whole(c << shift)), whole(d << shift))
-            return np.int32(np.int32(unsigned(key) >> unsigned(shift)) - np.int32(c))
+            return int32(int32(unsigned(key) >> unsigned(shift)) - int32(c))
         key = whole(key_of(score) >> (root[0] & max_shift))
-        return np.int32(min(max(key, a), b) - a + min(max(key, c), d) - c)
+        return int32(min(max(key, a), b) - a + min(max(key, c), d) - c)
 
     return key_of, cell_of
 
@@ -46,12 +49,12 @@ _key64, _cell64 = _root_functions(np.float64, np.int64, np.uint64)
 
 
 @helper
-def _root_key(score: float, is_float32: bool) -> Any:
-    return np.int64(_key32(score)) if is_float32 else _key64(score)
+def _root_key(score: float, is_float32: bool) -> int:
+    return int64(_key32(score)) if is_float32 else _key64(score)
 
 
 @helper
-def _root_cell(score: float, root: Root, is_float32: bool) -> Any:
+def _root_cell(score: float, root: Root, is_float32: bool) -> int:
     key = _root_key(score, is_float32) >> root[0]
     return min(max(key, root[1]), root[2]) - root[1] + min(max(key, root[3]), root[4]) - root[3]
 
@@ -60,20 +63,20 @@ def _root_cell(score: float, root: Root, is_float32: bool) -> Any:
 def _find_slots(
     scores: Array,
     labels: Array,
-    pair: tuple[Any, Any],
+    pair: tuple[int, int],
     root: Root,
     out: Array,
 ) -> int:
     """Write each row's root slot. Return the number of positives, or -1 at a third label."""
-    seen = np.int32(0)  # positives in the upper half, and negatives in the lower
+    seen = int32(0)  # positives in the upper half, and negatives in the lower
     for i in range(np.uint64(len(scores))):
         is_positive = labels[i] == pair[0]
-        seen = np.int32(seen + (1 << 16 if is_positive else labels[i] == pair[1]))
+        seen = int32(seen + (1 << 16 if is_positive else labels[i] == pair[1]))
         if isinstance(scores[i], np.float32):
             out[i] = 2 * _cell32(scores[i], root) + is_positive
         else:
             out[i] = 2 * _cell64(scores[i], root) + is_positive
-    return seen >> 16 if (seen >> 16) + (seen & 0xFFFF) == len(scores) else -1  # type: ignore[return-value]
+    return seen >> 16 if (seen >> 16) + (seen & 0xFFFF) == len(scores) else -1
 
 
 @helper
@@ -82,18 +85,20 @@ def _node_cell(score: float, shift: int, base: int, last: int) -> int:
 
 
 @helper
-def _take(slot: Any, row: Any, row_weights: Array | None, room: Array, counts: Array) -> int:
+def _take(
+    slot: np.uint64, row: np.uint64, row_weights: Array | None, room: Array, counts: Array
+) -> int:
     """Count a row if its slot has room, and return a negative number if not.
 
     Rows without weights count the room down, which needs no second array. Weights are summed
     from zero, so that the smallest are not lost to rounding.
     """
     if row_weights is None:
-        left = counts[slot] = np.int32(counts[slot] - 1)
-        return left  # type: ignore[return-value]
+        left = counts[slot] = int32(counts[slot] - 1)
+        return left
     total = counts[slot] + row_weights[row]
     counts[slot] = total if total <= room[slot] else counts[slot]
-    return np.int32(0 if total <= room[slot] else -1)  # type: ignore[return-value]
+    return int32(0 if total <= room[slot] else -1)
 
 
 @kernel
@@ -191,7 +196,7 @@ def count_rows(
             if not is_within or _take(slot, first + i, row_weights, room, counts) < 0:
                 missed[misses] = first + i
                 misses += one
-    return np.int64(misses), positives  # type: ignore[return-value]
+    return int64(misses), positives
 
 
 @kernel
@@ -262,7 +267,7 @@ def plan_root(
     first, stop = negative_stop, size
     first += first < stop and ranges[leaves[first], 0] == 0
     stop -= first < stop and ranges[leaves[stop - 1], 0] == 1
-    zero: Any = np.int64(0)  # a plain 0 would have the helper compiled twice
+    zero = int64(0)  # a plain 0 would have the helper compiled twice
     a, b = _window(ranges, leaves, below, zero, negative_stop, tail_share, is_float32)
     c, d = _window(ranges, leaves, below, first, stop, tail_share, is_float32)
     shift = min(max(level - 30, 0), 29) if is_float32 else min(max(level - 1, 1), 61)

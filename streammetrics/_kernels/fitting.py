@@ -8,7 +8,7 @@ overlap are therefore simply ascending.
 
 import numpy as np
 
-from .compiler import Array, helper, kernel
+from .compiler import Array, helper, int64, kernel
 from .keys import EDGE, Limits, ends_around, height, is_heavy, ordinal, score_at
 
 
@@ -59,7 +59,7 @@ def union(
         ranges[size, 0], ranges[size, 1] = low, high
         weights[size, 0], weights[size, 1] = negative, positive
         size += one
-    return np.int64(size)  # type: ignore[return-value]
+    return int64(size)
 
 
 @kernel
@@ -103,9 +103,9 @@ def _level_of(lows: Array, edges: Array, level: int, max_bins: int, gaps: Array)
         for i in range(len(inner)):
             cells = np.uint32(cells + (inner[i] > middle))
         if cells > max_bins:
-            level = np.int64(middle) + 1  # type: ignore[assignment]
+            level = int64(middle) + 1
         else:
-            ceiling = np.int64(middle)  # type: ignore[assignment]
+            ceiling = int64(middle)
     for edge in edges:
         below, above = 0, size
         while below < above:
@@ -127,7 +127,7 @@ def measure(ends: Array, edges: Array, max_bins: int, spans: Array, gaps: Array)
     joins it to the bin before. Gaps at the two ends and across an edge are EDGE.
     """
     size = len(spans)
-    level = 0
+    level = int64(0)  # a plain 0 would have the helper compiled twice
     for i in range(size):
         spans[i] = height(ends[2 * i], ends[2 * i + 1])
         level = max(level, spans[i])
@@ -143,7 +143,7 @@ def measure_rows(scores: Array, edges: Array, max_bins: int, gaps: Array) -> int
     inner, later = gaps[1:], scores[1:]
     for i in range(len(later)):
         inner[i] = height(np.float64(scores[i]), np.float64(later[i]))
-    return _level_of(scores, edges, np.int64(0), max_bins, gaps)  # type: ignore[arg-type]
+    return _level_of(scores, edges, int64(0), max_bins, gaps)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiler import Array, kernel
+from .compiler import Array, int64, kernel
 
 _GOLDEN = np.uint64(0x9E37_79B9_7F4A_7C15)
 
@@ -91,5 +91,5 @@ def to_micros(seconds: Array, micros: Array) -> None:
     """Round to the nearest microsecond, but never up into the next second."""
     for i in range(len(seconds)):
         whole = np.floor(seconds[i])
-        part = np.int64(min((seconds[i] - whole) * 1e6 + 0.5, 999_999.0))
-        micros[i] = np.int64(whole) * 1_000_000 + part
+        part = int64(min((seconds[i] - whole) * 1e6 + 0.5, 999_999.0))
+        micros[i] = int64(whole) * 1_000_000 + part

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, prefetch, short_kernel
+from .compiler import Array, helper, int64, kernel, prefetch, short_kernel
 
 NO_LABEL, ENDED = -1, -2  # in `label_of`, in place of a position in the log of labels
 
@@ -21,8 +21,8 @@ _AHEAD = 16  # ids whose slots are on their way from memory
 
 
 @helper
-def _span(ids: IdBytes, row: int) -> tuple[Any, Any]:
-    return np.int64(ids[1][np.uint64(row - 1)]) if row else 0, np.int64(ids[1][np.uint64(row)])
+def _span(ids: IdBytes, row: int) -> tuple[int, int]:
+    return int64(ids[1][np.uint64(row - 1)]) if row else 0, int64(ids[1][np.uint64(row)])
 
 
 @helper
@@ -55,9 +55,9 @@ def _hash(ids: IdBytes, row: int, seed: int) -> np.uint64:
 
 
 @helper
-def _home(entries: Array, hashed: np.uint64) -> Any:
+def _home(entries: Array, hashed: np.uint64) -> int:
     """The slot where the search for an id starts. It is not among the last three."""
-    return np.int64((hashed >> np.uint64(32)) * np.uint64(len(entries) - 3) >> np.uint64(32))
+    return int64((hashed >> np.uint64(32)) * np.uint64(len(entries) - 3) >> np.uint64(32))
 
 
 @helper
@@ -117,7 +117,7 @@ def hash_ids(ids: IdBytes, seed: int, hashes: Array) -> None:
 @short_kernel
 def find_row(index: Index, key: bytes, seed: int, time: int, wait: int) -> int:
     """The held row that one event belongs to, or -1."""
-    ids: Any = key, (len(key),)
+    ids: Any = key, (len(key),)  # Numba indexes these as it does arrays
     return _search(index, ids, 0, _hash(ids, 0, seed), (time, _LONG_AGO, time, wait))[0]
 
 

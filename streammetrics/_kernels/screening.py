@@ -1,14 +1,12 @@
 """Check a batch of binary rows in one vectorised pass."""
 
-from typing import Any
-
 import numpy as np
 
 from .compiler import Array, array_at, helper, kernel, short_kernel
 
 
 @helper
-def typed_labels(labels: Array, positive: int, negative: int) -> tuple[Any, Any]:
+def typed_labels(labels: Array, positive: int, negative: int) -> tuple[int, int]:
     """The two labels in the array's own type, of which a vector holds the most.
 
     A negative label that the type cannot hold is replaced, as no row can have it.

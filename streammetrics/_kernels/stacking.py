@@ -6,7 +6,7 @@ cast to unsigned, which saves Numba's test for negative ones.
 
 import numpy as np
 
-from .compiler import Array, helper, kernel, prefetch
+from .compiler import Array, helper, int64, kernel, prefetch
 
 _TILE = 16
 
@@ -103,7 +103,7 @@ def copy_slots(
         if targets[slot] >= 0:
             target, size = np.uint64(targets[slot]), np.uint64(starts[slot + 1] - starts[slot])
             start, at = np.uint64(starts[slot]), np.uint64(places[target])
-            places[target] += np.int64(size)
+            places[target] += int64(size)
             for i in range(size):
                 out_scores[at + i], out_flags[at + i] = scores[start + i], flags[start + i]
                 if weights is not None and out_weights is not None:

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
 
@@ -37,10 +37,10 @@ FIRST_USE = new_lock()
 class cached(Generic[Result]):
     """As `functools.cached_property`, whose lock before Python 3.12 all instances share."""
 
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
+    def __init__(self, compute: Callable[..., Result]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Result:
+    def __get__(self, instance: object, owner: type | None = None) -> Result:
         if instance is None:
             return self  # type: ignore[return-value]
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
