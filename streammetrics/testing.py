@@ -30,15 +30,14 @@ if TYPE_CHECKING:
 
 __all__ = ["CHECKS", "check_accumulator", "interrupt_at"]
 
-_Model: TypeAlias = Accumulator
-_Kind = TypeVar("_Kind", bound=_Model)
+_Kind = TypeVar("_Kind", bound=Accumulator)
 _Rows: TypeAlias = Mapping[str, ArrayLike]
 
 _INTERRUPTS = 40
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "llvmlite", "torch"}
 
 
-def check_accumulator(template: _Model, rows: _Rows) -> None:
+def check_accumulator(template: Accumulator, rows: _Rows) -> None:
     """Run every check of the contract, and raise AssertionError at the first that fails.
 
     Args:
@@ -101,7 +100,7 @@ def interrupt_at(line: int, error: type[BaseException] = KeyboardInterrupt) -> I
             gc.enable()
 
 
-def check_results_are_plain_numbers(template: _Model, rows: _Rows) -> None:
+def check_results_are_plain_numbers(template: Accumulator, rows: _Rows) -> None:
     """`compute` gives built-in numbers, also without rows, and changes nothing."""
     for model in template.empty(), _filled(template, rows):
         before = model.to_bytes()
@@ -110,7 +109,7 @@ def check_results_are_plain_numbers(template: _Model, rows: _Rows) -> None:
         _require(repr(model) and model.to_bytes() == before, "reading changed the state")
 
 
-def check_batches_do_not_matter(template: _Model, rows: _Rows) -> None:
+def check_batches_do_not_matter(template: Accumulator, rows: _Rows) -> None:
     """Single events and small batches give what one batch gives."""
     for length in 1, 3:
         model = template.empty()
@@ -121,7 +120,7 @@ def check_batches_do_not_matter(template: _Model, rows: _Rows) -> None:
         _require_same(model, _filled(template, rows), f"batches of {length}")
 
 
-def check_merges_equal_one_stream(template: _Model, rows: _Rows) -> None:
+def check_merges_equal_one_stream(template: Accumulator, rows: _Rows) -> None:
     """Any split and order of merging gives what one accumulator gets, and changes no operand."""
     if not _can_merge(template):
         return
@@ -132,7 +131,7 @@ def check_merges_equal_one_stream(template: _Model, rows: _Rows) -> None:
     _require(before == [part.to_bytes() for part in parts], "a merge changed an operand")
 
 
-def check_states_never_change(template: _Model, rows: _Rows) -> None:
+def check_states_never_change(template: Accumulator, rows: _Rows) -> None:
     """`add` returns a new state, which keeps none of the caller's arrays."""
     model, given = _filled(template, rows), {name: np.array(rows[name]) for name in rows}
     before = model.to_bytes()
@@ -147,7 +146,7 @@ def check_states_never_change(template: _Model, rows: _Rows) -> None:
         _require_same(found, expected, "after the input was overwritten, it")
 
 
-def check_copies_are_whole_and_independent(template: _Model, rows: _Rows) -> None:
+def check_copies_are_whole_and_independent(template: Accumulator, rows: _Rows) -> None:
     """Copies, pickles, saved bytes and checkpoints hold every row, and can go on counting."""
     model, restored = _filled(template, rows), template.empty()
     restored.load_state_dict(model.state_dict())
@@ -162,7 +161,7 @@ def check_copies_are_whole_and_independent(template: _Model, rows: _Rows) -> Non
     _require(model == template, "reset left something behind")
 
 
-def check_a_refused_batch_changes_nothing(template: _Model, rows: _Rows) -> None:
+def check_a_refused_batch_changes_nothing(template: Accumulator, rows: _Rows) -> None:
     """Columns of unequal length raise ValueError."""
     model = _filled(template, rows)
     for name in rows if len(rows) > 1 else ():
@@ -172,7 +171,7 @@ def check_a_refused_batch_changes_nothing(template: _Model, rows: _Rows) -> None
     _require_same(model, _filled(template, rows), "after a refused batch, it")
 
 
-def check_it_nests(template: _Model, rows: _Rows) -> None:
+def check_it_nests(template: Accumulator, rows: _Rows) -> None:
     """Within groups and windows, each part gets what an accumulator of its own would."""
     kinds, turns = {layer.kind for layer in template.layers()}, np.arange(_size(rows)) % 2
     expected = [_filled(template, _part(rows, turns == turn)) for turn in (0, 1)]
@@ -188,7 +187,7 @@ def check_it_nests(template: _Model, rows: _Rows) -> None:
             _require_same(part, wanted, "a pane")
 
 
-def check_threads_lose_nothing(template: _Model, rows: _Rows) -> None:
+def check_threads_lose_nothing(template: Accumulator, rows: _Rows) -> None:
     """Updates and reads from several threads count each row once."""
     model = template.empty()
 
@@ -203,7 +202,7 @@ def check_threads_lose_nothing(template: _Model, rows: _Rows) -> None:
     _require(model.count == _filled(template, rows).count, "threads lost or doubled rows")
 
 
-def check_an_interrupt_leaves_whole_batches(template: _Model, rows: _Rows) -> None:
+def check_an_interrupt_leaves_whole_batches(template: Accumulator, rows: _Rows) -> None:
     """After an exception at any point, the earlier batches are there, and the last one or not."""
     first, second = _part(rows, slice(0, None, 2)), _part(rows, slice(1, None, 2))
     allowed = _filled(template, first), _filled(template, first, second)
@@ -221,7 +220,7 @@ def check_an_interrupt_leaves_whole_batches(template: _Model, rows: _Rows) -> No
         interrupted(line)
 
 
-CHECKS: tuple[Callable[[_Model, _Rows], None], ...] = (
+CHECKS: tuple[Callable[[Accumulator, _Rows], None], ...] = (
     check_results_are_plain_numbers,
     check_states_never_change,
     check_batches_do_not_matter,
@@ -250,7 +249,7 @@ def _filled(template: _Kind, *batches: _Rows) -> _Kind:
     return model
 
 
-def _can_merge(template: _Model) -> bool:
+def _can_merge(template: Accumulator) -> bool:
     with suppress(ValueError):
         template.require_mergeable()
         return True
@@ -267,7 +266,7 @@ def _are_close(expected: Mapping[str, float], found: Mapping[str, float]) -> boo
     return True
 
 
-def _require_same(found: _Model, expected: _Model, what: str) -> None:
+def _require_same(found: Accumulator, expected: Accumulator, what: str) -> None:
     if found != expected:  # sums of floats depend on their order
         ours, theirs = ({**m.compute(), "rows": m.count} for m in (expected, found))
         _require(_are_close(ours, theirs), f"{what} gave {theirs}, not {ours}")

@@ -100,7 +100,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         self._flush()
         return self.learned.names
 
-    def __getitem__(self, key: Key) -> Template:
+    def __getitem__(self, key: object) -> Template:
         state = self.state
         if (slot := state.slot_of.get(as_key(key))) is None:
             raise KeyError(key)

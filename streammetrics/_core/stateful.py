@@ -326,7 +326,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
     return from_pickle(data, ())
 
 
-def from_pickle(data: Bytes, subclasses: Sequence[Subclass]) -> Loaded:
+def from_pickle(data: Bytes, subclasses: Sequence[Subclass]) -> Stateful:
     """As `from_bytes`, with users' classes in place of the built-in ones."""
     if not isinstance(data, Bytes):
         raise ValueError(f"expected the bytes of a saved state, not {type(data).__name__}")
@@ -344,7 +344,7 @@ def load_with_note(path: str | os.PathLike[str]) -> tuple[Loaded, Saved]:
     return model, note
 
 
-def _decoded(data: Bytes, subclasses: Sequence[Subclass]) -> tuple[Loaded, Saved]:
+def _decoded(data: Bytes, subclasses: Sequence[Subclass]) -> tuple[Stateful, Saved]:
     try:
         version, tree = storage.unpack(data)
         if version == 1:

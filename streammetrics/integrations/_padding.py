@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
@@ -68,7 +68,7 @@ def find_padding(loader: object) -> Padding | None:
     """Where this rank's repeated sample is among a loader's batches, if it has one."""
     if not isinstance(loader, DataLoader):
         return None
-    batches: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    batches = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
     sampler = getattr(batches, "sampler", batches)
     if not isinstance(sampler, DistributedSampler):
         return None

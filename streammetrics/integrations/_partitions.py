@@ -2,18 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.stateful import from_bytes
 from .._files.columns import ColumnMap
-from .._inputs.arrays import brief
+from .._inputs.arrays import ArrayLike, brief
 from ..exceptions import InputError, Option, Row
 
 AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator)
-Frame: TypeAlias = Any  # a table of pandas or Arrow, which have no types
 Column = str | Sequence[str] | Mapping[str, str] | None
 
 
@@ -41,7 +40,7 @@ class Job:
         except (TypeError, ValueError) as error:
             raise ValueError(f"name a column for each argument of update: {error}") from error
 
-    def count(self, tables: Iterable[Frame]) -> bytes:
+    def count(self, tables: Iterable[ArrayLike]) -> bytes:
         """Count pandas or Arrow tables into a fresh state, so a retry counts nothing twice."""
         accumulator = self.template.empty()
         for table in filter(len, tables):
@@ -51,7 +50,7 @@ class Job:
     def merge(self, states: Iterable[bytes]) -> bytes:
         return merge(self.template, states).to_bytes()
 
-    def count_valid(self, tables: Iterable[Frame], max_refused: int) -> tuple[bytes, list[str]]:
+    def count_valid(self, tables: Iterable[ArrayLike], max_refused: int) -> tuple[bytes, list[str]]:
         """Count the rows of Arrow tables that `update` takes, and say why it refused each other."""
         accumulator, faults = self.template.empty(), []
         for table in tables:

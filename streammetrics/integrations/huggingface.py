@@ -1,14 +1,17 @@
 """Metrics for the `Trainer` of Hugging Face Transformers. Needs the `huggingface` extra."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from accelerate.state import GradientState
 
 from .._core.accumulator import Accumulator, Metrics
 from .._inputs.arrays import ArrayLike, brief
-from .._inputs.categories import Categories, as_categories
+from .._inputs.batch import NanPolicy
+from .._inputs.categories import Categories, Label, as_categories
 from .._metrics.binary import BinaryMetrics
+from .._metrics.binary_options import Thresholds
+from .._metrics.class_evaluator import Threshold
 from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.multilabel import MultilabelMetrics
 from ..exceptions import InputError
@@ -18,6 +21,23 @@ if TYPE_CHECKING:
     from transformers import EvalPrediction
 
 Names = int | Sequence[str] | Mapping[int, str]
+
+
+class _Options(TypedDict, total=False):
+    """The options of any of the three accumulators."""
+
+    threshold: Threshold
+    thresholds: Thresholds
+    top_k: int | Sequence[int]
+    max_bins: int | Literal["auto"] | None
+    class_axis: int | None
+    pos_label: Label | None
+    neg_label: Label | None
+    ignore_label: Label | None
+    from_logits: bool
+    nan_policy: NanPolicy
+    soft_labels: bool
+    one_vs_one: bool
 
 
 class ComputeMetrics:
@@ -59,23 +79,23 @@ class ComputeMetrics:
         metrics: Metrics = None,
         custom: Custom | None = None,
         per_class: bool = False,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> None:
-        options = {"from_logits": True, "ignore_label": -100} | options
+        chosen: dict[str, Any] = {"from_logits": True, "ignore_label": -100, **options}
         if classes is not None or labels is not None:
-            options.setdefault("class_axis", -1)
+            chosen.setdefault("class_axis", -1)
         self._rows: Accumulator
         if classes is not None and labels is not None:
             raise InputError("pass classes for one class a row, or labels for several, not both")
         self._names: dict[object, object] = {}  # of the classes, which the Trainer numbers
         if classes is not None:
-            self._rows = MulticlassMetrics(_in_order(classes), **options)
+            self._rows = MulticlassMetrics(_in_order(classes), **chosen)
             if isinstance(self._rows.classes[0], str):
                 self._names = dict(enumerate(self._rows.classes))
         elif labels is not None:
-            self._rows = MultilabelMetrics(_in_order(labels), **options)
+            self._rows = MultilabelMetrics(_in_order(labels), **chosen)
         else:
-            self._rows = BinaryMetrics(**options)
+            self._rows = BinaryMetrics(**chosen)
         self._choice = Choice(metrics, custom, per_class=per_class)
         self._choice.require(self._rows)
         self._next_token, self._is_binary = next_token, classes is None and labels is None

@@ -93,7 +93,7 @@ class Metric(keras.metrics.Metric):  # type: ignore[misc]
                 raise self._fault
         return value
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """What a saved model keeps of this metric: its options, and no rows."""
         template = self.accumulator.empty().to_bytes().hex()
         return {**self._config, "name": self.name, "template": template}

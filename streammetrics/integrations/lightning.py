@@ -120,7 +120,12 @@ class MetricsCallback(Callback):
         self._training.start_step(batch_idx, None)
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: object,
+        batch: object,
+        batch_idx: int,
     ) -> None:
         if batch_idx == 0:  # A read waits for the device, so it must not come at every step.
             self._is_trained = self._accumulator(pl_module).count > 0
