@@ -231,7 +231,7 @@ def test_a_stray_score_or_predicted_label_removes_no_series(launch):
     after = samples(exposition(m, baseline=launch))
     assert list(after) == list(before)
     assert after["m_estimated_f1", "0"] == pytest.approx(before["m_estimated_f1", "0"], abs=0.01)
-    assert math.isnan(after["m_drift_ks", "1"])
+    assert after["m_drift_ks", "1"] == before["m_drift_ks", "1"]
 
 
 def test_the_series_limit_and_the_choice_of_metrics_hold(launch, monkeypatch):

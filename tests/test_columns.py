@@ -201,7 +201,7 @@ def test_each_metric_is_a_method_with_the_same_arguments():
 @pytest.mark.parametrize("thresholds", [None, ()])
 def test_predicted_labels_cost_only_their_own_group_its_score_metrics(thresholds):
     predicted, scored = binary([1, 0, 0], [math.inf, math.inf, -math.inf]), binary([1, 0], [0.9, 0])
-    scoring = Scoring(thresholds, False, np.array([False, True]))
+    scoring = Scoring(thresholds, False, np.array([False, True]), extra_strays=np.array([3, 0]))
     found = columns.table([chunk([predicted, scored])], scoring, "all")
     assert found["precision"] == close([0.5, 1 if thresholds is None else math.nan])
     assert found["roc_auc"] == close([math.nan, 1])

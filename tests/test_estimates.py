@@ -257,7 +257,7 @@ def test_a_pair_stands_for_its_first_model():
         (sm.evaluate([0, 1] * 49, SCORES[:98]), {}, "100 rows or more.* 49 positive"),
         (sm.evaluate([0] * 1000, SCORES), {}, "has 0 positive and 1,000 negative"),
         (sm.evaluate(*PAST, sample_weight=[1e6] + [1] * 2999), {}, "has the worth of"),
-        (sm.evaluate(PAST[0], y_pred=PAST[0]), {}, "needs a score for every row"),
+        (sm.evaluate(PAST[0], y_pred=PAST[0]), {}, "needs scores, but most"),
         (unlabelled(SCORES), {}, "have no labels"),
         (REFERENCE, {"shift": "concept"}, 'shift must be "covariate" or "label"'),
         (REFERENCE, {"level": 95}, "level must be between 0 and 1"),

@@ -90,7 +90,7 @@ def test_a_list_of_class_scores(run, cell):
     assert found.compute() == expected.compute() | {"omitted": 1}
 
 
-@pytest.mark.parametrize("stray", ["a", [0.5, 0.5], [0.5, "x", 0.5]])
+@pytest.mark.parametrize("stray", ["d", [0.5, 0.5], [0.5, "x", 0.5]])
 def test_a_stray_among_lists_costs_only_its_row(run, stray):
     text = json_lines({"y": list("aacc"), "p": [stray, *SCORES]})
     found, faults = monitored(text, classes="a,b,c")

@@ -9,9 +9,11 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command_line import COLUMNS, shared_settings
 from monitors import json_lines
+from support import close
 
 import streammetrics as sm
 from streammetrics._core.checkpoint import Checkpoint
@@ -191,7 +193,7 @@ def test_a_replay_needs_nothing_that_the_first_run_only_remembered(state):
 
 @pytest.mark.parametrize("model", ["labelled", "joined", "unlabelled"])
 @pytest.mark.parametrize("stray_comes", ["first", "before a restart", "with a list", "after one"])
-def test_a_stray_predicted_class_costs_only_its_line(state, stray_comes, model):
+def test_a_stray_predicted_class_costs_only_its_own_score(state, stray_comes, model):
     options = {"classes": "a,b", "by": ["g"], "label": None if model == "unlabelled" else "y"}
     options |= {"id": "id", "live": {"max_wait": "1h"}} if model == "joined" else {}
     good = [{"id": at, "y": "a", "p": [0.75, 0.25]} for at in range(5)]
@@ -205,22 +207,27 @@ def test_a_stray_predicted_class_costs_only_its_line(state, stray_comes, model):
     for posts in runs[stray_comes]:
         with opened(state, **options) as ledger:
             faults = [fault for events in posts for _, fault in send(ledger, events).receipt.faults]
-    refusal = "'p' holds 'b', but --classes calls for a list of 2 scores"
-    assert faults == [refusal] * (stray_comes in ("with a list", "after one"))
+        assert not faults
     for found in ledger.model, load_whole(state)[0]:
         scores = sm.score_distribution(found).total().total()
-        assert (scores.count, scores.mean()) == (5, 0.75)
+        assert (scores.count, scores.mean()) == (6, 0.75)
+        assert scores.class_shares() == {"a": 5 / 6, "b": 1 / 6}
+        if model != "unlabelled":
+            results = found.compute()
+            assert (results["accuracy"], results["log_loss"]) == close((5 / 6, -np.log(0.75)))
 
 
-def test_a_stray_list_takes_no_predicted_classes_away(state):
-    classes, stray = [{"y": "a", "p": "b"}] * 30, {"y": "a", "p": [0.75, 0.25]}
-    with opened(state, classes="a,b") as ledger:
-        [(_, fault)] = send(ledger, [*classes, stray]).receipt.faults
-    assert fault == "'p' holds [0.75, 0.25], but most lines so far have a predicted class"
-    with opened(state, classes="a,b") as ledger:
-        send(ledger, [stray])
-        send(ledger, classes)
-        assert ledger.model.count == 61
+@pytest.mark.parametrize("options", [{}, {"id": "id", "live": {"max_wait": "1h"}}])
+def test_a_stream_may_turn_from_predicted_classes_to_lists(state, options):
+    lines = [{"id": at, "y": "a", "p": "b" if at < 30 else [0.75, 0.25]} for at in range(70)]
+    bad = [{"id": 98, "y": "a", "p": "c"}, {"id": 99, "y": "a", "p": [0.5, 0.25, 0.25]}]
+    with opened(state, classes="a,b", **options) as ledger:
+        assert [at for at, _ in send(ledger, lines[:35] + bad).receipt.faults] == [35, 36]
+        assert np.isnan(ledger.model.compute()["log_loss"])
+        send(ledger, lines[35:])
+    results = load_whole(state)[0].compute()
+    assert (results["count"], results["accuracy"]) == (70, 4 / 7)
+    assert results["log_loss"] == close(-np.log(0.75))
 
 
 def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):

@@ -217,13 +217,13 @@ def test_a_data_frame_is_put_in_the_order_of_the_classes():
     assert m.current().accuracy() == 1
 
 
-def test_another_kind_of_prediction_is_refused_only_while_the_first_kind_is_held():
-    m = sm.LabelJoin(sm.MulticlassMetrics(["a", "b", "c"]), max_wait="10s", default_label="a")
-    m.add_predictions(1, "b", timestamp=0)
+def test_another_shape_of_prediction_is_refused_only_while_the_first_is_held():
+    m = sm.LabelJoin(sm.BinaryMetrics(), max_wait="10s", default_label=0)
+    m.add_predictions(1, 0.9, timestamp=0)
     with pytest.raises(sm.InputError, match="same kind of prediction"):
-        m.add_predictions(2, [0.7, 0.2, 0.1], timestamp=0)
+        m.add_predictions([2], [[0.8, 0.2]], timestamp=0)
     m.advance(20)
-    m.add_predictions(2, [0.7, 0.2, 0.1], timestamp=20)
+    m.add_predictions([2], [[0.8, 0.2]], timestamp=20)
     m.advance(40)
     assert m.current().accuracy() == 0.5
 

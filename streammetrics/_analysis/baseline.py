@@ -116,7 +116,8 @@ class Baseline:
         key = key if key in scored else self._keys_by_text.get(as_text(key), key)
         if key in scored and key not in self._own:
             rows = labelled.get(key, self.reading.leaf)
-            self._own[key] = self._of_part(Reading(rows, scored[key], None, {}))
+            own = self._of_part(Reading(rows, scored[key], None, {}))
+            self._own[key] = own if own and own.has_scores else None
         return self._own.get(key)
 
     def drift(

@@ -86,7 +86,8 @@ def compare(
     differences[by] = first.value(by, **arguments) - second.value(by, **arguments)
     if not (first.scoring.has_scores and second.scoring.has_scores):
         return Comparison(by, better, "undecided", "undecided", differences)
-    curves = roc_dominance(first.bins, second.bins), pr_dominance(first.bins, second.bins)
+    bins = first.possible_bins, second.possible_bins
+    curves = roc_dominance(*bins), pr_dominance(*bins)
     return Comparison(by, better, *curves, differences)
 
 

@@ -194,17 +194,20 @@ class Sample(NamedTuple):
     def of(cls, model: ScoreDistribution, frequency_weights: bool) -> "Sample":
         if not (scores := model.scores).size:
             return cls(0, 0, None, None)
-        bins, shares = scores.sketch.bins(), None
+        shares, has_scores = None, scores.has_scores
         if model.options.classes:
             shares = np.array(list(model.class_shares().values()))
-        elif scores.predicted_rows:
+        elif not has_scores:
             refuse_predicted_labels()
+        # The noise is that of the rows with scores, which is the most that either test has.
+        scores = scores if has_scores else scores.pooled()
+        bins, size = scores.sketch.bins(), scores.scored_rows
         if frequency_weights:
             rows = sum(bins.table.totals())
         else:
             # Heavy rows that crowd into one tail add more noise than Kish's size allows for.
-            rows = (kish := scores.effective_rows) / (2 - kish / scores.size)
-        return cls(scores.size, rows, None if scores.predicted_rows else Cdf.of(bins), shares)
+            rows = (kish := scores.effective_rows) / (2 - kish / size)
+        return cls(size, rows, Cdf.of(bins) if has_scores else None, shares)
 
 
 def refuse_predicted_labels() -> None:

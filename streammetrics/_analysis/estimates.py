@@ -59,7 +59,7 @@ def score_state(state: State) -> BinaryState:
     """With several classes, a score is the top probability, and a positive a right prediction."""
     match state:
         case MulticlassState():
-            return state.top
+            return state.top_of_all_rows()
         case ClassScores():
             return state.scores
     return cast(BinaryState, state)
@@ -70,9 +70,9 @@ def _scores(model: Model, role: str, needs_labels: bool = True) -> BinaryState:
     if needs_labels and not has_labels(model):
         raise InputError(f"{role} have no labels; pass the metrics of labelled rows")
     state = score_state(first_model(model).state)
-    if state.predicted_rows or state.size < model.count:
+    if not state.has_scores:
         raise InputError(
-            f"an estimate needs a score for every row, but some of {role} have none; "
+            f"an estimate needs scores, but most of {role} have none; "
             "pass y_score in place of y_pred, and for several classes keep max_bins above 0"
         )
     return state
@@ -106,7 +106,7 @@ class Request(NamedTuple):
             )
         thresholds = None if has_classes else cast(SharedOptions, model.options).thresholds
         fit = IsotonicMap(table, weights)
-        return Reference(self, bins, fit, state.size, thresholds, has_classes)
+        return Reference(self, bins, fit, state.scored_rows, thresholds, has_classes)
 
 
 class Reference(NamedTuple):
@@ -138,7 +138,7 @@ class Estimate(BinaryMethods):
     For several classes it has `accuracy` and `error_rate`.
 
     Attributes:
-        count: The number of current rows.
+        count: The number of current rows, less any that came as predicted labels.
         reference_count: The number of rows in the reference.
         outside_share: The share of the current rows whose scores lie outside the reference's range.
         prevalence: The expected share of positives, or NaN for several classes.
@@ -161,7 +161,7 @@ class Estimate(BinaryMethods):
             reference.fit, state.sketch.bins(), weights, self._request.shift == "label"
         )
         self._reference, self._options = reference, current.options
-        self.count, self.reference_count = state.size, reference.size
+        self.count, self.reference_count = state.scored_rows, reference.size
         self.outside_share = expected.outside_share
         self.prevalence = math.nan if reference.has_classes else expected.prevalence
 

@@ -92,7 +92,7 @@ class Evidence:
         stack = self._panes.stack
         deciding = rows = stack.row_counts()[0]
         if metric and isinstance(stack, BinaryStack):
-            positives = stack.sketches.positive_rows
+            positives = stack.pooled().sketches.positive_rows
             deciding = np.minimum(positives, rows - positives)
             if metric in RATES:
                 leaf = first_model(leaf_of(self.rows))

@@ -15,7 +15,7 @@ from .._inputs.arrays import Array, brief
 from .._inputs.categories import factorize
 from .._inputs.distinct import united
 from .._inputs.keys import Key, by_column
-from .._measures import catalog, columns
+from .._measures import catalog
 from .._measures.confusion import Counts
 from .._measures.metric import Arguments, CountMetric
 from .._metrics.binary_options import BinaryOptions
@@ -63,15 +63,16 @@ def rates_of(
     """A rate in each slice, and its independent trials, for tests that look far into its tail."""
     entry, rows = RATES[name], stack.row_counts()[0]
     options = cast(BinaryOptions, leaf.options)  # Those of scores alone have all that is read.
-    if are_counts or not stack.class_excess.any():  # Counting them is far quicker than the noise.
+    is_weighted = stack.meeting(entry.need(given), options)[0].class_excess.any()
+    if are_counts or not is_weighted:  # Counting them is far quicker than the noise.
         keys = [name, *Counts._fields]
-        found = columns.table(stack.sketches.bins(), stack.scoring(options), keys, **given)
+        found = stack.table(options, keys, given)
         # The first saved format kept weights without their excess.
         if are_counts or not (sum(found[key] for key in Counts._fields) > rows + 1e-6).any():
             return found[name], np.sum([found[key] for key in entry.trials], axis=0, dtype=float)
     noise = stack.noise(entry, options, given, are_counts)
     assert noise.trials is not None
-    if name in _OF_ONE_CLASS or not stack.class_excess.any():
+    if name in _OF_ONE_CLASS or not is_weighted:
         return noise.value, noise.trials
     # Where a small class drew light weights by chance, the rate is both off and too sure of itself.
     usual = np.nansum(noise.trials) / max(rows.sum(), 1)

@@ -134,7 +134,8 @@ class Search:
         elif self.basis != "labels" and baseline:
             groups = plain_groups(rows, "the model").largest(MAX_COMPARED_GROUPS)
             for key, part in groups.items():
-                if served := baseline.of_group(key, groups.key_names):
+                served = baseline.of_group(key, groups.key_names)
+                if served and scores_of(part).scores.has_scores:
                     where, share = by_column(columns, key), chance / len(groups)
                     yield from self._score_changes(part, served, self.metrics, where, share)
 

@@ -28,6 +28,8 @@ from .join_clock import stored_times
 
 NEVER = 2**62  # later than any time
 TOGETHER = -1  # marks an event before which no row is released
+# The column of predicted classes. Beside "y_score", it is None for the rows that have scores.
+CLASS = "predicted.class"
 
 _SEED = int.from_bytes(os.urandom(7))  # so that nobody can choose ids that collide
 _MIN_SPARE = 1 << 13  # records
@@ -107,7 +109,7 @@ class _Writer:
                 values = values[:, np.newaxis].repeat(log.shape[1], 1)
         if log is None or log.shape[1:] != values.shape[1:]:
             room = len(self.buffers["label.row" if name == "y_true" else "row.time"])
-            log = np.full((room, *values.shape[1:]), name == "sample_weight", values.dtype)
+            log = np.full((room, *values.shape[1:]), _filler(name, words), values.dtype)
         log = self.buffers[name] = log.astype(np.result_type(log, values), copy=False)
         return values.astype(log.dtype, copy=False)
 
@@ -144,8 +146,13 @@ class HeldRows:
         return {name: log.shape[1:] for name, log in self.logs.items() if name not in _EMPTY}
 
     def is_like(self, shapes: Shapes) -> bool:
-        """Whether the held predictions have these columns. Weights may come and go."""
-        return self.shapes | {"sample_weight": ()} == shapes | {"sample_weight": ()}
+        """Whether predictions with these columns can join those held.
+
+        Weights may come and go, and classes may stand in for rows of scores.
+        """
+        own, weights = self.shapes, {"sample_weight": ()}
+        either = {"y_score": own.get("y_score") or shapes.get("y_score") or None, CLASS: ()}
+        return bool(own) and either | own | weights == either | shapes | weights
 
     def live(self) -> Selection:
         """Every row that is held."""
@@ -158,9 +165,17 @@ class HeldRows:
         """Those of some rows that are not just labels."""
         return chosen.where(self.is_predicted[chosen.rows]) if self.unpredicted else chosen
 
+    def by_kind(self, chosen: Selection) -> list[Selection]:
+        """Some rows in parts, none of which has both scores and predicted classes."""
+        if not _are_mixed(self.logs):
+            return [chosen]
+        is_class = self._is_class(chosen.rows)
+        return [chosen.where(~is_class), chosen.where(is_class)]
+
     def take(self, chosen: Selection) -> Columns:
-        """The columns of some predictions. A label's code is -1 where the row has none."""
-        columns = {name: self.logs[name].take(chosen.rows, 0) for name in self.shapes}
+        """The columns of predictions of one kind. A label's code is -1 where the row has none."""
+        names = self.shapes.keys() - self._unused(chosen.rows)
+        columns = {name: self.logs[name].take(chosen.rows, 0) for name in names}
         if len(labels := self.logs["y_true"]):
             columns["y_true"] = labels.take(chosen.labels, 0, mode="clip").astype(np.int32)
             columns["y_true"][chosen.labels < 0] = -1
@@ -305,6 +320,16 @@ class HeldRows:
         require((held.is_predicted[live.rows] | (live.labels >= 0)).all(), "a row is empty")
         return held._rebuilt(max_steps=_MAX_STORED_STEPS)
 
+    def _is_class(self, rows: Array) -> Array:
+        return np.asarray(self.logs[CLASS][rows] != self.words[CLASS].get(None, -1))
+
+    def _unused(self, rows: Array) -> set[str]:
+        """The column of scores or that of classes, if some rows need only the other."""
+        if not _are_mixed(self.logs):
+            return set()
+        is_class = self._is_class(rows)
+        return {"y_score"} if is_class.all() else set() if is_class.any() else {CLASS}
+
     def _among(self, rows: Array) -> Selection:
         labels = self._writers[0].label_of[rows]
         return Selection(rows, labels).where(labels != _kernels.ENDED)
@@ -327,8 +352,9 @@ class HeldRows:
         )
         rows = placed[~events.is_label]
         winners = np.flatnonzero(rows >= 0)
-        for name in buffers.keys() - _EMPTY.keys():  # only weights can be absent, and are 1
-            buffers[name][rows[winners]] = columns[name][winners] if name in columns else 1
+        for name in buffers.keys() - _EMPTY.keys() if len(winners) else ():
+            found = columns[name][winners] if name in columns else _filler(name, self.words)
+            buffers[name][rows[winners]] = found
         held: Self = self._handed_on(writer, sizes, *counts[:2].tolist())
         if stop == len(placed):
             return held
@@ -382,6 +408,7 @@ class HeldRows:
         names = logs.keys() - _EMPTY.keys() if is_predicted.any() else set()
         if names:
             rows[~is_predicted] = rows[is_predicted.argmax()]
+            names -= self._unused(rows)
         for name in "y_true", *names:
             chosen, spare = (labels, spare_labels) if name == "y_true" else (rows, spare_rows)
             buffers[name] = _taken(logs[name], chosen, spare)
@@ -413,6 +440,17 @@ class HeldRows:
         require(is_built, "an id is repeated")
         empty: Self = type(self)(words=words)
         return empty._handed_on(writer, sizes, rows - labels, unpredicted)
+
+
+def _are_mixed(logs: dict[str, Array]) -> bool:
+    return CLASS in logs and "y_score" in logs
+
+
+def _filler(name: str, words: Words) -> float:
+    """What a column holds for a prediction that came without it."""
+    if name == CLASS:
+        return words[name].setdefault(None, len(words[name]))
+    return {"sample_weight": 1, "y_score": np.nan}.get(name, 0)
 
 
 def _hashes(ids: tuple[Array, Array], size: int) -> Array:

@@ -18,7 +18,7 @@ from .._inputs.keys import CodedKeys, read_keys
 from .._metrics.negative_label import MAX_STRAY_ROWS
 from .._metrics.paired import is_pair
 from ..exceptions import Argument, InputError
-from .held import Columns
+from .held import CLASS, Columns
 from .nested_state import layout_and_limit
 from .unlabelled import has_scores, score_distribution
 
@@ -57,6 +57,8 @@ class JoinCodec:
             fault = "has groups, so pass " if self.max_groups else "has no groups, so leave out "
             raise InputError(f"the target {fault}", Argument("groups"))
         columns = {name: self._by_id(values, name, rows) for name, values in given.items()}
+        if columns["y_score"].names is not None:
+            columns[CLASS] = columns.pop("y_score")
         if rows.size:
             self.check_predictions(columns)
         if groups is not UNSET:
@@ -66,7 +68,7 @@ class JoinCodec:
 
     def check_predictions(self, columns: Columns) -> None:
         given = {name: _plainest(c) for name, c in columns.items() if name != "groups"}
-        scores = given.pop("y_score")
+        scores = given.pop(CLASS if CLASS in given else "y_score")
         if self._checks_halves:
             self.leaf.check(ABSENT, scores, **given)
         else:  # A wrong keyword must raise now, or it would stop every release.
@@ -99,14 +101,17 @@ class JoinCodec:
         labels = _plainest(Categories(codes.reshape(shape), names))
         if isinstance(labels, Categories) and not self._checks_halves:
             labels = np.array(names, object)[labels.codes]
-        return self._template.check(labels, given.pop("y_score"), **given)
+        return self._template.check(
+            labels, given.pop(CLASS if CLASS in given else "y_score"), **given
+        )
 
     def scores_batch(
         self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None
     ) -> Batch:
         """As `batch`, for the distribution of the scores."""
-        own = {name: c for name, c in columns.items() if name in ("groups", "sample_weight")}
-        own["y_score" if columns["y_score"].names is None else "y_pred"] = columns["y_score"]
+        own = {n: c for n, c in columns.items() if n in ("groups", "sample_weight", "y_score")}
+        if CLASS in columns:
+            own["y_pred"] = columns[CLASS]
         assert self.scores
         return self.scores.check(**self._arguments(own, moments, key_names))
 

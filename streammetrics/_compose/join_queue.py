@@ -10,7 +10,7 @@ from .._inputs.batch import UNSET
 from .._inputs.categories import Categories
 from .._inputs.ids import Ids, encode_id, encode_ids
 from .._inputs.keys import Key, as_key
-from .held import TOGETHER, Columns, Events, Shapes
+from .held import CLASS, TOGETHER, Columns, Events, Shapes
 from .join_clock import VOTERS
 from .join_state import JoinState
 from .limits import too_many_rows
@@ -36,7 +36,8 @@ class EventQueue:
         self._room, self._rows = rules.max_held - state.held.size, 0
         self._is_grouped = bool(rules.codec.max_groups)
         scalars: Shapes = dict.fromkeys(["y_score", "groups"][: 1 + self._is_grouped], ())
-        self._takes_scores = state.held.is_like(scalars) and "y_score" not in state.held.words
+        self._takes_scores = state.held.is_like(scalars)
+        self._has_classes: bool | None = None  # Only predictions of one kind would line up.
         self._labels = state.held.words.get("y_true", {}).keys() - state.doubtful_labels
         self._takes_labels = not rules.codec.label_shape
         has_room_for_keys = not self._is_grouped or state.key_room >= MAX_ROWS
@@ -84,6 +85,9 @@ class EventQueue:
             is_known = self._labels.issuperset(labels.names or ())
         else:
             is_known = self._held.is_like(events.shapes) and key_names == self._key_names
+            if self._has_classes is None:
+                self._has_classes = CLASS in columns
+            is_known &= self._has_classes == (CLASS in columns)
             if self._keys is not None:
                 is_known &= self._keys.issuperset(columns["groups"].names or ())
         if not is_known:
@@ -147,8 +151,8 @@ def _joined(parts: list[Events]) -> Events:
         for own in given:
             if column := own.get(name):
                 pieces.append(column.codes if column.names is None else column.recoded(words, name))
-            elif name == "sample_weight" and "y_score" in own:
-                pieces.append(np.ones(len(own["y_score"].codes), np.float32))
+            elif name == "sample_weight" and (column := own.get("y_score") or own.get(CLASS)):
+                pieces.append(np.ones(len(column.codes), np.float32))
         columns[name] = Categories(np.concatenate(pieces), list(words) or None)
     whole = Ids(np.concatenate(data), np.concatenate(ends) + starts)
     moments, is_label, earlier = map(np.concatenate, per_event)

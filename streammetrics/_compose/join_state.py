@@ -158,7 +158,7 @@ class JoinState:
         if (moments[1:] < moments[:-1]).any():
             chosen = chosen.where(moments.argsort(kind="stable"))
         encode = encode or self.rules.codec.batch
-        parts, refused = list(_slices(chosen, _MAX_BATCH))[::-1], 0
+        parts, refused = _batches(self.held, chosen)[::-1], 0
         while parts:
             part = parts.pop()
             try:
@@ -360,7 +360,7 @@ def _tally(rules: Rules, target: State) -> dict[int, tuple[int, int]]:
 def _check(held: HeldRows, codec: JoinCodec) -> Learned:
     """Check the held rows as if they came now, and return what their labels teach."""
     learned = codec.first_learned()
-    for part in _slices(held.live(), _MAX_BATCH):
+    for part in _batches(held, held.live()):
         columns, is_predicted = held.take(part), held.is_predicted[part.rows]
         codes, names = columns.pop("y_true", (None, None))
         if codes is not None and len(codes := codes[part.labels >= 0]):
@@ -386,6 +386,12 @@ def _negative(learned: Learned) -> Label | None:
 
 def _with_names(learned: Learned) -> KeyNames:
     return learned if isinstance(learned, KeyNames) else KeyNames(learned)
+
+
+def _batches(held: HeldRows, chosen: Selection) -> list[Selection]:
+    return [
+        own for part in _slices(chosen, _MAX_BATCH) for own in held.by_kind(part) if len(own.rows)
+    ]
 
 
 def _slices(chosen: Selection, size: int) -> Iterator[Selection]:

@@ -54,6 +54,11 @@ def _join(description: Saved, old: Saved) -> Saved:
         "label.time": labelled_at[labelled],
     }
     words = {name: found for name, found in old["words"].items() if found and name in logs}
+    if "y_score" in words:
+        logs["predicted.class"], words["predicted.class"] = (
+            logs.pop("y_score"),
+            words.pop("y_score"),
+        )
     return old | {
         "target": from_format_1(description["options"]["target"], old["target"]),
         "clock": None,  # a stray may have pushed it ahead, so the held rows set it anew
@@ -73,7 +78,7 @@ def _state(description: Saved, old: Saved, learned: Saved) -> Saved:
     match description["kind"]:
         case "binary":
             sketch = _sketch(_empty_sketch(chosen), old, old["narrow"])
-            return old | {"predicted_rows": 0, "excess": 0.0, "sketch": sketch.dump()}
+            return old | {"excess": 0.0, "sketch": sketch.dump()}
         case "paired":
             binary = {**description, "kind": "binary"}
             return old | {side: _state(binary, old[side], learned) for side in "ab"}
@@ -97,8 +102,8 @@ def _groups(template: Saved, groups: list[Saved], learned: Saved) -> Saved:
         return {"states": states}
     empty = _empty_sketch(template["options"])
     sketches = SketchStack(empty, [empty.load(state["sketch"]) for state in states])
-    tallies = np.array([(stored_count(state["omitted"]), 0, 0) for state in states], np.float64)
-    return {"tallies": tallies.reshape(-1, 3), "sketches": sketches.dump()}
+    tallies = np.array([stored_count(state["omitted"]) for state in states], np.float64)
+    return {"tallies": tallies.reshape(-1, 1), "sketches": sketches.dump()}
 
 
 def _empty_sketch(chosen: Saved) -> Sketch:

@@ -2,24 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from .._analysis.reading import Source
 from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
-from .._compose.nesting import whole
 from .._core import storage
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
-from .._metrics.class_states import MulticlassState
-from .._metrics.negative_label import MAX_STRAY_ROWS
-from .._metrics.score_state import ClassScores
 from ..exceptions import InputError
 
 Faults = dict[int, str]  # What is wrong with each bad line, by its position.
-Join: TypeAlias = LabelJoin
 Explain = Callable[[ValueError, Callable[[int], str]], str]
 
 _METHODS = ("update", "add_predictions", "add_labels")
@@ -38,7 +33,6 @@ class EventBatch(NamedTuple):
 
     Attributes:
         held_back: The time to which a join's clock was held back when they came, if it was.
-        turns_to_lists: Whether lists of class scores outvoted predicted classes with these lines.
     """
 
     arrived: int
@@ -46,19 +40,13 @@ class EventBatch(NamedTuple):
     calls: list[Call]
     faults: Faults
     held_back: int | None = None
-    turns_to_lists: bool = False
 
     def add_to(self, model: Source, explain: Explain = lambda error, _: str(error)) -> Faults:
         """Add the rows to a model as of their arrival, and return the faults of all the lines."""
         faults, arrival = self.faults.copy(), np.datetime64(self.arrived, "us")
-        if self.turns_to_lists:
-            lists, classes = kinds_of_prediction(model)
-            are_labels_waiting = isinstance(model, LabelJoin) and model.unmatched_labels
-            if classes and lists + classes <= MAX_STRAY_ROWS and not are_labels_waiting:
-                model.reset()  # One stray first row would leave it without score metrics for good.
         with times.frozen(self.arrived), ExitStack() as stack:
             if self.calls and self.calls[0].method != "update":
-                join = cast(Join, model)
+                join = cast(LabelJoin, model)
                 if self.held_back is not None:
                     join.hold_back(times.as_datetime(self.held_back))
                 if "timestamp" not in self.calls[0].arguments:
@@ -76,13 +64,6 @@ class EventBatch(NamedTuple):
         _, saved = storage.unpack(data)
         calls = [Call(*call) for call in saved["calls"] if call[0] in _METHODS]
         return cls(**saved)._replace(calls=calls, faults=dict(saved["faults"]))
-
-
-def kinds_of_prediction(model: Source) -> tuple[int, int]:
-    """How many rows of a model with classes came with scores, and how many with a class alone."""
-    state = whole(model.predictions() if isinstance(model, LabelJoin) else model).state
-    classes = state.predicted_rows if isinstance(state, ClassScores | MulticlassState) else 0
-    return state.size - classes, classes
 
 
 def taken(columns: ArrayLike, rows: Array) -> ArrayLike:

@@ -3,15 +3,15 @@
 import json
 import secrets
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
-from .._analysis.reading import Source
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
 from . import names
 from .cells import Column, Json
-from .event_batch import Call, EventBatch, Faults, kinds_of_prediction, taken
+from .event_batch import Call, EventBatch, Faults, taken
 from .records import DECODER, Field, Record, RecordReader, lack_of
 from .schema import Schema
 
@@ -36,16 +36,9 @@ class EventReader:
         awaited = {column.name for column in self._labels if self._schema.id}
         return sorted(self._records.unseen - awaited)
 
-    def follow(self, model: Source) -> None:
-        """Expect the kind of prediction that a model has. Classes give way to the first list."""
-        if self._schema.columns.columns_of("y_pred"):
-            lists, classes = kinds_of_prediction(model)
-            self._records.lead_of_lists = max(lists - classes, -1)
-
     def read(self, lines: Sequence[bytes]) -> EventBatch:
         """The lines that arrive now."""
         positions, records, faults = _parsed(lines)
-        lead_before = self._records.lead_of_lists
         size, fields = len(records) + len(faults), self._records.read(records)
         is_good = self._passing(fields, records)
         methods, needs = self._methods(fields, len(records))
@@ -62,12 +55,14 @@ class EventReader:
         if self._schema.id:
             arguments["ids"] = fields[self._schema.id].values
         calls = [
-            Call(method, positions[rows], taken(_arguments_of(method, arguments), rows))
+            Call(method, positions[rows], taken(_arguments_of(method, own), rows))
             for method, is_for in methods.items()
-            if len(rows := np.flatnonzero(is_for & is_good))
+            for own, is_alike in (
+                [(arguments, True)] if method == "add_labels" else _by_kind(arguments)
+            )
+            if len(rows := np.flatnonzero(is_for & is_good & is_alike))
         ]
-        turns = lead_before < 0 <= self._records.lead_of_lists
-        return EventBatch(times.now(), size, calls, faults, turns_to_lists=turns)
+        return EventBatch(times.now(), size, calls, faults)
 
     def _methods(
         self, fields: dict[Column, Field], size: int
@@ -120,6 +115,17 @@ def _have_near(name: str, records: list[Record]) -> Array:
         found = list(names.fields(record))
         answers[layout] = not names.alike(name, found) and bool(names.near(name, found))
     return np.array([answers[layout] for layout in layouts], bool)
+
+
+def _by_kind(arguments: dict[str, ArrayLike]) -> list[tuple[dict[str, ArrayLike], Array | bool]]:
+    """Lists of scores and predicted classes take a call each: its arguments, and its rows."""
+    others = {name: own for name, own in arguments.items() if name not in ("y_score", "y_pred")}
+    found = arguments.get("y_pred", arguments.get("y_score"))
+    if not isinstance(found, list) or list not in set(map(type, found)):
+        return [(arguments, True)]
+    is_list = np.array([type(cell) is list for cell in found])
+    scores = np.array(list(compress(found, is_list)))[is_list.cumsum() - 1]
+    return [(others | {"y_score": scores}, is_list), (others | {"y_pred": found}, ~is_list)]
 
 
 def _arguments_of(method: str, arguments: dict[str, ArrayLike]) -> dict[str, ArrayLike]:

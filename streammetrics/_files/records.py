@@ -68,7 +68,6 @@ class RecordReader:
     """Applies a schema's rules to records. A bad cell costs only its own record.
 
     Attributes:
-        lead_of_lists: How many more predictions were lists of scores than predicted classes.
         unseen: The wanted names for which no record has had a value yet.
     """
 
@@ -76,7 +75,6 @@ class RecordReader:
         self._schema = schema
         self._columns = [*schema.read, *filter(None, [schema.id])]
         self._names = names.FieldNames(column.name for column in self._columns)
-        self.lead_of_lists = 0
         self.unseen = {column.name for column in self._columns}
 
     def read(self, records: Sequence[Record]) -> dict[Column, Field]:
@@ -114,12 +112,11 @@ class RecordReader:
             values, faults = _each(column, found, read_time, dates.MISSING)
             return Field(np.array(values, np.int64), faults)
         if column.role == "prediction":
-            given = (cell for cell in found if cell is not None)
-            self.lead_of_lists += sum(1 if _is_several(cell) else -1 for cell in given)
-            if self.lead_of_lists >= 0:
-                values, faults = _each(column, found, self._scores, lacking := self._scores(None))
-                return Field(np.array(values).reshape(-1, len(lacking)), faults)
-            return _each(column, found, self._predicted_class)
+            values, faults = _each(column, found, self._prediction)
+            if set(map(type, values)) - {NoneType} != {list}:
+                return Field(values, faults)
+            lacking = [math.nan] * self._schema.class_count
+            return Field(np.array([row or lacking for row in values]), faults)
         rule = {"key": cells.key, "id": cells.identity}.get(column.role, self._label)
         return _each(column, found, rule)
 
@@ -140,10 +137,8 @@ class RecordReader:
             raise ValueError(f"{value}, which is not a label")
         return None if value != value else self._schema.label(value)
 
-    def _predicted_class(self, cell: Json) -> object:
-        if _is_several(cell):
-            raise ValueError(f"{brief(cell)}, but most lines so far have a predicted class")
-        return self._label(cell)
+    def _prediction(self, cell: Json) -> object:
+        return self._scores(cell) if _is_several(cell) else self._label(cell)
 
     def _number(self, cell: Json) -> float | None:
         if type(cell) is int and abs(cell) > sys.float_info.max:
@@ -156,7 +151,7 @@ class RecordReader:
         count = self._schema.class_count
         if type(cell) is list and len(cell) == count and set(map(type, cell)) == {float}:
             return cell
-        return cells.numbers("" if cell is None else _text(cell), count)
+        return cells.numbers(_text(cell), count)
 
 
 def lack_of(column: Column, record: Record, taken: tuple[str, ...] = ()) -> str:

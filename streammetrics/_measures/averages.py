@@ -67,7 +67,9 @@ class CountAverage(NamedTuple):
             pooled = (Counts(*(count[self.included].sum() for count in c)) for c in counts[1:])
             return limits(self._metric, *pooled)
         lower, upper = limits(self._metric, counts.worst, counts.best)
-        weights = self._weights(counts.likeliest)  # No threshold changes the support.
+        weights = self._weights(
+            counts.worst
+        )  # Its support is that of all rows, wherever they fall.
         # If a class has a value without its rows in doubt, it has one wherever they fall.
         is_sure = ~np.isnan(self._metric(_certain(counts)))
         if self.name in ZERO_IF_UNDEFINED:
@@ -117,7 +119,6 @@ def count_estimate(name: str, arguments: Arguments, counts: CountLimits) -> Esti
 
 def mean_estimate(name: str, each: Estimate, weights: Numbers) -> tuple[float, Bounds]:
     """The mean of a metric of scores over the classes that have it, and the mean's bounds."""
-    weights = weights * ~np.isnan(each.value)
     value, lower, upper = (mean_of_defined(column, weights) for column in each)
     return value, _bounds(name, lower, upper, _MEAN_MARGIN)
 

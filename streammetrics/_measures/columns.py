@@ -14,8 +14,8 @@ from .._kernels.threads import in_parts
 from .._sketch.bins import Bins
 from .._sketch.segments import CHUNK
 from .._sketch.table import EMPTY
-from . import catalog, confusion, results
-from .bounds import Estimate, Numbers
+from . import catalog, confusion, results, unscored
+from .bounds import Estimate, Numbers, max_error
 from .catalog import MAX_ERROR, Calls
 from .confusion import Counts
 from .metric import ArgumentValue
@@ -35,12 +35,19 @@ class CountLimits(NamedTuple):
     best: Counts
 
 
+class Pooled(NamedTuple):
+    """The same states with their predicted labels as extreme scores, for the default threshold."""
+
+    chunks: Sequence[Bins]
+    scoring: Scoring
+
+
 class States:
     """What the states of one table offer."""
 
     def __init__(self, scoring: Scoring, rows: Array, out_of_range: Array) -> None:
         self.scoring, self.rows = scoring, rows
-        self.count = rows = rows - scoring.split_rows
+        self.count = rows = rows - scoring.extra_rows
         self.out_of_range = strays = np.asarray(scoring.out_of_range(out_of_range))
         # One stray is over 1% of a small group. So if all the rows together are probabilities,
         # then so are those of a group that has a single stray, or has half its rows in range.
@@ -57,16 +64,20 @@ class States:
         return self.blanked(column, need)
 
     def require(self, need: Need, name: str) -> None:
-        """Refuse what one state with all these rows would refuse."""
-        together = self.scoring._replace(has_scores=bool(np.all(self.scoring.has_scores)))
+        """Refuse what the scores of all the states do not suit together, or if none has any."""
+        has_scores = self.scoring.has_scores
+        has_any = np.all(has_scores) or np.any(has_scores & (self.count > 0))
+        together = self.scoring._replace(has_scores=bool(has_any))
         together.require(need, name, int(self.count.sum()), int(self.out_of_range.sum()))
 
 
 def table(
-    chunks: Iterable[Bins],
+    chunks: Sequence[Bins],
     scoring: Scoring,
     metrics: Literal["all"] | Sequence[str] | None = None,
     omitted: int | Array = 0,
+    pooled: Pooled | None = None,
+    /,
     **arguments: ArgumentValue,
 ) -> dict[str, Array]:
     """The keys of `compute()`, with "all" those of `compute_all()`, or just the keys named.
@@ -77,10 +88,11 @@ def table(
     if metrics is not None and metrics != "all":
         keys = [metrics] if isinstance(metrics, str) else metrics
         names = [key.removesuffix(MAX_ERROR) for key in keys if key not in ROW_KEYS]
-        found, _ = measured(chunks, scoring, catalog.calls(names, arguments), omitted, keys)
+        found, _ = measured(chunks, scoring, catalog.calls(names, arguments), omitted, keys, pooled)
         return {key: found[key] for key in keys}
     names = results.default_names(_permissive(scoring), True, metrics == "all")
-    found, states = measured(chunks, scoring, catalog.calls(names, arguments), omitted)
+    calls = catalog.calls(names, arguments)
+    found, states = measured(chunks, scoring, calls, omitted, None, pooled)
     if len(states.rows):
         names = results.default_names(scoring, states.are_probabilities, metrics == "all")
     keys = [*ROW_KEYS, *(name + end for name in names for end in ("", MAX_ERROR))]
@@ -88,24 +100,37 @@ def table(
 
 
 def measured(
-    chunks: Iterable[Bins],
+    chunks: Sequence[Bins],
     scoring: Scoring,
     calls: Calls,
     omitted: int | Array,
     keys: Collection[str] | None = None,
+    pooled: Pooled | None = None,
 ) -> tuple[dict[str, Array], States]:
     """What `results.results` gives for each state."""
-    permissive = _permissive(scoring)
+    permissive, counted = _permissive(scoring), {}
+    if pooled:
+        counted = {n: c for n, c in calls.items() if c[0].need(c[1]) == "default threshold"}
+        calls = {name: call for name, call in calls.items() if name not in counted}
     found, states = gathered(
         chunks, scoring, lambda bins: results.results(bins, permissive, True, 0, calls, keys)
     )
     found["omitted"] += omitted
     found["count"], found["out_of_range"] = states.count, states.out_of_range
     found["threshold"] = states.blanked(found["threshold"], "default threshold")
+    bounded = [name for name in calls if keys is None or name + MAX_ERROR in keys]
+    for at, bins, weights in unscored.mixed(chunks, scoring) if bounded else ():
+        for name in bounded:
+            metric, own = calls[name]
+            limits = unscored.limits(metric, bins, weights, scoring, own)
+            errors = found.setdefault(name + MAX_ERROR, np.zeros(len(states.rows)))
+            errors[at] = max_error(found[name][at], limits)
     for name, (metric, arguments) in calls.items():
         found[name] = states.blanked(found[name], metric.need(arguments))
         if name + MAX_ERROR in found:
             found[name + MAX_ERROR][np.isnan(found[name])] = np.nan
+    if pooled:
+        found |= measured(*pooled, counted, omitted, keys)[0]
     return found, states
 
 
@@ -119,15 +144,23 @@ def values(
 
 
 def estimates(
-    chunks: Iterable[Bins], scoring: Scoring, names: Sequence[str], **arguments: ArgumentValue
+    chunks: Sequence[Bins], scoring: Scoring, names: Sequence[str], **arguments: ArgumentValue
 ) -> dict[str, Estimate]:
-    """As `values`, for several metrics and with their bounds."""
+    """As `values`, for several metrics and with their bounds.
+
+    A metric without a value has no bounds, unless rows without scores could have given it one.
+    """
     calls = catalog.calls(names, arguments).items()
 
     def measure(bins: Bins) -> dict[str, Array]:
         return {n: np.array(metric.estimate(bins, scoring, own)) for n, (metric, own) in calls}
 
     found, states = gathered(chunks, scoring, measure)
+    for estimate in found.values():
+        estimate[:, np.isnan(estimate[0])] = np.nan
+    for at, bins, weights in unscored.mixed(chunks, scoring):
+        for name, (metric, own) in calls:
+            found[name][1:, at] = unscored.limits(metric, bins, weights, scoring, own)
     return {
         name: Estimate(*states.required(found[name], metric.need(own), name))
         for name, (metric, own) in calls
@@ -144,7 +177,12 @@ def counts(chunks: Iterable[Bins], scoring: Scoring, threshold: float | None = N
 
     found, states = gathered(chunks, scoring, measure)
     states.require("default threshold" if threshold is None else "scores", "a threshold")
-    return CountLimits(*(Counts(*own) for own in found["limits"]))
+    likeliest, worst, best = found["limits"]
+    if scoring.unscored is not None:
+        # Just inside the corners, as `extreme_counts` has them.
+        (n, p), (few_n, few_p) = scoring.unscored, scoring.unscored * 1e-40
+        worst, best = np.add(worst, [few_p, n, few_n, p]), np.add(best, [p, few_n, n, few_p])
+    return CountLimits(Counts(*likeliest), Counts(*worst), Counts(*best))
 
 
 def gathered(

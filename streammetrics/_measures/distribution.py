@@ -1,7 +1,7 @@
 """Measures of the scores alone, for one sketch or for many at once."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -82,7 +82,7 @@ MEASURES: Mapping[str, Metric] = {
 
 
 def table(
-    chunks: Iterable[Bins],
+    chunks: Sequence[Bins],
     scoring: Scoring,
     keys: Sequence[str] | None,
     omitted: int | Array,

@@ -1,11 +1,11 @@
 """Answer for one binary state, by the metric's name."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
-from . import catalog, noise, operating, results
+from . import catalog, columns, noise, operating, results, unscored
 from .bounds import Bounds
 from .intervals import Interval
 from .metric import Arguments, ArgumentValue, CountMetric, Metric
@@ -20,10 +20,12 @@ class Evaluator(NamedTuple):
     omitted: int
     metrics: Mapping[str, Metric] = catalog.METRICS
     excess: Array | None = None  # of each class's squared weights; see `noise`
+    # If `bins` leave out predicted labels, this has them too, for counts at the default threshold.
+    pooled: "Evaluator | None" = None
 
     @property
     def rows(self) -> int:
-        return int(self.bins.rows - self.scoring.split_rows)
+        return int(self.bins.rows - self.scoring.extra_rows)
 
     @property
     def out_of_range(self) -> int:
@@ -33,14 +35,26 @@ class Evaluator(NamedTuple):
     def are_probabilities(self) -> bool:
         return bool(are_probabilities(self.rows, self.out_of_range))
 
+    @property
+    def is_exact(self) -> bool:
+        is_mixed = self.scoring.unscored is not None and self.scoring.has_scores
+        return self.bins.is_exact and not is_mixed
+
+    @property
+    def possible_bins(self) -> Bins:
+        """For what must hold of every row. One without a score may lie anywhere in them."""
+        weights = self.scoring.unscored
+        return self.bins if weights is None else unscored.widened(self.bins, weights)
+
     def bins_for(self, name: str, need: Need = "scores") -> Bins:
         """The bins, provided that they offer what `name` needs."""
         self.scoring.require(need, name, self.rows, self.out_of_range)
-        return self.bins
+        return self._meeting(need).bins
 
-    def threshold(self, given: float | None) -> float:
-        self.bins_for("a threshold", "default threshold" if given is None else "scores")
-        return self.scoring.threshold(given)
+    def cut(self, threshold: float | None) -> tuple[Bins, float]:
+        """The bins to count at a threshold, and that threshold or else the default."""
+        bins = self.bins_for("a threshold", "default threshold" if threshold is None else "scores")
+        return bins, self.scoring.threshold(threshold)
 
     def is_available(self, name: str) -> bool:
         """Whether the metric can be asked for with no arguments."""
@@ -50,11 +64,16 @@ class Evaluator(NamedTuple):
 
     def value(self, name: str, **arguments: ArgumentValue) -> float:
         metric, given = self.checked(name, arguments)
-        return float(metric.value(self.bins, self.scoring, given))
+        own = self._meeting(metric.need(given))
+        return float(metric.value(own.bins, own.scoring, given))
 
     def bounds(self, name: str, **arguments: ArgumentValue) -> Bounds:
         metric, given = self.checked(name, arguments)
-        return Bounds(*map(float, metric.bounds(self.bins, self.scoring, given)))
+        bins, scoring, *_ = self._meeting(metric.need(given))
+        if scoring.unscored is None:
+            return Bounds(*map(float, metric.bounds(bins, scoring, given)))
+        limits = unscored.limits(metric, bins, scoring.unscored, scoring, given)
+        return Bounds(*map(float, limits))
 
     def interval(
         self,
@@ -65,8 +84,9 @@ class Evaluator(NamedTuple):
         **arguments: ArgumentValue,
     ) -> Interval:
         metric, given = self.checked(name, arguments)
-        excess = None if frequency_weights else self.excess
-        found = noise.of_bins(metric, [self.bins], self.scoring, given, excess, seed)
+        own = self._meeting(metric.need(given))
+        excess = None if frequency_weights else own.excess
+        found = noise.of_bins(metric, [own.bins], own.scoring, given, excess, seed)
         return Interval(*(float(end[0]) for end in noise.uncertain(metric, found, level)[2:]))
 
     def best_threshold(self, name: str, **arguments: float) -> float:
@@ -81,6 +101,11 @@ class Evaluator(NamedTuple):
         )
 
     def results(self, everything: bool = False) -> dict[str, float | int]:
+        if self.pooled:
+            pooled = columns.Pooled([self.pooled.bins], self.pooled.scoring)
+            wanted: Literal["all"] | None = "all" if everything else None
+            table = columns.table([self.bins], self.scoring, wanted, self.omitted, pooled)
+            return {key: column.item() for key, column in table.items()}
         in_range = self.are_probabilities
         names = results.default_names(self.scoring, in_range, everything)
         calls: catalog.Calls = {name: (catalog.METRICS[name], {}) for name in names}
@@ -94,3 +119,6 @@ class Evaluator(NamedTuple):
         metric, given = catalog.call(name, arguments, self.metrics)
         self.bins_for(name, metric.need(given))
         return metric, given
+
+    def _meeting(self, need: Need) -> "Evaluator":
+        return self.pooled if self.pooled and need == "default threshold" else self

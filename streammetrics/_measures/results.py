@@ -46,7 +46,7 @@ def results(
     """
     has_default = scoring.offers("default threshold", are_probabilities)
     found: dict[str, Numbers] = {
-        "count": bins.rows - scoring.split_rows,
+        "count": bins.rows - scoring.extra_rows,
         "positives": bins.positive_rows,
         "omitted": omitted,
         "out_of_range": scoring.out_of_range(bins.out_of_range),

@@ -15,16 +15,21 @@ def are_probabilities(rows: int | Array, out_of_range: int | Array) -> bool | Ar
     return (100 * out_of_range <= rows) | ((out_of_range == 1) & (rows >= 10))
 
 
+def has_scores(scored: float | Array, unscored: float | Array) -> bool | Array:
+    """Whether the rows with scores weigh enough to speak for all: at least half."""
+    return scored >= unscored
+
+
 class Scoring(NamedTuple):
-    """The options that measures depend on, and whether rows came with scores at all."""
+    """The options that measures depend on, and how the rows differ from what their bins show."""
 
     thresholds: tuple[float, ...] | None
     from_logits: bool
-    # False once rows came as predicted labels, which are kept as the scores -inf and inf.
     has_scores: bool | Array = True
-    # Bins count a row with a soft label twice. These are all such rows, and those out of range.
-    split_rows: int | Array = 0
-    split_strays: int | Array = 0
+    # Bins count a row with a soft label twice, and may leave out those with a predicted label.
+    extra_rows: int | Array = 0  # how many more rows the bins have
+    extra_strays: int | Array = 0  # those out of range that are repeats, or predicted labels
+    unscored: Array | None = None  # the weight that the bins leave out, by class and state
 
     def threshold(self, given: float | None = None) -> float:
         """The threshold given, or else the default, whether or not the rows offer one."""
@@ -38,8 +43,8 @@ class Scoring(NamedTuple):
         return float(given)
 
     def out_of_range(self, count: int | Array) -> int | Array:
-        """Logits and predicted labels have no range to be out of."""
-        return (count - self.split_strays) * self.has_scores * (not self.from_logits)
+        """Logits have no range to be out of."""
+        return (count - self.extra_strays) * (not self.from_logits)
 
     def offers(self, need: Need, are_probabilities: bool | Array) -> bool | Array:
         has_scale = self.from_logits or are_probabilities
@@ -54,8 +59,9 @@ class Scoring(NamedTuple):
             return
         if not self.has_scores:
             raise InputError(
-                f"{name} needs scores, but rows came as predicted labels, which give only count "
-                "metrics such as f1, with no choice of threshold; pass y_score in place of y_pred"
+                f"{name} needs scores, but most rows came as predicted labels, which give only "
+                "count metrics such as f1, with no choice of threshold; pass y_score in place of "
+                "y_pred"
             )
         cause = f"{out_of_range:,} of {rows:,} scores are outside [0, 1]"
         if need == "probabilities":

@@ -170,10 +170,8 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             or any(hasattr(kind, key) for key in set(keys) - {*METRICS, *columns.ROW_KEYS})
         ):  # only each state's own methods can give these results
             return super().tabulate(stack, metrics, **arguments)
-        states = cast(BinaryStack, stack)
-        scoring = states.scoring(self.options)
-        chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**columns.table(chunks, scoring, metrics, omitted, **cast(Arguments, arguments))}
+        table = cast(BinaryStack, stack).table(self.options, metrics, cast(Arguments, arguments))
+        return {**table}
 
     def _evaluator(self) -> Evaluator:
         return self.state.evaluator(self.options)

@@ -58,7 +58,7 @@ class BinaryMethods(ABC):
             >>> sm.evaluate(y, scores).is_exact, sm.evaluate(y, scores, max_bins=16).is_exact
             (True, False)
         """
-        return self._evaluator().bins.is_exact
+        return self._evaluator().is_exact
 
     @property
     def out_of_range(self) -> int:
@@ -103,8 +103,7 @@ class BinaryMethods(ABC):
             >>> sm.evaluate([1, 0, 1, 0], [0.9, 0.7, 0.6, 0.2]).confusion_matrix(0.8)
             ConfusionMatrix(tp=1, fp=0, tn=2, fn=1, threshold=0.8)
         """
-        evaluator = self._evaluator()
-        return confusion.confusion_matrix(evaluator.bins, evaluator.threshold(threshold))
+        return confusion.confusion_matrix(*self._evaluator().cut(threshold))
 
     def accuracy(self, threshold: float | None = None) -> float:
         """The share of rows that are predicted rightly.

@@ -82,6 +82,11 @@ class ClassEvaluator(ABC):
         self.is_averaged = np.zeros(len(numbers), bool)
         self.is_averaged[self.shown] = True
 
+    @property
+    @abstractmethod
+    def scored_share(self) -> float:
+        """The share of the weight that came with scores."""
+
     @abstractmethod
     def offers(self, need: Need) -> bool:
         """Whether the state has what some metrics need."""
@@ -93,6 +98,10 @@ class ClassEvaluator(ABC):
     @abstractmethod
     def sketches(self, name: str) -> SketchStack:
         """The scores of each class. Without them, `name` is refused."""
+
+    @abstractmethod
+    def unscored(self) -> Array | None:
+        """The negative and the positive weight that each class's scores leave out, if any."""
 
     @abstractmethod
     def row_weights(self) -> Array:
@@ -223,7 +232,7 @@ class ClassEvaluator(ABC):
         if of_scores := [name for name in names if not _is_count(name)]:
             shared = {key: value for name in of_scores for key, value in arguments[name].items()}
             chunks = self.sketches(of_scores[0]).bins()
-            found = columns.estimates(chunks, self.scoring, of_scores, **shared)
+            found = columns.estimates(chunks, self._scoring_of("macro"), of_scores, **shared)
         for name in filter(_is_count, names):
             counts = self.counts(arguments[name].get("threshold"))
             found[name] = averages.count_estimate(name, arguments[name], counts)
@@ -246,9 +255,10 @@ class ClassEvaluator(ABC):
         """How to average a count metric, and the counts to average."""
         arguments = checked(name, given)
         counts = self.counts(arguments.get("threshold"))
-        likeliest = counts.likeliest
         # As in scikit-learn, a class that was asked for counts even if no row has shown it.
-        is_present = self._is_present(likeliest) if self.chosen is None else likeliest.total > 0
+        is_present = (
+            self._is_present(counts.worst) if self.chosen is None else counts.worst.total > 0
+        )
         if average == "auto":  # A total is that of all classes, and not their mean.
             average = "micro" if METRICS[name].per_row else "macro"
         return CountAverage(name, arguments, average, self.is_averaged & is_present), counts
@@ -275,7 +285,7 @@ class ClassEvaluator(ABC):
 
     def _score_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
         chunks, weights = self._chunks(name, average), self._weights(name, average)
-        each = columns.estimates(chunks, self.scoring, [name], **given)[name]
+        each = columns.estimates(chunks, self._scoring_of(average), [name], **given)[name]
         value, bounds = averages.mean_estimate(name, each, weights)
 
         def of_pool() -> Interval:
@@ -301,7 +311,14 @@ class ClassEvaluator(ABC):
         """What each value of a metric of scores weighs in its average."""
         if average != "weighted":
             return np.ones(1) if average == "micro" else self.is_averaged
-        return np.asarray(self.sketches(name).totals()[1] * self.is_averaged)
+        support, unscored = self.sketches(name).totals()[1], self.unscored()
+        return np.asarray((support + (0 if unscored is None else unscored[1])) * self.is_averaged)
+
+    def _scoring_of(self, average: Averaging) -> Scoring:
+        """For bounds on the metrics of `_chunks`."""
+        if (unscored := self.unscored()) is not None and average == "micro":
+            unscored = unscored[:, self.is_averaged].sum(axis=1, keepdims=True)
+        return self.scoring._replace(unscored=unscored)
 
     def _ends(self, name: str, given: Arguments, chunks: Sequence[Bins], excess: Array) -> Array:
         """The ends of a binary interval for each sketch."""

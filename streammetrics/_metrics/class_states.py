@@ -14,13 +14,14 @@ from .._inputs.batch import Batch
 from .._inputs.sparse_batch import dense_parts
 from .._inputs.stored import Saved, require, stored_array, stored_count, stored_flag, stored_weight
 from .._measures.calibration import log_losses
+from .._measures.scoring import has_scores
 from .._sketch.stack import SketchStack, matrix_batch_rows
 from .._sketch.tallies import MAX_TERM, ExactSum, Tally
 from . import class_pairs
 from .binary_state import BinaryState, scaled_excess
 
 _NO_TALLY, _NO_SUM = Tally(), ExactSum()
-_TALLIES = ("omitted", "predicted_rows", "right", "wrong", "unjudged")
+_TALLIES = ("omitted", "right", "wrong", "unjudged")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +40,39 @@ class MulticlassState(State):
     size: int = 0
     omitted: int = 0
     predicted_rows: int = 0  # those that came with a predicted label, not scores
+    predicted_weight: float = 0.0
     weighted: bool = False
     excess: Array | None = None  # of the squared weights over the weights, by true class
 
     @property
     def batch_rows(self) -> int:
         # Each batch copies the cells in use, and a row of scores costs as much as many of those.
-        if self.keeps_scores and not self.predicted_rows:
+        if self.keeps_scores and 2 * self.predicted_rows <= self.size:
             return max(matrix_batch_rows(self.width), len(self.cells.keys) // (4 + self.width // 2))
         return max(super().batch_rows, len(self.cells.keys) // 4)
+
+    @property
+    def scored_weight(self) -> float:
+        is_any = self.predicted_rows < self.size
+        return max(float(self.cells.weights.sum()) - self.predicted_weight, 0) if is_any else 0.0
+
+    @property
+    def has_scores(self) -> bool:
+        return not self.predicted_rows or bool(
+            has_scores(self.scored_weight, self.predicted_weight)
+        )
+
+    def top_of_all_rows(self) -> BinaryState:
+        """`top`, in which the rows that left no score stand as predicted labels."""
+        if not (rows := self.size - self.top.size):
+            return self.top
+        is_right = np.equal(*np.divmod(self.cells.keys, self.width))
+        totals = np.bincount(is_right, self.cells.weights, 2)
+        top = self.top.with_unscored(rows, remainder(totals, self.top.totals))
+        if self.excess is None or not (predicted := top.predicted):
+            return top
+        excess = (self.excess.sum() - top.excess) * predicted.totals / predicted.totals.sum()
+        return replace(top, predicted=predicted.with_excess(excess))
 
     def add(self, batch: Batch) -> Self:
         rows, width = batch.without_omitted(), self.width
@@ -65,7 +90,10 @@ class MulticlassState(State):
         )
         if rows.columns.keys() & {"probability", "loss"}:
             return state._with_scores(rows, weights)
-        return replace(state, predicted_rows=self.predicted_rows + rows.size)
+        weight = self.predicted_weight + (rows.size if weights is None else float(weights.sum()))
+        return replace(
+            state, predicted_rows=self.predicted_rows + rows.size, predicted_weight=weight
+        )
 
     def merge(self, others: Sequence[Self]) -> Self:
         parts = [self, *others]
@@ -81,6 +109,7 @@ class MulticlassState(State):
             size=sum(part.size for part in parts),
             omitted=sum(part.omitted for part in parts),
             predicted_rows=sum(part.predicted_rows for part in parts),
+            predicted_weight=sum(part.predicted_weight for part in parts),
             weighted=any(part.weighted for part in parts),
             excess=_summed([part.excess for part in parts]),
         )
@@ -99,6 +128,7 @@ class MulticlassState(State):
             cells=self.cells.scaled(factor),
             ranks=self.ranks.scaled(factor),
             loss=ExactSum(0, self.loss.total * factor),
+            predicted_weight=self.predicted_weight * factor,
             weighted=self.size > 0,
             excess=scaled_excess(self.excess, totals, factor),
         )
@@ -108,6 +138,7 @@ class MulticlassState(State):
             "rows": self.size,
             "omitted": self.omitted,
             "predicted_rows": self.predicted_rows,
+            "predicted_weight": self.predicted_weight,
             "weighted": self.weighted,
             "excess": self.excess,
             "cells": self.cells,
@@ -127,6 +158,12 @@ class MulticlassState(State):
         sketches = self.sketches.load(saved["sketches"], self.width if scored else 0)
         top = self.top if saved["top"] is None else self.top.load(saved["top"])
         require((sketches.rows == scored).all() and top.size <= scored, "rows and bins differ")
+        if "predicted_weight" in saved:
+            predicted_weight = stored_weight(saved["predicted_weight"])
+        elif weighted and predicted_rows:  # Format 1 did not keep it, so the sketches must tell.
+            predicted_weight = max(float(weight - sketches.totals()[1].sum()), 0.0)
+        else:
+            predicted_weight = float(predicted_rows)
         if (pairs := self.pairs) is not None:
             pairs = pairs.load(saved["pairs"], self.width**2 if scored else 0)
             require(pairs.rows.sum() == scored * self.width, "rows and bins differ")
@@ -141,6 +178,7 @@ class MulticlassState(State):
             size=rows,
             omitted=stored_count(saved["omitted"]),
             predicted_rows=predicted_rows,
+            predicted_weight=predicted_weight,
             weighted=weighted,
             excess=_stored_excess(saved, self.width),
         )
@@ -165,10 +203,10 @@ class MultilabelState(State):
 
     width: int
     threshold: float | tuple[float, ...]  # the default, for all labels or for each
-    sketches: SketchStack  # with a slot for each label, once there are rows
+    sketches: SketchStack  # with a slot for each label, once there are scores
+    predicted: SketchStack  # the same for predicted labels, which it has as extreme scores
     size: int = 0
     omitted: int = 0
-    predicted_rows: int = 0  # those that came with predicted labels, not scores
     right: float = 0.0
     wrong: float = 0.0
     unjudged: float = 0.0  # the weight of rows that were carried over from another threshold
@@ -177,7 +215,8 @@ class MultilabelState(State):
 
     @property
     def negative_rows(self) -> int:
-        return int((self.sketches.rows - self.sketches.positive_rows).sum())
+        stacks = self.sketches, self.predicted
+        return sum(int((stack.rows - stack.positive_rows).sum()) for stack in stacks)
 
     @property
     def batch_rows(self) -> int:
@@ -187,6 +226,12 @@ class MultilabelState(State):
     @property
     def weight(self) -> float:
         return self.right + self.wrong + self.unjudged
+
+    def pooled(self) -> SketchStack:
+        """All the rows in one stack, which is right only about the default thresholds."""
+        if not len(self.sketches):
+            return self.predicted
+        return _merged([self.sketches, self.predicted])
 
     def add(self, batch: Batch) -> Self:
         rows = batch.without_omitted()
@@ -202,38 +247,45 @@ class MultilabelState(State):
         return replace(
             self,
             sketches=_merged([part.sketches for part in parts]),
+            predicted=_merged([part.predicted for part in parts]),
             outcomes=self.outcomes.plus([part.outcomes for part in parts[1:]], self._key_count),
             excess=_summed([part.excess for part in parts]),
             **{name: sum(vars(part)[name] for part in parts) for name in ("size", *_TALLIES)},
         )
 
     def compact(self) -> Self:
-        return replace(self, sketches=self.sketches.compact())
+        return replace(self, sketches=self.sketches.compact(), predicted=self.predicted.compact())
 
     def scaled(self, factor: float) -> Self:
         return replace(
             self,
             sketches=self.sketches.scaled(factor),
+            predicted=self.predicted.scaled(factor),
             outcomes=self.outcomes.scaled(factor),
-            excess=scaled_excess(self.excess, self.sketches.totals(), factor),
+            excess=scaled_excess(self.excess, self.pooled().totals(), factor),
             **{name: vars(self)[name] * factor for name in ("right", "wrong", "unjudged")},
         )
 
     def dump(self) -> Saved:
         tallies = {name: vars(self)[name] for name in (*_TALLIES, "outcomes", "excess")}
-        return {"rows": self.size, **tallies, "sketches": self.sketches.dump()}
+        stacks = {"sketches": self.sketches, "predicted": self.predicted}
+        saved = {name: stack.dump() if len(stack) else None for name, stack in stacks.items()}
+        return {"rows": self.size, **tallies, **saved}
 
     def load(self, saved: Saved) -> Self:
-        rows, predicted_rows = stored_count(saved["rows"]), stored_count(saved["predicted_rows"])
-        sketches = self.sketches.load(saved["sketches"], self.width if rows else 0)
-        fewest = max(sketches.rows.max(initial=0), predicted_rows)
-        require(fewest <= rows <= sketches.rows.sum(), "rows and bins differ")
+        rows = stored_count(saved["rows"])
+        sketches, predicted = stacks = [
+            self.sketches if own is None else self.sketches.load(own, self.width if rows else 0)
+            for own in (saved["sketches"], saved.get("predicted"))
+        ]
+        cells = sum((stack.rows for stack in stacks if len(stack)), np.zeros(1, np.int64))
+        require(cells.max() <= rows <= cells.sum(), "rows and bins differ")
         return replace(
             self,
             sketches=sketches,
+            predicted=predicted,
             size=rows,
             omitted=stored_count(saved["omitted"]),
-            predicted_rows=predicted_rows,
             right=stored_weight(saved["right"]),
             wrong=stored_weight(saved["wrong"]),
             unjudged=stored_weight(saved["unjudged"]),
@@ -253,10 +305,15 @@ class MultilabelState(State):
         outcomes = Tally.of(keys, _weights_of(rows), self._key_count)
         is_right = outcomes.keys <= self.width
         cell_weights = rows.columns.get("cell_weights", rows.weights)
+        sketches, predicted = self.sketches, self.predicted
+        if "y_pred" in rows.columns:
+            predicted = predicted.add_columns(scores, flags, cell_weights)
+        else:
+            sketches = sketches.add_columns(scores, flags, cell_weights)
         return replace(
             self,
-            sketches=self.sketches.add_columns(scores, flags, cell_weights),
-            predicted_rows=self.predicted_rows + rows.size * ("y_pred" in rows.columns),
+            sketches=sketches,
+            predicted=predicted,
             excess=_summed([self.excess, _excess_by_flag(cell_weights, flags)]),
             right=self.right + float(outcomes.weights[is_right].sum()),
             wrong=self.wrong + float(outcomes.weights[~is_right].sum()),
@@ -276,6 +333,11 @@ def top_scores(rows: Batch, flags: Array) -> Batch:
     _kernels.pick(rows["scores"], rows["predicted"], scores)
     top.columns |= {"y_score": scores, "flag": flags}
     return top
+
+
+def remainder(whole: Array, part: Array) -> Array:
+    """What some weights leave of others, without the traces of rounding."""
+    return np.where(whole - part > 1e-12 * whole, whole - part, 0.0)
 
 
 def _weights_of(rows: Batch) -> Array | None:

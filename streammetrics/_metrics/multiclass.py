@@ -1,7 +1,7 @@
 """The accumulator for rows that belong to one of several classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -148,10 +148,12 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
 
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, one = self.state, self._one_class
-        sketches = MulticlassEvaluator(state, Scope(every_class=True)).sketches("a curve")
-        own = BinaryState(sketches[column := self._classes.column(label)], state.omitted)
+        evaluator, column = self._evaluator(Scope(every_class=True)), self._classes.column(label)
+        own = BinaryState(evaluator.sketches("a curve")[column], state.omitted)
+        if (unscored := evaluator.unscored()) is not None:
+            own = own.with_unscored(state.predicted_rows, unscored[:, column])
         if (excess := state.excess) is not None:
-            own = replace(own, excess=float(excess.sum()), positive_excess=float(excess[column]))
+            own = own.with_excess(np.array([excess.sum() - excess[column], excess[column]]))
         return one.with_state(own, NegativeLabel(one.options.rule(), 0))
 
     def confusion_matrix(self) -> ClassConfusionMatrix:
@@ -204,7 +206,7 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
 
     def _evaluator(self, scope: Scope) -> MulticlassEvaluator:
         ignored = self._classes.find(self.options.ignore_label)
-        return MulticlassEvaluator(self.state, scope, ignored)
+        return MulticlassEvaluator(self.state, scope, ignored, self.options.from_logits)
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
         if len(call.columns) != 2:

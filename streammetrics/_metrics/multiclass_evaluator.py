@@ -1,5 +1,7 @@
 """Answer for one multiclass state."""
 
+import math
+
 import numpy as np
 
 from .._core.accumulator import Results
@@ -8,7 +10,7 @@ from .._kernels.threads import cached
 from .._measures import averages, class_intervals, classes, columns, intervals, noise
 from .._measures.averages import Statistic
 from .._measures.bounds import Bounds
-from .._measures.calibration import log_losses
+from .._measures.calibration import MAX_CLIPPED_LOSS, log_losses
 from .._measures.catalog import METRICS
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
@@ -22,7 +24,7 @@ from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
 from . import class_pairs
 from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
-from .class_states import MulticlassState
+from .class_states import MulticlassState, remainder
 
 
 class MulticlassEvaluator(ClassEvaluator):
@@ -37,10 +39,13 @@ class MulticlassEvaluator(ClassEvaluator):
         "calibration_error",
     )
 
-    def __init__(self, state: MulticlassState, scope: Scope, ignored: int = -1) -> None:
+    def __init__(
+        self, state: MulticlassState, scope: Scope, ignored: int = -1, from_logits: bool = False
+    ) -> None:
+        self._max_loss = math.inf if from_logits else MAX_CLIPPED_LOSS  # of one row
         self._state, self._cell_weights = state, state.cells.weights
         self._cells = np.array(np.divmod(state.cells.keys, state.width))  # True, then predicted.
-        self._has_sketches = state.keeps_scores and not state.predicted_rows
+        self._has_sketches = state.keeps_scores and state.has_scores
         if scope.every_class or (self._has_sketches and state.size):
             numbers = np.arange(state.width)
         else:
@@ -49,6 +54,10 @@ class MulticlassEvaluator(ClassEvaluator):
             self._cells = numbers.searchsorted(self._cells)
         super().__init__(Scoring((), from_logits=False), numbers, scope)
         self.is_averaged &= numbers != ignored
+
+    @property
+    def scored_share(self) -> float:
+        return 1 - self._state.predicted_weight / (float(self._cell_weights.sum()) or 1)
 
     def offers(self, need: Need) -> bool:
         return need == "default threshold" or self._has_sketches
@@ -67,6 +76,12 @@ class MulticlassEvaluator(ClassEvaluator):
             )
         self._require_scores(name)
         return self._state.sketches.merge([], len(self.numbers))
+
+    def unscored(self) -> Array | None:
+        if not self._state.predicted_rows:
+            return None
+        own = remainder(self._support, self.sketches("bounds").totals()[1])
+        return np.array([classes.sum_of_others(own), own])
 
     def top(self, name: str) -> Bins:
         """The top probabilities, which are positive where that class was right."""
@@ -102,17 +117,17 @@ class MulticlassEvaluator(ClassEvaluator):
         return class_intervals.noise_in_matrix(statistic, counts, truth, predicted, weights, units)
 
     def _overall_results(self, everything: bool) -> Results:
-        state, has_scores = self._state, not self._state.predicted_rows
+        state, has_scores = self._state, self._state.has_scores
         results: Results = {"count": state.size, "omitted": state.omitted}
         results |= {name: statistic(self._counts) for name, statistic in classes.OVERALL.items()}
-        results["log_loss"] = (self._loss("log_loss") if has_scores else UNKNOWN).value
+        results |= (self._loss("log_loss") if has_scores else UNKNOWN).named("log_loss")
         for k in state.top_k:
-            results[f"top_{k}_accuracy"] = (self._top_k(k) if has_scores else UNKNOWN).value
+            results |= (self._top_k(k) if has_scores else UNKNOWN).named(f"top_{k}_accuracy")
         if state.pairs is not None:
             answer = self._one_vs_one("macro", {}) if has_scores else UNKNOWN
             results |= answer.named("roc_auc_ovo", with_error=True)
         if everything and has_scores:
-            results["normalized_entropy"] = self._loss("normalized_entropy").value
+            results |= self._loss("normalized_entropy").named("normalized_entropy")
         if everything and self._has_sketches:
             results |= self._brier_score().named("brier_score", with_error=True)
             results |= self._calibration_error({}).named("calibration_error", with_error=True)
@@ -133,7 +148,7 @@ class MulticlassEvaluator(ClassEvaluator):
         counts = self.counts(arguments.get("threshold")).likeliest
         match name:
             case "accuracy" | "error_rate":
-                return self._share_of_rows(classes.OVERALL[name](counts))
+                return self._share_of_rows(classes.OVERALL[name](counts), self._cell_weights.sum())
             case "log_loss" | "normalized_entropy":
                 return self._loss(name)
             case "brier_score":
@@ -144,11 +159,11 @@ class MulticlassEvaluator(ClassEvaluator):
                 return self._ordered_kappa(given.get("weights"))
         return self._of_counts(name, classes.OVERALL[name], counts, name == "balanced_accuracy")
 
-    def _share_of_rows(self, value: float) -> Answer:
+    def _share_of_rows(self, value: float, weight: float) -> Answer:
         def interval() -> Interval:
             counts, units = self._counts, self.row_weights()[1]
             hits, misses = (count + units / len(units) / 2 for count in (counts.tp, counts.fn))
-            trials = self._cell_weights.sum() / noise.weight_of_trial(hits, misses, units)
+            trials = weight / noise.weight_of_trial(hits, misses, units)
             return Interval(*intervals.wilson(value, trials, self.confidence.level).tolist())
 
         return Answer.exact(value, interval)
@@ -161,7 +176,15 @@ class MulticlassEvaluator(ClassEvaluator):
             )
         self._require_scores("top_k_accuracy")
         ranks, weights = self._state.ranks
-        return self._share_of_rows(float(ratio(weights[ranks < k].sum(), weights.sum())))
+        value = float(ratio(weights[ranks < k].sum(), weights.sum()))
+        return self._of_scored_rows(self._share_of_rows(value, weights.sum()), 1)
+
+    def _of_scored_rows(self, mean: Answer, max_term: float) -> Answer:
+        """A mean over the rows with scores, whose bounds let each other row add 0 to `max_term`."""
+        if not (lacking := 1 - self.scored_share):
+            return mean
+        lower = mean.value * (1 - lacking)
+        return mean._replace(bounds=Bounds(lower, lower + lacking * max_term))
 
     def _loss(self, name: str) -> Answer:
         """Log loss, or that over the loss of predicting the classes' shares for every row."""
@@ -171,7 +194,7 @@ class MulticlassEvaluator(ClassEvaluator):
             shares = ratio(self._support, float(self._support.sum()))
             surprises = -np.log(np.where(shares > 0, shares, 1))
             scale = float(shares @ surprises)
-        value = float(ratio(ratio(self._state.loss.total, self._cell_weights.sum()), scale))
+        value = float(ratio(ratio(self._state.loss.total, self._state.scored_weight), scale))
 
         def interval() -> Interval:
             variance, slope = self._loss_noise(value * surprises)
@@ -179,11 +202,13 @@ class MulticlassEvaluator(ClassEvaluator):
             ends = intervals.skewed(value, variance / scale**2, slope / scale, level)
             return Interval(*ends.clip(0).tolist())
 
-        return Answer.exact(value, interval)
+        return self._of_scored_rows(
+            Answer.exact(value, interval), float(ratio(self._max_loss, scale))
+        )
 
     def _loss_noise(self, centres: Array) -> tuple[float, float]:
         """The variance of the mean loss around each class's centre, and third cumulant over it."""
-        chunks, total = self.sketches("an interval for log_loss").bins(), self._cell_weights.sum()
+        chunks, total = self.sketches("an interval for log_loss").bins(), self._state.scored_weight
         rows, start, moments = self.row_weights()[1] / total, 0, []
         for bins in chunks:  # The positives are the rows of each true class.
             sizes = np.diff(bins.offsets)
@@ -205,7 +230,7 @@ class MulticlassEvaluator(ClassEvaluator):
     def _calibration_error(self, arguments: Arguments) -> Answer:
         bins = self.top(name := "calibration_error")
         value, lower, upper = map(float, METRICS[name].estimate(bins, self.scoring, arguments))
-        if 0 < bins.rows < self._state.size:  # Format 1 kept no top probabilities.
+        if 0 < bins.rows < self._state.size:  # Predicted labels and format 1 leave no top score.
             lost = 1 - sum(bins.table.totals()) / float(self._cell_weights.sum())
             lower, upper = max(lower * (1 - lost) - lost, 0), upper * (1 - lost) + lost
             if arguments.get("strategy") == "quantile":  # Those rows would move the intervals too.
@@ -246,15 +271,18 @@ class MulticlassEvaluator(ClassEvaluator):
             )
         self._require_scores(name := "roc_auc")
         pairs = class_pairs.with_positives(self._state.pairs)
-        each = columns.estimates(pairs.bins(), self.scoring, [name], **given)[name]
         own, other = np.divmod(np.arange(len(pairs)), self._state.width)
+        if (unscored := self.unscored()) is not None:
+            unscored = unscored[1, [other, own]] * (own != other)
+        scoring = self.scoring._replace(unscored=unscored)
+        each = columns.estimates(pairs.bins(), scoring, [name], **given)[name]
         weights = self.is_averaged[own] & self.is_averaged[other]
         if average == "weighted":
             weights = weights * (self._support[own] + self._support[other])
 
         def interval() -> Interval:
             units = self.row_weights()[1]
-            excess = (units - 1) * self._support
+            excess = (units - 1) * self.sketches(name).totals()[1]
             ends = self._ends(name, given, pairs.bins(), np.array([excess[other], excess[own]]))
             of_weights = units.max(keepdims=True) if average == "weighted" else None
             return class_intervals.mean_interval(
@@ -264,10 +292,10 @@ class MulticlassEvaluator(ClassEvaluator):
         return Answer(*averages.mean_estimate(name, each, weights), interval)
 
     def _require_scores(self, name: str) -> None:
-        if rows := self._state.predicted_rows:
+        if not (state := self._state).has_scores:
             raise InputError(
-                f"{name} needs a score for each class, but {rows} rows came with a predicted "
-                "label; pass ",
+                f"{name} needs a score for each class, but {state.predicted_rows} rows came with a "
+                "predicted label, and outweigh those with scores; pass ",
                 Argument("y_score"),
                 " with a column for each class",
             )

@@ -113,7 +113,8 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         first = _options_of(chosen, 0)
         self._scoring = Scoring(first.thresholds, first.from_logits)
         default = own or options.default_threshold(first.thresholds, first.from_logits)
-        state = MultilabelState(width, default, SketchStack(first.empty_sketch()))
+        blank = SketchStack(first.empty_sketch())
+        state = MultilabelState(width, default, blank, blank)
         super().__init__(chosen, state, NegativeLabel(self._rule.cells))
 
     def check(
@@ -139,11 +140,12 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
 
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, column = self.state, self._classes.column(label)
-        sketch = state.sketches.merge([], state.width)[column]
-        own = BinaryState(sketch, state.omitted, min(state.predicted_rows, sketch.rows))
+        scored, predicted = (s.merge([], state.width) for s in (state.sketches, state.predicted))
+        own = BinaryState(scored[column], state.omitted)
+        if predicted[column].rows:
+            own = replace(own, predicted=BinaryState(predicted[column]))
         if state.excess is not None:
-            negatives, positives = state.excess[:, column].tolist()
-            own = replace(own, excess=negatives + positives, positive_excess=positives)
+            own = own.with_excess(state.excess[:, column])
         model = BinaryMetrics(**vars(_options_of(self.options, column)))
         return model.with_state(own, self.learned)
 

@@ -13,7 +13,7 @@ from .._measures.columns import CountLimits
 from .._measures.confusion import Counts, ratio
 from .._measures.intervals import Interval
 from .._measures.metric import Arguments
-from .._measures.scoring import Need, Scoring, are_probabilities
+from .._measures.scoring import Need, Scoring, are_probabilities, has_scores
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
 from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
@@ -30,14 +30,23 @@ class MultilabelEvaluator(ClassEvaluator):
     ) -> None:
         self._labels = labels
         self._state, self._counts = state, dict[object, CountLimits]()
-        self._sketches = state.sketches
-        if scope.every_class:
-            self._sketches = state.sketches.merge([], state.width)
-        scoring = scoring._replace(has_scores=not state.predicted_rows)
-        super().__init__(scoring, np.arange(len(self._sketches)), scope)
+        size = state.width if scope.every_class or state.size else 0
+        self._sketches, self._unscored = state.sketches.merge([], size), None
+        self._pooled = state.pooled().merge([], size)  # for counts at the default threshold
+        if len(state.predicted):
+            self._unscored = state.predicted.totals()
+            is_enough = has_scores(self._sketches.totals().sum(), self._unscored.sum())
+            scoring = scoring._replace(has_scores=bool(is_enough))
+        super().__init__(scoring, np.arange(size), scope)
+
+    @property
+    def scored_share(self) -> float:
+        if self._unscored is None:
+            return 1.0
+        return float(1 - self._unscored.sum() / self._pooled.totals().sum())
 
     def offers(self, need: Need) -> bool:
-        cells = int(self._sketches.rows.sum())
+        cells = int(self._pooled.rows.sum())
         is_in_range = need == "scores" or are_probabilities(cells, self._out_of_range)
         return bool(self.scoring.offers(need, is_in_range))
 
@@ -54,8 +63,11 @@ class MultilabelEvaluator(ClassEvaluator):
         self.scoring.require("scores", name, 0, 0)
         return self._sketches
 
+    def unscored(self) -> Array | None:
+        return self._unscored
+
     def row_weights(self) -> Array:
-        sketches, are_frequencies = self._sketches, self.confidence.frequency_weights
+        sketches, are_frequencies = self._pooled, self.confidence.frequency_weights
         rows = np.array([sketches.rows - sketches.positive_rows, sketches.positive_rows])
         excess = np.zeros(1) if self._state.excess is None else self._state.excess
         return noise.row_weights(sketches.totals(), rows, None if are_frequencies else excess)
@@ -66,16 +78,20 @@ class MultilabelEvaluator(ClassEvaluator):
         return int(self.scoring.out_of_range(cells))
 
     def _counted(self, threshold: float | tuple[float, ...] | None) -> CountLimits:
-        cuts = self._state.threshold if threshold is None else threshold
-        if not (isinstance(cuts, tuple) and len(self._sketches)):
+        if threshold is None:
+            cuts, sketches, scoring = self._state.threshold, self._pooled, self.scoring
+            if self._unscored is not None:
+                scoring = scoring._replace(extra_strays=self._state.predicted.rows)
+        else:
+            cuts, sketches = threshold, self.sketches("a threshold")
+            scoring = self._scoring_of("macro")
+        if not (isinstance(cuts, tuple) and len(sketches)):
             shared = None if threshold is None else float(np.max(threshold))
-            return columns.counts(self._sketches.bins(), self.scoring, shared)
-        if threshold is not None:
-            self.sketches("a threshold")
-        each = [
-            columns.counts([self._sketches[slot].bins()], self.scoring._replace(thresholds=(cut,)))
-            for slot, cut in enumerate(cuts)
-        ]
+            return columns.counts(sketches.bins(), scoring, shared)
+        each, unscored = [], scoring.unscored
+        for slot, cut in enumerate(cuts):
+            own = Scoring((cut,), False, unscored=None if unscored is None else unscored[:, [slot]])
+            each.append(columns.counts([sketches[slot].bins()], own))
         return CountLimits(*(Counts(*counts) for counts in np.concatenate(each, axis=-1)))
 
     def _is_present(self, counts: Counts) -> Array:
@@ -91,7 +107,7 @@ class MultilabelEvaluator(ClassEvaluator):
         value, total = mean_of_defined(values, weights), self._state.weight
 
         def interval() -> Interval:
-            squares = (self.row_weights() * self._sketches.totals()).sum(axis=0).max(initial=0)
+            squares = (self.row_weights() * self._pooled.totals()).sum(axis=0).max(initial=0)
             rows, level = ratio(weights.sum() * total, squares), self.confidence.level
             variance = mean_of_defined((values - value) ** 2, weights) / rows
             return Interval(*intervals.within_limits(value, variance, 0, 1, rows, level).tolist())

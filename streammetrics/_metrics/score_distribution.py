@@ -95,8 +95,8 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
 
         Args:
             y_score: A score for each row, or a column for each class.
-            y_pred: With `classes`, predicted labels in place of scores. They give the shares of
-                the classes only.
+            y_pred: With `classes`, predicted labels in place of scores. They count only
+                towards the shares of the classes.
             sample_weight: A weight for each row. A row of weight 0 leaves no trace.
 
         Examples:
@@ -246,9 +246,9 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             >>> sm.score_distribution(sm.evaluate([0, 1, 1], [0.2, 0.6, 0.9])).compute()["median"]
             0.6
         """
-        bins, scoring, omitted, *_ = (scores := self.scores).evaluator(self._binary)
+        bins, scoring, omitted, *_ = self.scores.evaluator(self._binary)
         found = distribution.table([bins], scoring, None, omitted)
-        return {key: column.item() for key, column in found.items()} | {"count": scores.size}
+        return {key: column.item() for key, column in found.items()}
 
     def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: object) -> Columns:
         if type(self) is not ScoreDistribution:  # only its own methods can give its results
@@ -264,7 +264,7 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
     def _evaluator(self) -> Evaluator:
         evaluator = self.scores.evaluator(self._binary)
         evaluator.bins_for("this result")  # Predicted labels give none but the classes' shares.
-        return evaluator._replace(metrics=distribution.MEASURES)
+        return evaluator._replace(metrics=distribution.MEASURES, pooled=None)
 
     def _class_batch(
         self, classes: Classes, name: str, given: ArrayLike, weight: ArrayLike | None

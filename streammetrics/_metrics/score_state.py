@@ -9,7 +9,6 @@ import numpy as np
 from .._core.state import State
 from .._inputs.batch import Batch
 from .._inputs.stored import Saved, require
-from .._sketch.table import Table
 from .._sketch.tallies import Tally
 from .binary_state import BinaryState
 from .class_states import MulticlassState
@@ -33,10 +32,6 @@ class ClassScores(State):
     def omitted(self) -> int:
         return self.scores.omitted
 
-    @property
-    def predicted_rows(self) -> int:
-        return self.scores.predicted_rows
-
     def add(self, batch: Batch) -> Self:
         rows = batch.without_omitted()
         weights = None if rows.weights is None else rows.weights.astype(np.float64)
@@ -59,23 +54,19 @@ class ClassScores(State):
     def load(self, saved: Saved) -> Self:
         scores = self.scores.load(saved["scores"])
         predicted = Tally.load(saved["predicted"], self.width)
-        totals = predicted.weights.sum(), sum(scores.sketch.bins().table.totals())
+        totals = predicted.weights.sum(), scores.pooled().totals.sum()
         require(np.isclose(*totals, rtol=1e-6, atol=0), "rows and classes differ")
         return type(self)(self.width, scores, predicted)
 
 
 def without_labels(state: BinaryState) -> BinaryState:
     """A score distribution is a binary state in which every row counts as a negative."""
-    return replace(state, sketch=state.sketch.as_negatives(), positive_excess=0.0)
+    sketch, predicted = state.sketch.as_negatives(), state.predicted
+    predicted = predicted and without_labels(predicted)
+    return replace(state, sketch=sketch, positive_excess=0.0, predicted=predicted)
 
 
 def without_classes(state: MulticlassState, blank: ClassScores) -> ClassScores:
     predicted = Tally.of(state.cells.keys % state.width, state.cells.weights, state.width)
-    scores = without_labels(state.top) if state.top.size else blank.scores
-    if scores.size < state.size:  # Some rows left no score, so all count as predicted labels.
-        table = Table(np.full((1, 2), np.inf), np.array([[predicted.weights.sum(), 0]]))
-        sketch = blank.scores.sketch.with_table(
-            table, state.size, 0, state.size, state.weighted, True
-        )
-        scores = BinaryState(sketch, predicted_rows=state.size)
+    scores = blank.scores.merge([without_labels(state.top_of_all_rows())])
     return ClassScores(state.width, replace(scores, omitted=state.omitted), predicted)

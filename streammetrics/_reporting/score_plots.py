@@ -94,8 +94,8 @@ def _weighted_scores(model: Breakdown, by_class: bool) -> Iterator[tuple[str, Ar
         state, classes = labelled_scores(model)
     else:
         state, classes = scores_of((model.scores or model).total).scores, [""]
-    if state.predicted_rows:
-        raise InputError("plot_scores needs scores, but some rows have only predicted labels")
+    if not state.has_scores:
+        raise InputError("plot_scores needs scores, but most rows have only predicted labels")
     bins = state.sketch.bins().likeliest()
     for column, name in enumerate(classes):
         yield joined(cut_short(model.name), name), middles(bins), bins.table.weights[:, column]

@@ -52,7 +52,7 @@ def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
     match model.singles[0].total:
         case BinaryMetrics() as rows:
             return rows.state, ["negatives", "positives"]
-        case MulticlassMetrics() as rows if rows.state.top.size == rows.count:
+        case MulticlassMetrics() as rows if rows.state.top_of_all_rows().has_scores:
             return rows.state.top, ["wrong", "right"]
     raise InputError("by_class needs binary or multiclass metrics with labels and scores")
 
@@ -65,9 +65,9 @@ def ranked_rows(single: Breakdown) -> BinaryMetrics | None:
 
 
 def all_scores(model: Breakdown) -> ScoreDistribution | None:
-    """Every score of a model, labelled or not. None unless it has rows, all with a score."""
+    """Every score of a model, labelled or not. None unless it has rows, most with a score."""
     scores = scores_of((model.scores or model).total)
-    return scores if scores.count and not scores.scores.predicted_rows else None
+    return scores if scores.count and scores.scores.has_scores else None
 
 
 def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:

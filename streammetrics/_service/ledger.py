@@ -12,7 +12,7 @@ from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
-from .._files.event_batch import EventBatch, Join
+from .._files.event_batch import EventBatch
 from .._files.events import EventReader
 from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
 from .._files.recovery import Found, Note
@@ -115,7 +115,7 @@ class Ledger:
         """Let the time pass for a join."""
         self._follow_clock()
         if self._schema.id and "timestamp" not in self._schema.columns:
-            cast(Join, self.model).advance()
+            cast(LabelJoin, self.model).advance()
 
     def save(self, is_last: bool = False) -> None:
         """A kill between any two of these steps loses nothing, and counts nothing twice."""

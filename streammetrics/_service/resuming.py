@@ -55,7 +55,6 @@ def resumed(
             with _explained(path, changes):
                 ledger.model = _carried_over(found.model, empty)
                 _follow_on(ledger.model, schema)
-            ledger.reader.follow(ledger.model)
             if changes:
                 ledger.messages.append(f"carried the saved rows over, with {changes}")
             ledger.save()

@@ -114,18 +114,18 @@ class Bins:
         start = 0
         if not self.is_single:
             for segment in np.flatnonzero(self.each(self.may_overlap)).tolist():
-                if (single := self._part(segment)).overlaps:
+                if (single := self.part(segment)).overlaps:
                     if start < segment:
-                        yield self._part(start, segment)
+                        yield self.part(start, segment)
                     yield single
                     start = segment + 1
-        yield self._part(start, len(self.offsets) - 1) if start else self
+        yield self.part(start, len(self.offsets) - 1) if start else self
 
     def singles(self) -> Iterator["Bins"]:
         """Each sketch on its own."""
-        return iter([self]) if self.is_single else map(self._part, range(len(self.offsets) - 1))
+        return iter([self]) if self.is_single else map(self.part, range(len(self.offsets) - 1))
 
-    def _part(self, start: int, stop: int | None = None) -> "Bins":
+    def part(self, start: int, stop: int | None = None) -> "Bins":
         """Several segments, or without `stop` one as a single sketch."""
         offsets = self.offsets[start : (stop or start + 1) + 1]
         where = start if stop is None else slice(start, stop)

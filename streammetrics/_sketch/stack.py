@@ -99,6 +99,10 @@ class SketchStack:
     def __getitem__(self, slot: int) -> Sketch:
         return self.settled().sketch(range(len(self))[slot])
 
+    def blank(self) -> "SketchStack":
+        """A stack configured as this one, with no slots."""
+        return SketchStack(self._contents.slots.empty)
+
     @property
     def rows(self) -> Array:
         """The rows in each slot."""

@@ -94,9 +94,10 @@ class BinaryGauge(Gauge[BinaryStack]):
             weights = np.array([*map(bins.sum, bins.table.weights.T)])
             return {"weights": weights, "terms": self.measure(bins)}
 
-        scoring = self.scoring._replace(has_scores=stack.predicted_rows == 0)
+        need = self.metric.need(self.arguments)
+        stack, scoring = stack.meeting(need, self.options)
         found, states = columns.gathered(stack.sketches.bins(), scoring, measure)
-        weights, need = found["weights"], self.metric.need(self.arguments)
+        weights = found["weights"]
         if np.isnan(states.blanked(np.zeros(len(stack)), need)).all():
             states.require(need, self.name)
         squares = weights * row_weights(stack, weights, self.frequency_weights)
@@ -115,7 +116,8 @@ class BinaryGauge(Gauge[BinaryStack]):
         def measure(bins: Bins) -> dict[str, Array]:
             return {"value": self.metric.value(bins, self.scoring, self.arguments)}
 
-        return columns.gathered(rows().sketches.bins(), self.scoring, measure)[0]["value"]
+        stack, _ = rows().meeting(self.metric.need(self.arguments), self.options)
+        return columns.gathered(stack.sketches.bins(), self.scoring, measure)[0]["value"]
 
 
 def row_weights(stack: BinaryStack, totals: Array, frequency_weights: bool) -> Array:

@@ -18,7 +18,7 @@ from ..._measures.averages import CountAverage, Statistic
 from ..._measures.catalog import METRICS, Average
 from ..._measures.confusion import Counts
 from ..._measures.intervals import normal_quantile
-from ..._measures.metric import Arguments, CountMetric
+from ..._measures.metric import Arguments, CountMetric, ScoreMetric
 from ..._metrics.class_evaluator import Averaging, ClassEvaluator, Confidence, checked
 from ..._metrics.per_class import PerClassMetrics
 from ...exceptions import InputError
@@ -160,13 +160,13 @@ class ClassGauge(Gauge[Stack]):
 
     def _of_classes(self, own: ClassEvaluator) -> Comparison:
         """The classes' standard errors add up, since states do not show how they go together."""
-        values, sizes = own.value(self.name, None, self.given), _sizes(own)[own.shown]
+        values, sizes = own.value(self.name, None, self.given), self._sizes(own)
         errors = self._errors(own, None) * np.sqrt(sizes)
         support = _totals(own)[1][own.shown] if self.average == "weighted" else 1
         weights = support * (sizes >= MIN_ROWS)
 
         def change(pane: ClassEvaluator) -> Change:
-            found, rows = pane.value(self.name, None, self.given), _sizes(pane)[pane.shown]
+            found, rows = pane.value(self.name, None, self.given), self._sizes(pane)
             changes = found - self._bias(values, rows, 1) - values
             terms = np.array([changes, errors / np.sqrt(rows), 1 / rows])
             shares = weights * np.isfinite(terms).all(axis=0)
@@ -176,14 +176,26 @@ class ClassGauge(Gauge[Stack]):
         return change
 
     def _of_rows(self, own: ClassEvaluator, value: float, variance: float) -> Comparison:
-        rows, step = _rows(own), 1 if self.name not in METRICS or METRICS[self.name].cap == 1 else 3
+        rows = _rows(own) * self._covered(own)
+        step = 1 if self.name not in METRICS or METRICS[self.name].cap == 1 else 3
 
         def change(pane: ClassEvaluator) -> Change:
-            size = _rows(pane)
+            size = _rows(pane) * self._covered(pane)
             found = self._value(pane) - float(self._bias(value, size, len(own.numbers)))
             return Change(found - value, variance * rows / size, step / size)
 
         return change
+
+    def _covered(self, own: ClassEvaluator) -> float:
+        """The share of the weight that the metric covers."""
+        metric = METRICS.get(self.name)
+        needs_scores = isinstance(metric, ScoreMetric) or self.name == "top_k_accuracy"
+        return own.scored_share if needs_scores else 1.0
+
+    def _sizes(self, own: ClassEvaluator) -> Array:
+        """For each class, about the number of its rows or of the others, whichever is less."""
+        sizes = self._covered(own) / (own.row_weights() / _totals(own)).sum(axis=0)
+        return np.asarray(sizes[own.shown])
 
     def _bias(self, value: float | Array, rows: float | Array, classes: int) -> float | Array:
         """About the most that so few rows make a metric look worse."""
@@ -205,8 +217,3 @@ def _rows(own: ClassEvaluator) -> float:
     totals = _totals(own)
     by_class = totals.sum(axis=0) ** 2 / (totals * own.row_weights()).sum(axis=0)
     return float(np.fmax.reduce(by_class, initial=0))
-
-
-def _sizes(own: ClassEvaluator) -> Array:
-    """For each class, about the number of its rows or of the others, whichever is less."""
-    return np.asarray(1 / (own.row_weights() / _totals(own)).sum(axis=0))

@@ -59,7 +59,11 @@ class Histograms(NamedTuple):
             parts.append(np.reshape(sides, (2, -1, width)))
         found = np.concatenate(parts, axis=1).swapaxes(1, 2)
         units = row_weights(stack, found.sum(axis=1), frequency_weights)
-        return cls(found * (stack.predicted_rows == 0), units)
+        if stack.predicted:  # Without scores, the predicted classes still need their noise.
+            pooled = stack.pooled()
+            of_all = row_weights(pooled, pooled.sketches.totals(), frequency_weights)
+            units = np.where(stack.has_scores, units, of_all)
+        return cls(found * stack.has_scores, units)
 
     def pooled(self) -> Histogram:
         squares = (self.weights.sum(axis=1) * self.units).sum(axis=0)
@@ -142,7 +146,7 @@ class DriftGauge(Gauge[Scores]):
         found = Histograms.of(stack, self.edges, self.frequency_weights)
         weights, squares = found.pooled()
         if self.classes is None:
-            if not squares.any() and any(score_state(state).predicted_rows for state in stack):
+            if not squares.any() and not all(score_state(state).has_scores for state in stack):
                 drifting.refuse_predicted_labels()
             return Tallies(weights.cumsum(axis=0), weights[:0], squares)
         classes = np.zeros((len(self.classes) + 1, len(stack)))
@@ -150,7 +154,10 @@ class DriftGauge(Gauge[Scores]):
             keys, own = state.predicted
             classes[:-1, slot] = (self.classes[:, np.newaxis] == keys) @ own
             classes[-1, slot] = max(own.sum() - classes[:, slot].sum(), 0)
-        return Tallies(weights.cumsum(axis=0), classes, classes.sum(axis=0) * found.units[0])
+        # Both distances get the noise of the rows with scores, which may be the fewer.
+        total, scored = classes.sum(axis=0), weights.sum(axis=0)
+        fewer = total / np.where(scored > 0, scored, np.inf)
+        return Tallies(weights.cumsum(axis=0), classes, total * found.units[0] * fewer.clip(1))
 
     def effective_rows(self, readings: Tallies) -> Array:
         return Shares.of(readings).rows
