@@ -230,6 +230,18 @@ def test_a_stream_may_turn_from_predicted_classes_to_lists(state, options):
     assert results["log_loss"] == close(-np.log(0.75))
 
 
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("options", [{}, {"by": ["g"], "id": "id", "live": {"max_wait": "1h"}}])
+def test_a_stray_first_label_gives_way_across_restarts(state, options, is_saved):
+    for at, label in enumerate(["pending", *["ok"] * 6]):
+        with opened(state, pos_label="fraud", **options) as ledger:
+            send(ledger, [{"id": at, "y": label, "p": 0.25}])
+            if is_saved:
+                ledger.save()
+        assert load_whole(state)[0] == ledger.model
+    assert (ledger.model.learned.negative, ledger.model.compute()["count"]) == ("ok", 4)
+
+
 def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):
     with opened(state, by=["g"]) as ledger:
         send(ledger, [row | {"g": at} for at, row in enumerate(ROWS)])

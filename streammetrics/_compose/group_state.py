@@ -10,6 +10,7 @@ import numpy as np
 from .._core.state import Learned, Stack, State, has_rows
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
+from .._inputs.categories import Label
 from .._inputs.distinct import MIN_INTEGER_KEYS, IntegerKeys, as_integers, selected, united
 from .._inputs.keys import Key, dump_keys, restore_keys, restore_names, sorted_places
 from .._inputs.stored import Saved, require
@@ -208,6 +209,14 @@ class KeyNames(Learned):
     inner: Learned
     names: tuple[str, ...] | None = None
     is_known: bool = False
+
+    @property
+    def negative(self) -> Label | None:
+        return self.inner.negative
+
+    @property
+    def refused(self) -> dict[Label, int]:
+        return self.inner.refused
 
     def after(self, batch: Batch) -> Self:
         assert batch.grouping

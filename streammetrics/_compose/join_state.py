@@ -14,7 +14,7 @@ from .._core.state import Learned, State
 from .._inputs import times
 from .._inputs.arrays import Array
 from .._inputs.batch import Batch
-from .._inputs.categories import Categories, Label, factorize
+from .._inputs.categories import Categories, factorize
 from .._inputs.keys import Key, restore_names
 from .._inputs.stored import Saved, require, stored_array, stored_count
 from ..exceptions import InputError
@@ -97,7 +97,7 @@ class JoinState:
     def doubtful_labels(self) -> set[Key]:
         """The negative label, while it could still turn out to be a stray."""
         is_settled = getattr(self.learned.inner, "is_settled", True)
-        return set() if is_settled else {_negative(self.learned)}
+        return set() if is_settled else {self.learned.negative}
 
     def add(self, events: Events, checked: Batch, target: Buffer) -> Self:
         """Take in a batch of labels or of predictions, or refuse it and stay as we are."""
@@ -239,7 +239,7 @@ class JoinState:
             require(("groups" in held.words) == bool(codec.max_groups), "keys are wrong")
             names = restore_names(saved["key_names"], list(held.words.get("groups", ())))
             learned = KeyNames(learned.inner, names, "groups" in held.words)
-        if _negative(learned) not in (None, _negative(known)):  # The target knows only a stray.
+        if learned.negative not in (None, known.negative):  # The target knows only a stray.
             known = replace(known, inner=codec.leaf.learned)
         starts, rows, labelled = stored_array(saved["released"], np.int64, (None, 3)).T
         require(((labelled >= 0) & (labelled <= rows) & (rows < 2**53)).all(), "a count is invalid")
@@ -287,13 +287,13 @@ class JoinState:
         """When a stray negative label gives way, its held rows take the real one."""
         if inner is self.learned.inner:
             return self
-        old, new = _negative(self.learned), _negative(inner)
+        old, new = self.learned.negative, inner.negative
         held = self.held if old is None else self.held.relabelled(old, new)
         return replace(self, learned=replace(self.learned, inner=inner), held=held)
 
     def _agreeing(self, target: Contents, batch: Batch) -> Contents:
         """The target, told that a negative label gave way if it has not found that out itself."""
-        if batch.negative is None or _negative(target.learned) in (None, batch.negative):
+        if batch.negative is None or target.learned.negative in (None, batch.negative):
             return target
         return target._replace(learned=self.as_target_learns)
 
@@ -378,10 +378,6 @@ def _within(scores: Contents, target: Contents, max_groups: int) -> Contents:
         return scores
     labelled = cast(Groups, target.flush().state).keys
     return scores._replace(state=groups.forget(set(groups.keys).difference(labelled)))
-
-
-def _negative(learned: Learned) -> Label | None:
-    return getattr(_with_names(learned).inner, "label", None)
 
 
 def _with_names(learned: Learned) -> KeyNames:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core.stateful import Loaded, load_with_note
+from .._inputs.categories import Label
 from .._kernels.threads import FIRST_USE
 from .journal import Entry, journal_path, read_backlog
 
@@ -18,12 +19,14 @@ class Note(NamedTuple):
         is_listening: Whether the journal may have later ones.
         period: The length of the periods, if `eval --every` saved the first rows.
         clocks: The wall clock and a join's clock, at a time when no backlog was on its way.
+        refused: A label that may yet replace a stray negative one, and its refused rows.
     """
 
     position: int | None = None
     is_listening: bool = False
     period: str | None = None
     clocks: tuple[int, int] | None = None
+    refused: tuple[Label, int] | None = None
 
 
 class Found(NamedTuple):
@@ -52,6 +55,9 @@ def find(path: Path) -> Found:
         fault = error
     model, saved = load_with_note(path)
     note = Note(**{name: saved[name] for name in Note._fields if name in saved})
+    if note.refused:
+        label, rows = note.refused
+        model.learned.refused[label] = rows
     if fault and note.is_listening:
         raise ValueError(
             f"cannot read the journal, which may hold acknowledged rows ({fault}); "

@@ -18,13 +18,21 @@ class NegativeLabel(Learned):
     """The first label that is not the positive one, unless it turns out to be a stray.
 
     A label with few rows gives way to another that clearly outnumbers it. The rows of the other
-    label that were refused meanwhile count towards that, but are never saved.
+    label that were refused meanwhile count towards that, but only a monitor saves them.
     """
 
     def __init__(self, rule: BinaryRule, label: Label | None = None, rows: int = 0) -> None:
         self.rule, self.rows = rule, rows
         self.label = label if rule.neg_label is None else rule.neg_label
-        self._refused: tuple[Label | None, int] = None, 0
+        self._refused: dict[Label, int] = {}
+
+    @property
+    def negative(self) -> Label | None:
+        return self.label
+
+    @property
+    def refused(self) -> dict[Label, int]:
+        return self._refused
 
     @property
     def is_settled(self) -> bool:
@@ -37,10 +45,10 @@ class NegativeLabel(Learned):
         rows = int(np.count_nonzero(is_negative))
         if self.label in (None, batch.negative):
             return type(self)(self.rule, batch.negative, self.rows + rows)
-        rows += self._refused[1] if self._refused[0] == batch.negative else 0
+        rows += self._refused.get(batch.negative, 0)
         if self._gives_way_to(rows):
             return type(self)(self.rule, batch.negative, self.rows + rows)
-        self._refused = batch.negative, rows
+        self._refused = {} if self.is_settled else {batch.negative: rows}
         row = batch.row(int(is_negative.reshape(batch.size, -1).any(axis=1).argmax()))
         raise self.rule.refusal("y_true", batch.negative, self.label, row)
 

@@ -4,12 +4,10 @@ import hashlib
 import os
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from .._analysis.reading import Source
-from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
 from .._files.event_batch import EventBatch
@@ -18,8 +16,6 @@ from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
 from .._files.recovery import Found, Note
 from .._files.schema import Schema
 from .._inputs import times
-from .._inputs.categories import Label
-from .._metrics.negative_label import NegativeLabel
 
 MAX_UNSAVED_BYTES = 64 << 20  # A journal of this size brings the save forward.
 # After a gap, one client's backlog may move a join's clock past rows whose labels another client
@@ -71,6 +67,10 @@ class Ledger:
             self._count(EventBatch.from_bytes(entry.data), entry).taken
             for entry in found.unsaved or ()
         )
+        if isinstance(self.model, LabelJoin):
+            # A loaded join has forgotten it, and the journal may be from other options.
+            until = None if self._held_back is None else times.as_datetime(self._held_back)
+            self.model.hold_back(until)
         self._follow_clock()
         if lines:
             self.messages.append(f"recovered {lines:,} lines from the journal")
@@ -125,7 +125,8 @@ class Ledger:
             self._receipts.clear()
         position = journal.position if journal else None
         clocks = None if self._held_back is None else self._clocks[0]
-        note = Note(position, self._is_listening and not is_last, self._period, clocks)
+        refused = next(iter(self.model.learned.refused.items()), None)
+        note = Note(position, self._is_listening and not is_last, self._period, clocks, refused)
         self._checkpoint.save(self.model, note._asdict() if note != Note() else None)
         if journal:
             journal.trim()
@@ -139,12 +140,8 @@ class Ledger:
 
     def _follow_clock(self) -> None:
         """Hold a join back to where its clock was `GRACE` ago, if its events may come late."""
-        if not isinstance(join := self.model, LabelJoin):
+        if self._held_back is None or not isinstance(join := self.model, LabelJoin):
             return
-        if self._held_back is None:
-            join.hold_back(None)  # The journal may be that of a monitor with other options.
-            return
-        join.hold_back(times.as_datetime(self._held_back))  # A loaded join has forgotten it.
         now, clock = times.now(), times.instant(join.clock, "clock")
         if clock != self._clocks[-1][1]:
             self._clocks.append((now, clock))
@@ -156,14 +153,9 @@ class Ledger:
         join.hold_back(times.as_datetime(self._held_back))
 
     def _count_journaled(self, batches: list[EventBatch], entries: list[Entry]) -> list[Receipt]:
-        negative = negative_label(self.model)
         receipts = list(map(self._count, batches, entries))
         self._follow_clock()
         self._unsaved_bytes += sum(len(entry.data) for entry in entries)
-        # A stray label gives way because of refused rows, which a replay might not see.
-        if negative not in (None, negative_label(self.model)):
-            with suppress(OSError, ValueError):
-                self.save()
         return receipts
 
     def _count(self, batch: EventBatch, entry: Entry | None = None) -> Receipt:
@@ -186,13 +178,6 @@ class Ledger:
             self.messages.append(f"the journal belonged to another state, and is now {kept}")
         for suffix in "-wal", "-shm", "":
             Path(f"{path}{suffix}").unlink(missing_ok=True)
-
-
-def negative_label(model: Source) -> Label | None:
-    """The label that a binary model takes for the negative one so far."""
-    learned = model.learned
-    learned = learned.inner if isinstance(learned, KeyNames) else learned
-    return learned.label if isinstance(learned, NegativeLabel) else None
 
 
 def _hash(data: bytes) -> bytes:

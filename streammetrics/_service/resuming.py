@@ -14,7 +14,7 @@ from .._core.stateful import Loaded, all_options, options_of
 from .._files.recovery import Found, Note, find
 from .._files.schema import Schema
 from .._inputs import times
-from .ledger import Ledger, negative_label
+from .ledger import Ledger
 from .state_files import claimed
 
 Spell = Callable[[str, object, object], str]
@@ -117,5 +117,5 @@ def _follow_on(model: Source, schema: Schema) -> None:
         if learned.is_known and learned.names != (names if len(names) > 1 else None):
             saved = " and ".join(learned.names or ["one column"])
             raise ValueError(f"its rows are grouped by {saved}, so --by may not change")
-    if isinstance(negative := negative_label(model), str):
+    if isinstance(negative := learned.negative, str):
         schema.label.declare(negative)
