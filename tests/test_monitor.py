@@ -360,3 +360,9 @@ def test_lines_that_are_json_only_together_are_each_refused():
     for batch in [good[:-1] + ', "a": [1', "2]}", f"{good}, 0, {good}"], [f"{good}, 0", good]:
         model, faults = counted([batch])
         assert (model.count, len(faults)) == (batch.count(good), len(batch) - batch.count(good))
+
+
+@pytest.mark.parametrize(("given", "status"), [([], 0), (["x", *events(1)], 0), (["x", {}], 1)])
+def test_a_run_fails_only_if_it_skipped_every_line(tmp_path, given, status):
+    done = feed(tmp_path / "state", "", *given)
+    assert (done.returncode, "every line was skipped" in done.stderr) == (status, bool(status))

@@ -92,6 +92,8 @@ class Monitor:
         say(f"read {lines:,} lines, skipped {refused:,}, and saved {self._ledger.path}")
         if self._read_error:
             raise ValueError(f"could not read standard input: {self._read_error.strerror}")
+        if lines and lines == refused and not self.is_listening:
+            raise ValueError("every line was skipped, so nothing was counted")
 
     def _follow(self, save_every: float) -> None:
         due = time.monotonic() + save_every
