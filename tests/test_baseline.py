@@ -327,3 +327,17 @@ def test_plots_say_what_they_lack(launch, later):
     ):
         with pytest.raises(ValueError, match=reason):
             draw()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "do_meet"),
+    [("7.0", "7", True), (7, "7.0", True), ("7.10", "7.1", False), ("1.7.0", "1.7", False)],
+)
+def test_a_whole_number_meets_its_baseline_with_or_without_a_decimal(ours, theirs, do_meet):
+    model, baseline = (
+        filled(sm.Grouped(sm.BinaryMetrics()), *rows(), groups=key) for key in (ours, theirs)
+    )
+    table = sm.drift(baseline, model)
+    assert (table["group"], table["reference"]) == ([ours], ["group" if do_meet else "all"])
+    [record] = [r for r in sm.snapshot(model, baseline=baseline) if r.metric == "has_own_baseline"]
+    assert record.value == do_meet

@@ -184,10 +184,13 @@ def _restore_key(saved: object) -> Key:
 
 
 def as_text(key: Key) -> Key:
-    """What a key is matched by, since the command line reads the key 7 as "7"."""
+    """What a key is matched by. The command line reads 7 as "7", or from pandas' CSV as "7.0"."""
     if isinstance(key, tuple):
         return tuple(map(as_text, key))
-    return None if key is None else str(key)
+    if key is None:
+        return None
+    text = str(key)
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 def parts_of(key: Key) -> tuple[Key, ...]:
