@@ -13,7 +13,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -346,7 +346,8 @@ class HeldRows:
         buffers, placed = writer.buffers, np.full(len(events.times), -1)
         columns = {name: writer.fitted(name, c, self.words) for name, c in events.columns.items()}
         labels = columns.pop("y_true", buffers["y_true"])[events.is_label[: limits[0]].sum() :]
-        logs: Any = tuple(buffers[name] for name in ("row.is_predicted", *_LABEL_LOGS, "ended.row"))
+        owners, moments, codes = (buffers[name] for name in _LABEL_LOGS)
+        logs = buffers["row.is_predicted"], owners, moments, codes, buffers["ended.row"]
         stop = _kernels.place_events(
             writer.index, logs, given, labels, limits, placed, sizes, counts
         )

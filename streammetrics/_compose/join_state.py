@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class JoinState:
     complete_until: int = NEVER  # events after this time may still be on their way; it is not saved
 
     @classmethod
-    def of(cls, rules: Rules, target: Accumulator[Any]) -> Self:
+    def of(cls, rules: Rules, target: Accumulator) -> Self:
         """An empty state, for a target that may have rows already."""
         learned = KeyNames(rules.codec.first_learned()).merge(_with_names(target.learned))
         scores = score_distribution(target).buffer.contents if rules.codec.scores else None
@@ -146,7 +146,7 @@ class JoinState:
         assert self.scores
         return self.count(chosen, self.scores, latest, self.rules.codec.scores_batch)[0]
 
-    def distribution(self, scores: Contents) -> Accumulator[Any]:
+    def distribution(self, scores: Contents) -> Accumulator:
         assert self.rules.codec.scores
         return self.rules.codec.scores.with_state(scores.flush().state, scores.learned)
 
@@ -231,7 +231,7 @@ class JoinState:
         }
 
     @classmethod
-    def load(cls, saved: Saved, rules: Rules, target: Accumulator[Any]) -> Self:
+    def load(cls, saved: Saved, rules: Rules, target: Accumulator) -> Self:
         codec, known = rules.codec, _with_names(target.learned)
         held = HeldRows.load(saved, math.prod(codec.label_shape))
         learned = KeyNames(_check(held, codec))

@@ -1,7 +1,7 @@
 """All metrics of rows that are already in memory, in one call."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Literal, TypedDict, Unpack, cast, overload
 
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import UNSET, NanPolicy
@@ -14,35 +14,47 @@ from .multiclass import MulticlassMetrics
 from .multilabel import MultilabelMetrics
 
 
-class _Keywords(TypedDict, total=False):
+class _Rows(TypedDict, total=False):
     y_pred: ArrayLike
     sample_weight: ArrayLike | None
+
+
+class _Options(TypedDict, total=False):
     ignore_label: Label | None
     from_logits: bool
     nan_policy: NanPolicy
 
 
-class _TwoClassKeywords(_Keywords, total=False):
+class _TwoClassOptions(_Options, total=False):
     thresholds: Thresholds
     max_bins: int | None
     pos_label: Label | None
     neg_label: Label | None
 
 
-class BinaryKeywords(_TwoClassKeywords, total=False):
+class _BinaryOptions(_TwoClassOptions, total=False):
     soft_labels: bool
 
 
-class MultilabelKeywords(_TwoClassKeywords, total=False):
+class _MultilabelOptions(_TwoClassOptions, total=False):
     threshold: Threshold
     class_axis: int | None
 
 
-class MulticlassKeywords(_Keywords, total=False):
+class _MulticlassOptions(_Options, total=False):
     top_k: int | Sequence[int]
     max_bins: int | Literal["auto"] | None
     class_axis: int | None
     one_vs_one: bool
+
+
+class BinaryKeywords(_Rows, _BinaryOptions): ...
+
+
+class MultilabelKeywords(_Rows, _MultilabelOptions): ...
+
+
+class MulticlassKeywords(_Rows, _MulticlassOptions): ...
 
 
 @overload
@@ -79,7 +91,7 @@ def evaluate(
     sample_weight: ArrayLike | None = None,
     classes: ClassNames | None = None,
     labels: ClassNames | None = None,
-    **options: Any,
+    **options: object,
 ) -> BinaryMetrics | MulticlassMetrics | MultilabelMetrics:
     """Make an accumulator and fill it with one batch.
 
@@ -106,8 +118,10 @@ def evaluate(
     if classes is not None and labels is not None:
         raise ValueError("pass classes for one class a row, or labels for several, but not both")
     if classes is not None:
-        model = MulticlassMetrics(classes, **options)
+        model = MulticlassMetrics(classes, **cast(_MulticlassOptions, options))
+    elif labels is not None:
+        model = MultilabelMetrics(labels, **cast(_MultilabelOptions, options))
     else:
-        model = BinaryMetrics(**options) if labels is None else MultilabelMetrics(labels, **options)
+        model = BinaryMetrics(**cast(_BinaryOptions, options))
     model.update(y_true, y_score, y_pred=y_pred, sample_weight=sample_weight)
     return model

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeGuard, TypeVar
+from typing import Self, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -283,15 +283,15 @@ def _prefixed(side: str, results: Mapping[str, Value]) -> dict[str, Value]:
     return {f"{side}_{name}": value for name, value in results.items()}
 
 
-def is_pair(model: Accumulator[Any]) -> TypeGuard[PairedMetrics]:
+def is_pair(model: Accumulator) -> TypeGuard[PairedMetrics]:
     return model.kind == PairedMetrics.kind
 
 
-def first_model(model: Accumulator[Any]) -> Accumulator[Any]:
+def first_model(model: Accumulator) -> Accumulator:
     """A pair stands for its first model, and any other plain accumulator for itself."""
     return model.a if is_pair(model) else model
 
 
-def side_and_metric(model: Accumulator[Any], name: str) -> tuple[str, str]:
+def side_and_metric(model: Accumulator, name: str) -> tuple[str, str]:
     """A pair's result "b_recall" is the "recall" of its "b". Other names have no side."""
     return (name[0], name[2:]) if is_pair(model) and name[:2] in ("a_", "b_") else ("", name)

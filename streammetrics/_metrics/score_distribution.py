@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics, Results, leaf_of
-from .._core.state import Options, Stack
+from .._core.state import Options, Stack, State
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, row_shape
 from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy, prediction_given
@@ -38,7 +38,7 @@ class DistributionOptions(Options):
     nan_policy: NanPolicy = "raise"
 
 
-class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
+class ScoreDistribution(Accumulator[State], kind="score_distribution"):
     """A model's scores without their labels, in fixed memory, for `drift` and `estimate`.
 
     Args:
@@ -136,8 +136,8 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             >>> sm.score_distribution(sm.evaluate([0, 1], [0.2, 0.9])).scores.effective_rows
             2
         """
-        state: BinaryState = self.state.scores if self._classes else self.state
-        return state
+        state = self.state
+        return state.scores if isinstance(state, ClassScores) else cast(BinaryState, state)
 
     def mean(self) -> float:
         """The mean score.
@@ -213,9 +213,9 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
             >>> scores.class_shares()
             {'cat': 0.25, 'dog': 0.75}
         """
-        if not self._classes:
+        if not (self._classes and isinstance(state := self.state, ClassScores)):
             raise InputError("class_shares needs ", Option("classes"), "; use flag_rate")
-        keys, weights = self.state.predicted
+        keys, weights = state.predicted
         shares = np.bincount(keys, weights, len(self._classes)) / (weights.sum() or math.nan)
         return dict(zip(self._classes.labels, shares.tolist(), strict=True))
 
@@ -250,12 +250,12 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         found = distribution.table([bins], scoring, None, omitted)
         return {key: column.item() for key, column in found.items()}
 
-    def tabulate(self, stack: Stack[Any], metrics: Metrics = None, **arguments: object) -> Columns:
+    def tabulate(self, stack: Stack, metrics: Metrics = None, **arguments: object) -> Columns:
         if type(self) is not ScoreDistribution:  # only its own methods can give its results
             return super().tabulate(stack, metrics, **arguments)
         states = cast(BinaryStack, stack)
         if self._classes:
-            states = self._blank.stack([state.scores for state in stack])
+            states = self._blank.stack([state.scores for state in cast(Stack[ClassScores], stack)])
         scoring = states.scoring(self._binary)
         keys = None if metrics == "all" else [metrics] if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
@@ -294,6 +294,6 @@ class ScoreDistribution(Accumulator[Any], kind="score_distribution"):
         return batch
 
 
-def has_labels(model: Accumulator[Any]) -> bool:
+def has_labels(model: Accumulator) -> bool:
     """Whether the rows of any nesting come with labels."""
     return leaf_of(model).kind != ScoreDistribution.kind

@@ -1,7 +1,7 @@
 """A metric with its standard error and interval, for every state of a stack."""
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from .._core.accumulator import Accumulator
 from .._core.state import Stack, State
 from .._measures import catalog, noise
 from .._measures.intervals import Interval, normal_quantile
+from .._measures.metric import Arguments
 from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_state import BinaryStack
-from .class_evaluator import Confidence
+from .class_evaluator import Averaging, Confidence
+from .class_methods import Labels
 from .paired import is_pair, side_and_metric
 from .per_class import PerClassMetrics
 
@@ -24,13 +26,13 @@ def is_quick(metric: str) -> bool:
 
 
 def uncertainty(
-    template: Accumulator[Any],
-    stack: Stack[Any],
+    template: Accumulator,
+    stack: Stack,
     metric: str,
     level: float = 0.95,
     *,
     frequency_weights: bool = False,
-    **arguments: Any,
+    **arguments: object,
 ) -> Uncertain:
     """What `confidence_interval` gives for each slot, or NaN where its rows do not suit the metric.
 
@@ -44,7 +46,7 @@ def uncertainty(
         template = getattr(template, side).empty()
         stack = template.state.stack([getattr(state, side) for state in stack])
     if isinstance(template, BinaryMetrics):
-        entry, given = catalog.call(metric, arguments)
+        entry, given = catalog.call(metric, cast(Arguments, arguments))
         found = cast(BinaryStack, stack).noise(entry, template.options, given, frequency_weights)
         return noise.uncertain(entry, found, level)
     if not isinstance(template, PerClassMetrics):
@@ -53,7 +55,8 @@ def uncertainty(
             "pass binary, multiclass or multilabel metrics"
         )
 
-    average, labels = arguments.pop("average", "auto"), arguments.pop("labels", None)
+    average = cast(Averaging | None, arguments.pop("average", "auto"))
+    labels = cast(Labels, arguments.pop("labels", None))
     if average is None:
         raise InputError(Option("average"), " must give one value; for one class, pass m[label]")
     confidence = Confidence(level, frequency_weights)
