@@ -90,6 +90,12 @@ def test_bounds_hold_whatever_the_missing_scores_were(seed):
             assert holds(limits, exact.bounds(name, **own).lower), (name, own)
 
 
+def test_bounds_hold_the_value_shown_and_allow_for_other_quantiles():
+    model = filled(sm.evaluate([1, 0, 0], [0.1, 0.5, 0.9]), [1, 1, 1], y_pred=[1, 1, 0])
+    assert holds(model.bounds("average_precision"), 1 / 3)
+    assert model.bounds("calibration_error", strategy="quantile", bins=3) == (0, 1)
+
+
 @pytest.mark.parametrize("leaf", ["multiclass", "multilabel"])
 @pytest.mark.parametrize("seed", range(4))
 def test_bounds_hold_for_several_classes(leaf, seed):

@@ -231,7 +231,7 @@ def test_a_slice_that_the_baseline_lacks_is_set_against_all_of_it(has_panes):
 
 
 def test_the_verdict_says_if_no_group_is_in_the_baseline():
-    model = filled(sm.Grouped(sm.BinaryMetrics()), Y, P, groups="1.0")
+    model = filled(sm.Grouped(sm.BinaryMetrics()), Y, P, groups="v1")
     note = sm.verdict(model, first_version()).notes[0]
     assert note.startswith("None of the model's groups is in the baseline.")
 

@@ -23,9 +23,14 @@ def widened(bins: Bins, unscored: Array, low: float = -math.inf, high: float = m
 def limits(
     metric: Metric, bins: Bins, unscored: Array, scoring: Scoring, arguments: Arguments
 ) -> Limits:
+    """For one sketch. They also hold the value of the rows with scores, which is the one shown."""
+    if arguments.get("strategy") == "quantile":  # Its intervals go by the number of all the rows.
+        return np.array(metric.floor, float), np.array(metric.cap, float)
     is_probability = metric.need(arguments) == "probabilities" and not scoring.from_logits
     wide = widened(bins, unscored, 0.0, 1.0) if is_probability else widened(bins, unscored)
-    return metric.bounds(wide, scoring, arguments)
+    lower, upper = metric.bounds(wide, scoring, arguments)
+    value = metric.value(bins, scoring, arguments)
+    return np.fmin(lower, value), np.fmax(upper, value)
 
 
 def mixed(chunks: Iterable[Bins], scoring: Scoring) -> Iterator[tuple[int, Bins, Array]]:

@@ -147,16 +147,18 @@ class BinaryState(State):
         return replace(self, excess=sums[0], positive_excess=sums[1], predicted=predicted)
 
     def evaluator(self, options: SharedOptions) -> Evaluator:
-        extra = self.split_rows, self.split_strays
-        scoring, pooled = Scoring(options.thresholds, options.from_logits, True, *extra), None
-        if predicted := self.predicted:
+        predicted, settings = self.predicted, (options.thresholds, options.from_logits)
+        if predicted and not self.sketch.rows:  # Predicted labels alone need no second set of bins.
+            bins, excess = predicted.sketch.bins(), predicted.class_excess
+            scoring = Scoring(*settings, False, predicted.split_rows, predicted.sketch.rows)
+            return Evaluator(bins, scoring, self.omitted, excess=excess)
+        scoring = Scoring(*settings, self.has_scores, self.split_rows, self.split_strays)
+        pooled = None
+        if predicted:
             pooled = self.pooled().evaluator(options)
-            scoring = scoring._replace(
-                has_scores=self.has_scores,
-                extra_rows=self.split_rows - predicted.size,
-                unscored=predicted.totals[:, np.newaxis],
-            )
             pooled = pooled._replace(scoring=pooled.scoring._replace(has_scores=scoring.has_scores))
+            extra_rows, unscored = self.split_rows - predicted.size, predicted.totals[:, np.newaxis]
+            scoring = scoring._replace(extra_rows=extra_rows, unscored=unscored)
         bins = self.sketch.bins()
         return Evaluator(bins, scoring, self.omitted, excess=self.class_excess, pooled=pooled)
 
@@ -254,6 +256,8 @@ class BinaryStack(Stack[BinaryState]):
     def has_scores(self) -> bool | Array:
         if not self.predicted:
             return True
+        if not self.sketches.rows.any():
+            return np.equal(self.predicted.sketches.rows, 0)
         return has_scores(*(own.sketches.totals().sum(axis=0) for own in (self, self.predicted)))
 
     def scoring(self, options: SharedOptions) -> Scoring:
@@ -286,11 +290,13 @@ class BinaryStack(Stack[BinaryState]):
         arguments: Arguments,
     ) -> dict[str, Array]:
         """As `columns.table`."""
-        pooled = None
+        pooled, omitted = None, self._column("omitted")
         if self.predicted:
             stack, scoring = self.meeting("default threshold", options)
             pooled = columns.Pooled(stack.sketches.bins(), scoring)
-        chunks, omitted = self.sketches.bins(), self._column("omitted")
+            if not self.sketches.rows.any():  # Then one pass is enough.
+                return columns.table(*pooled, metrics, omitted, **arguments)
+        chunks = self.sketches.bins()
         return columns.table(chunks, self.scoring(options), metrics, omitted, pooled, **arguments)
 
     def noise(

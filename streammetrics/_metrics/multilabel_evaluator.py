@@ -35,8 +35,8 @@ class MultilabelEvaluator(ClassEvaluator):
         self._pooled = state.pooled().merge([], size)  # for counts at the default threshold
         if len(state.predicted):
             self._unscored = state.predicted.totals()
-            is_enough = has_scores(self._sketches.totals().sum(), self._unscored.sum())
-            scoring = scoring._replace(has_scores=bool(is_enough))
+            scored = state.sketches.totals().sum() if len(state.sketches) else 0.0
+            scoring = scoring._replace(has_scores=bool(has_scores(scored, self._unscored.sum())))
         super().__init__(scoring, np.arange(size), scope)
 
     @property
