@@ -98,19 +98,16 @@ class Groups(State):
 
     def total(self) -> State:
         """The rows of all groups as one."""
-        keyed = self._moved(np.zeros(len(self.keys), np.int32), 1)[0]
-        return keyed.merge([self.forgotten])
+        return self.slots.total().merge([self.forgotten])
 
     def select(self, slots: Array) -> Self:
         """These groups in this order. The rows of the others are lost."""
-        places = np.full(len(self.keys), -1, np.int32)
-        places[slots] = np.arange(len(slots))
-        return replace(self, keys=selected(self.keys, slots), slots=self._moved(places, len(slots)))
+        return replace(self, keys=selected(self.keys, slots), slots=self.slots.take(slots))
 
     def rolled_up(self, coarser: Callable[[Key], Key]) -> Self:
         """The same rows under coarser keys."""
         keys, (slots,) = united([[*map(coarser, self.keys)]])
-        return replace(self, keys=keys, slots=self._moved(slots, len(keys)))
+        return replace(self, keys=keys, slots=self.slots.moved(slots, len(keys)))
 
     def forget(self, keys: Collection[Key]) -> Self:
         """The same rows, with those of some keys no longer told apart."""
@@ -145,10 +142,6 @@ class Groups(State):
     def leaves(self) -> Iterator[State | Stack]:
         yield from self.slots.leaves()
         yield from self.forgotten.leaves()
-
-    def _moved(self, places: Array, size: int) -> Stack:
-        """A stack of `size` slots, with each group added to the one given; -1 is none."""
-        return self.blank.stack().merge([(self.slots, places)], size)
 
     def _with_keys(self, lists: Sequence[Sequence[Key]]) -> tuple[SlotOf, list[Array]]:
         """`slot_of` with these keys too, and the slots of each list. It is copied only to grow."""

@@ -149,6 +149,24 @@ class Stack(ABC, Generic[AnyState]):
         """Grow to `size` slots, and add each slot of the others to the one given; -1 is none."""
 
     @abstractmethod
+    def empty(self) -> Self:
+        """A stack of the same kind with no slots."""
+
+    def moved(self, targets: Array, size: int) -> Self:
+        """A stack of `size` slots, with each of ours added to the one given; -1 is none."""
+        return self.empty().merge([(self, targets.astype(np.int32, copy=False))], size)
+
+    def take(self, slots: Array, size: int | None = None) -> Self:
+        """Some distinct slots in this order, and then empty ones up to `size`."""
+        targets = np.full(len(self), -1, np.int32)
+        targets[slots] = np.arange(len(slots))
+        return self.moved(targets, len(slots) if size is None else size)
+
+    def total(self) -> AnyState:
+        """The rows of all slots as one."""
+        return self.moved(np.zeros(len(self), np.int32), 1)[0]
+
+    @abstractmethod
     def compact(self) -> Self: ...
 
     @abstractmethod
@@ -200,6 +218,9 @@ class StateList(Stack[AnyState]):
         for slot, parts in arrivals.items():
             states[slot] = states[slot].merge(parts)
         return type(self)(self._empty, states)
+
+    def empty(self) -> Self:
+        return type(self)(self._empty, ())
 
     def compact(self) -> Self:
         return type(self)(self._empty, (state.compact() for state in self._states))

@@ -323,7 +323,7 @@ class BinaryStack(Stack[BinaryState]):
             slots = slots[~omitted]
         rows, sketches, predicted = batch.without_omitted(), self.sketches, self.predicted
         if rows.size and "y_pred" in rows.columns:
-            predicted = (predicted or self._blank()).add(slots, size, rows.without("y_pred"))
+            predicted = (predicted or self.empty()).add(slots, size, rows.without("y_pred"))
         elif rows.size:
             rows, origins, terms = _parts(rows)
             slots = slots[origins]
@@ -345,7 +345,7 @@ class BinaryStack(Stack[BinaryState]):
         sketches = self.sketches.merge([(other.sketches, slots) for other, slots in others], size)
         predicted = self.predicted
         if parts := [(other.predicted, slots) for other, slots in others if other.predicted]:
-            predicted = (predicted or self._blank()).merge(parts, size)
+            predicted = (predicted or self.empty()).merge(parts, size)
         return type(self)(sketches, tallies, predicted and predicted.merge([], len(sketches)))
 
     def compact(self) -> Self:
@@ -381,8 +381,8 @@ class BinaryStack(Stack[BinaryState]):
     def leaves(self) -> Iterator[Self]:
         yield self
 
-    def _blank(self) -> "BinaryStack":
-        return BinaryStack(self.sketches.blank(), {})
+    def empty(self) -> Self:
+        return type(self)(self.sketches.blank(), {})
 
     def _column(self, name: str) -> Array:
         """A tally for every slot."""

@@ -60,7 +60,7 @@ class History:
     @cached
     def totals(self) -> Stack:
         """All the rows of each group."""
-        return self.merged(np.arange(len(self.groups)), self.groups, len(self.keys))
+        return self.stack.moved(self.groups, len(self.keys))
 
     def first(self, rows: float) -> State:
         """The first panes of all groups that have so many rows between them, or else all panes."""
@@ -70,14 +70,14 @@ class History:
         return self.merged(slots, 0 * slots, 1)[0]
 
     def only(self, slots: Array) -> Self:
-        stack = self.merged(slots, np.arange(len(slots)), len(slots))
+        stack = self.stack.take(slots)
         return replace(self, stack=stack, groups=self.groups[slots], panes=self.panes[slots])
 
     def merged(self, slots: Array, targets: Array, size: int) -> Stack:
         """A stack of `size` slots, with each of these slots added to its target."""
         places = np.full(len(self.groups), -1, np.int32)
         places[slots] = targets
-        return self.blank.stack().merge([(self.stack, places)], size)
+        return self.stack.moved(places, size)
 
 
 def _parts(state: State, blank: State) -> list[tuple[Sequence[Key], Array, Stack]]:
