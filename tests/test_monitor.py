@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from monitors import post
 from prometheus_client import CollectorRegistry, generate_latest
-from support import binary, eventually, fetch, samples
+from support import ROOT, binary, eventually, fetch, samples
 
 import streammetrics as sm
 from streammetrics._files.dates import TimeReader
@@ -187,6 +188,16 @@ def test_labels_that_take_days_are_served_and_survive_a_restart_with_other_optio
     assert ("streammetrics_precision", "a") not in series
     for change in "--max-wait 7d to 8d", "--window 14d to 16d", "--threshold unset to 0.8":
         assert change in said
+
+
+def test_labels_find_the_rows_that_the_release_held_however_their_ids_are_spelt(tmp_path):
+    # Its monitor had a score for each of these ids, and a label for 9.0 that matched none.
+    ids = [1, "2", "a3", 4.0, "005", "6.0", "1e+05", "1.50", 9, "10.0"]
+    state = shutil.copy(ROOT / "tests/fixtures/monitor_v1.state", tmp_path)
+    late = [{"id": each, "y": 1, "t": "2026-01-02"} for each in ids]
+    assert feed(state, "--id id --time t --max-wait 7d", *late).returncode == 0
+    join = sm.load(state)
+    assert (join.compute()["count"], join.pending) == (10, 0)
 
 
 @pytest.mark.parametrize("options", ["", "--id id --max-wait 1h"])

@@ -104,6 +104,12 @@ def unpack(data: bytes | bytearray | memoryview) -> tuple[int, Saved]:
     return version, _decode(body, view[:start])
 
 
+def version_of(path: str | os.PathLike[str]) -> int:
+    """The format of a file that is known to hold a state."""
+    with open(path, "rb") as file:
+        return int(_START.unpack(file.read(_START.size))[1])
+
+
 def _is_intact(whole: memoryview) -> bool:
     body = whole[: -_CHECKSUM.size]
     return _CHECKSUM.pack(zlib.crc32(body)) == whole[len(body) :]

@@ -3,14 +3,19 @@
 import glob
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
+
+import numpy as np
 
 from .._analysis.reading import Source
 from .._compose.group_state import KeyNames
 from .._compose.label_join import LabelJoin
 from .._compose.nesting import with_window
+from .._core import storage
 from .._core.stateful import Loaded, all_options, options_of
+from .._files import cells
 from .._files.recovery import Found, Note, find
 from .._files.schema import Schema
 from .._inputs import times
@@ -48,6 +53,8 @@ def resumed(
             scratch.unlink()  # A kill during a save left this behind.
         with _explained(path):
             found = find(path) if path.exists() else Found(make(None), Note(), None)
+            if isinstance(found.model, LabelJoin) and storage.version_of(path) == 1:
+                found = found._replace(model=_with_ids_as_read(found.model))
             found = found._replace(note=found.note._replace(period=_period(found)))
         empty = make(found.note.period)
         changes = _changes(found.model, empty, spell)
@@ -78,6 +85,23 @@ def _period(found: Found) -> str | None:
     options = all_options(found.model)
     is_backfill = options.get("keep") == _FOR_EVER
     return found.note.period or (str(options["step"]) if is_backfill else None)
+
+
+def _with_ids_as_read(join: LabelJoin) -> LabelJoin:
+    """Format 1 has an id such as 7.0 as it was spelt, where no label would now find it."""
+    saved = join.dump()
+    if not (logs := saved["logs"]).get("id.data"):
+        return join
+    data, ends = b"".join(logs["id.data"]), np.concatenate(logs["id.end"])
+    ids = [data[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+    taken = set(ids)  # A second row with one id would hide the first.
+    for row, spelt in enumerate(ids):
+        with suppress(ValueError):  # It is no text, or is refused in a label too.
+            read = (cells.identity(spelt.decode()) or "").encode()
+            ids[row] = spelt if read in taken else read
+    logs["id.data"] = [np.frombuffer(b"".join(ids), np.uint8)]
+    logs["id.end"] = [np.cumsum([*map(len, ids)], dtype=np.int64)]
+    return join.restored(saved)
 
 
 def _carried_over(saved: Loaded, empty: Loaded) -> Loaded:
