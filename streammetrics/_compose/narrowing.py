@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator
 from .._core.state import State
-from .._inputs.keys import Key, as_text, by_column, parts_of
+from .._inputs.keys import Key, as_text, by_column
 from .group_state import Groups, as_groups
 from .nesting import every_key, key_columns, window_of
 from .pane_state import Pane, Panes, as_panes
@@ -23,8 +23,8 @@ _FAR = 2**62  # past the number of any pane
 def key_values(model: Accumulator) -> dict[str, list[Key]]:
     """The distinct values in each key column, in order of appearance."""
     names = key_columns(model)
-    keys = [*map(parts_of, every_key(model))]
-    return {name: [*dict.fromkeys(key[at] for key in keys)] for at, name in enumerate(names)}
+    keys = [by_column(names, key) for key in dict.fromkeys(every_key(model))]
+    return {name: [*dict.fromkeys(key[name] for key in keys)] for name in names}
 
 
 def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None) -> Model:
@@ -42,7 +42,7 @@ def narrowed(model: Model, where: Mapping[str, Key], since: Moment | None = None
     @cache  # Most keys come again in each pane.
     def is_wanted(key: Key) -> bool:
         values = by_column(names, key)
-        return all(as_text(values[name]) == text for name, text in wanted.items())
+        return all(_reads_as(values[name], text) for name, text in wanted.items())
 
     state = _with_keys(model.state, is_wanted) if where else model.state
     if since is not None and (window := window_of(model)):
@@ -58,6 +58,10 @@ def only_groups(model: Model, keys: Container[Key]) -> Model:
 def before(model: Model, step: int) -> Model:
     """A copy of a nesting with a window, without the panes from some number on."""
     return model.with_state(_with_panes(model.state, range(-_FAR, step)))
+
+
+def _reads_as(value: Key, text: Key) -> bool:
+    return as_text(value) == text or (isinstance(value, tuple) and str(value) == text)
 
 
 def _with_keys(state: State, is_wanted: Callable[[Key], bool]) -> State:

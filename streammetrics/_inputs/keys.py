@@ -199,5 +199,6 @@ def parts_of(key: Key) -> tuple[Key, ...]:
 
 
 def by_column(columns: Sequence[str], key: Key) -> dict[str, Key]:
-    """The value of each key column. A plain key is that of the only one."""
-    return dict(zip(columns, parts_of(key), strict=False))
+    """The value of each key column. A plain key, even a tuple, is that of the only one."""
+    parts = parts_of(key)
+    return dict(zip(columns, parts if len(parts) == len(columns) else [key], strict=False))

@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from .._analysis.baseline import CAVEAT
 from .._analysis.verdict import Finding, Outage, Status, Verdict
 from .._inputs.arrays import ArrayLike
-from .._inputs.keys import Key, by_column
+from .._inputs.keys import Key, by_column, parts_of
 from .._measures.catalog import MAX_ERROR, title
 from .._reporting.breakdown import Breakdown
 from .._reporting.records import ENDS, Column, Section
@@ -129,9 +129,10 @@ class Series:
     def _labels(self, model: Breakdown, keys: Sequence[Key]) -> list[Labels]:
         """Each group's key as labels. Of two that read alike, as 1 and "1", one gets a mark."""
         names = _label_names(model.key_names or [self.group_label])
+        are_named = bool(model.key_names)
         rows: dict[tuple[str, ...], int] = {}
         for row in sorted(range(len(keys)), key=lambda row: not isinstance(keys[row], str)):
-            values = tuple(map(_label_value, by_column(names, keys[row]).values()))
+            values = tuple(map(_label_value, parts_of(keys[row]) if are_named else [keys[row]]))
             while values in rows:
                 values = (*values[:-1], values[-1] + "*")
             rows[values] = row

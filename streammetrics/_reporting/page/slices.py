@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._analysis.verdict import Finding
 from ..._analysis.wording import counted, listed, metric_text, slice_text, start_text
-from ..._compose.nesting import key_columns
+from ..._inputs.keys import by_column
 from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown, joined
@@ -72,10 +72,9 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     if column is None:
         return
     counts = section.row_counts
-    order, names = np.argsort(-counts, kind="stable"), key_columns(rows.source)
+    order = np.argsort(-counts, kind="stable")
     values, (lower, upper) = column.values[order], section.intervals(column)[order].T
-    keys = (section.keys[row] for row in order)
-    slices = [dict(zip(names, k if isinstance(k, tuple) else [k], strict=True)) for k in keys]
+    slices = [by_column(rows.key_columns, section.keys[row]) for row in order]
     cells = map(slice_text, slices), map("{:,}".format, counts[order]), map(short, values)
     body = [*map(list, zip(*cells, map(range_text, lower, upper), strict=True))]
     is_all, name = len(section) == rows.group_count, title(column.metric)
