@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from kinds import KINDS, WRAPPERS, arguments, full, make, part
+from pages import Page, shop_rows
 from prometheus_client import generate_latest
 from support import binary, close, filled, samples
 
 import streammetrics as sm
+from streammetrics._reporting.page.live import live_page
 from streammetrics.cli.output import present
 from streammetrics.integrations.prometheus import Collector
 
@@ -261,3 +263,46 @@ def test_predicted_labels_reach_every_output(capsys, tmp_path):
     served = samples(generate_latest(Collector(m, "m")).decode())
     assert served["m_recall", "DE"] == 0.5
     assert math.isnan(served["m_roc_auc", "DE"])
+
+
+def test_a_choice_that_fits_no_model_is_refused():
+    shops, plain = sm.Grouped(sm.BinaryMetrics()), binary([0, 1], [0.2, 0.9])
+    assert not sm.snapshot(shops, where={"shop": "a"}).models[0].total.count  # no columns yet
+    shops.update([0, 1], [0.2, 0.9], groups={"shop": ["a", "b"]})
+    with pytest.raises(sm.InputError, match=r"'shpo'; choose from \['shop'\]"):
+        sm.snapshot(shops, where={"shpo": "a"})
+    with pytest.raises(sm.InputError, match="groups of a Grouped"):
+        sm.snapshot(plain, where={"shop": "a"})
+    with pytest.raises(sm.InputError, match="panes of a Window"):
+        sm.snapshot(shops, since=0)
+    both = sm.snapshot({"shops": shops, "plain": plain}, where={"shop": "a"})
+    assert [model.total.count for model in both.models] == [1, 0]
+
+
+def test_a_plain_key_that_is_a_tuple_stays_whole_in_every_output(capsys, tmp_path):
+    good, bad = ("DE", "web"), ("DE", "app")
+    rows = shop_rows(range(14), ("good", "bad"), incident=range(10, 14))
+    rows["groups"] = [good if shop == "good" else bad for shop in rows["groups"]]
+    rows["timestamp"] += int(time.time()) - rows["timestamp"].max()
+    model = filled(sm.Window(sm.Grouped(sm.BinaryMetrics()), size="2d", step="1d"), **rows)
+    count = rows["groups"].count(bad)
+
+    assert {f.slice["group"] for f in sm.verdict(model).findings if f.slice} == {bad}
+    assert sm.weak_slices(model, "recall")["slice"] == [{"group": bad}]
+    assert sm.snapshot(model, where={"group": bad}).models[0].total.count == count
+    assert "group = DE, app" in printed(capsys, model)
+    assert [row["group"] for row in printed(capsys, model, True)["groups"]] == [[*bad], [*good]]
+
+    served = {f.name: f.samples for f in Collector(model, "m").collect()}
+    alarms = {sample.labels["group"]: sample.value for sample in served["m_alarm"]}
+    assert alarms == {"('DE', 'app')": 1, "('DE', 'web')": 0}
+    assert {sample.labels["group"] for sample in served["m_rows"]} == set(alarms)
+    assert {sample.labels["group"] for sample in served["m_alarm_change"]} == {str(bad)}
+
+    sm.report(model, tmp_path / "page.html")
+    assert "group = DE, web" in (tmp_path / "page.html").read_text("utf-8")
+    options = Page(live_page(model, baseline=None, query={})).root.iter("option")
+    (address,) = [option.get("value") for option in options if option.text == "DE, app"]
+    page = Page(live_page(model, baseline=None, query={"by.group": address, "span": "all"}))
+    assert f"Rows counted {count:,}" in page.text().replace(":", "")
+    assert len(sm.plot_roc(model).get_legend_handles_labels()[1]) == 2

@@ -1,6 +1,6 @@
 """Every result of any accumulator, for whatever shows or exports it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack, cast
@@ -98,8 +98,21 @@ def snapshot(
     request = Request(metrics, span, now, sides, Baseline.of(baseline), level, criteria)
     found = [Breakdown(str(name), Reading.of(m, now), request) for name, m in named.items()]
     if where or since is not None:
+        _require_parts(found, where or {}, since)
         found = [model.narrowed(where or {}, since) for model in found]
     return Snapshot(tuple(found), level, bootstrap)
+
+
+def _require_parts(models: Sequence[Breakdown], where: Iterable[str], since: Moment | None) -> None:
+    """Refuse a choice that fits no model. One with no group yet may still learn any column."""
+    if since is not None and not any(model.has_window for model in models):
+        raise InputError("since chooses among the panes of a Window, but there is none")
+    grouped = [rows for m in models for rows in (m, m.scores) if rows and rows.has_groups]
+    if where and not grouped:
+        raise InputError("where chooses among the groups of a Grouped, but there is none")
+    known = [*dict.fromkeys(c for rows in grouped if rows.source.count for c in rows.key_columns)]
+    if known and (unknown := [column for column in where if column not in known]):
+        raise InputError(f"where names the column {brief(unknown[0])}; choose from {known}")
 
 
 @dataclass(frozen=True, repr=False)
