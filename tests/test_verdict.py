@@ -14,6 +14,7 @@ from test_snapshot import AbsoluteError
 
 import streammetrics as sm
 from streammetrics._analysis.judging import Judge
+from streammetrics._reporting.page.live import live_page
 from streammetrics.integrations import _latest_verdict
 from streammetrics.integrations.prometheus import Collector
 
@@ -277,9 +278,22 @@ def test_compare_tests_the_difference_and_a_watched_pair_allows_for_repeated_loo
     assert tests["recall"] == sm.difference(launch, other, "recall")._asdict()
     assert "unlikely to be chance: p < 0.0001 by a test for separate samples" in run("compare a b")
     assert "separate samples" in run("compare days a")
-    expected = pair.total().roc_auc_test(anytime=True).p_value
-    assert run("show pair --json")["roc_auc_test"]["p_value"] == expected
-    assert "allows for repeated looks" in run("show pair")
+    assert run("show pair --json")["roc_auc_test"]["p_value"] == pair.total().roc_auc_test().p_value
+    assert "DeLong's paired test" in run("show pair")
+    watched = sm.snapshot(pair, span="current").contest
+    assert watched.test == pair.current().roc_auc_test(anytime=True)
+    assert "allows for repeated looks" in live_page(pair, baseline=None, query={})
+
+
+@pytest.mark.parametrize("options", [{"from_logits": True}, {"pos_label": "yes"}])
+def test_compare_reads_each_state_under_its_own_options(run, launch, options):
+    y, p = rows(seed=1, flipped=0.1)
+    labels = np.where(y, "yes", "no") if "pos_label" in options else y
+    scores = np.log(p / (1 - p)) if "from_logits" in options else p
+    files = {"a": launch.to_bytes(), "b": sm.evaluate(labels, scores, **options).to_bytes()}
+    expected = sm.difference(launch, sm.evaluate(y, p), "recall")._asdict()
+    assert run("compare a b --json", files)["tests"]["recall"] == pytest.approx(expected)
+    assert "a has the higher ROC AUC" in run("compare a b --report page.html")
 
 
 def test_slices_reach_the_terminal_and_json_with_costs_and_intervals(run):

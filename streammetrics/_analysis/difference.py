@@ -111,19 +111,13 @@ def difference(
     require_comparable(leaf_of(a), leaf_of(b))
 
     def measured(model: Model) -> Uncertain:
-        leaf = leaf_of(model)
-        state = model.state
-        stack = state.slots if isinstance(state, Groups) else leaf.empty().state.stack([state])
-        found = uncertainty(
-            leaf, stack, metric, level, frequency_weights=frequency_weights, **arguments
-        )
+        found = _measured(model, metric, level, frequency_weights, **arguments)
         if np.isnan(found.value).all():  # This says why, if the scores do not suit the metric.
             cast(Any, plain(model)).bounds(metric, **arguments)
         return found
 
     if not isinstance(a, Grouped):
-        found = _differences(measured(a), measured(whole(b)), z)
-        return Difference(*(float(column[0]) for column in found))
+        return _difference(measured(a), measured(whole(b)), z)
     first = Uncertain(*np.array(measured(a))[:, sorted_places(a.state.keys)])
     slots = np.zeros(len(a), np.int64)
     if isinstance(b, Grouped):
@@ -133,6 +127,24 @@ def difference(
     results = first.value, second.value, *_differences(first, second, z)
     columns = zip(("a", "b", *Difference._fields), results, strict=True)
     return Table(beside(key_table(a), {name: column.tolist() for name, column in columns}))
+
+
+def plain_difference(a: Model, b: Model, metric: str, level: float = 0.95) -> Difference:
+    """The test of a gap that `compare` found, which reads each model under its own options."""
+    first, second = (_measured(model, metric, level, False) for model in (a, b))
+    return _difference(first, second, normal_quantile(level))
+
+
+def _measured(
+    model: Model, metric: str, level: float, are_counts: bool, **arguments: Unpack[ResultArguments]
+) -> Uncertain:
+    leaf, state = leaf_of(model), model.state
+    stack = state.slots if isinstance(state, Groups) else leaf.empty().state.stack([state])
+    return uncertainty(leaf, stack, metric, level, frequency_weights=are_counts, **arguments)
+
+
+def _difference(a: Uncertain, b: Uncertain, z: float) -> Difference:
+    return Difference(*(float(column[0]) for column in _differences(a, b, z)))
 
 
 def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Array]:

@@ -201,13 +201,13 @@ class Breakdown(Nesting):
 
     @cached
     def paired_test(self) -> PairedTest | None:
-        """The paired test of the ROC AUCs. A pair over time is looked at again and again."""
+        """The paired test of the ROC AUCs. It allows for repeated looks if it `is_watched`."""
         return self.total.roc_auc_test(anytime=self.is_watched) if is_pair(self.total) else None
 
     @property
     def is_watched(self) -> bool:
-        """Whether rows go on coming, as in a window or a join, so that results are read often."""
-        return self.has_window or bool(self._reading.counters)
+        """Whether it is a look at a stream that goes on, as on the live page, and not the last."""
+        return self._request.span == "current"
 
     @cached
     def _empty_results(self) -> Results:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from .._analysis.comparison import Comparison
-from .._analysis.difference import Difference, difference
+from .._analysis.difference import Difference, plain_difference
 from .._kernels.threads import cached
 from .._measures.catalog import title
 from .._measures.paired_test import PairedTest
@@ -41,7 +41,7 @@ class Contest:
         """The test of each headline metric that has a quick one, as of separate samples."""
         names = [n for n, gap in self.comparison.differences.items() if not math.isnan(gap)]
         a, b = self.first.total, self.second.total
-        return {name: difference(a, b, name) for name in names if is_quick(name)}
+        return {name: plain_difference(a, b, name) for name in names if is_quick(name)}
 
 
 def contest_sentences(contest: Contest) -> list[str]:

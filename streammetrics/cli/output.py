@@ -77,7 +77,6 @@ def _fields(model: Breakdown) -> Iterator[tuple[str, object]]:
         yield "verdict", _verdict_fields(model.verdict)
     if model.paired_test:
         yield "roc_auc_test", model.paired_test._asdict()
-        yield from [("roc_auc_test_is_anytime", True)] if model.is_watched else []
     for name, table in ("weak_slices", model.weak_slices), ("fairness", model.fairness):
         if table is not None:
             yield name, records(table)
