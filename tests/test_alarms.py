@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from metric_arguments import REQUIRED
 from streams import expit
 
 import streammetrics as sm
@@ -9,8 +10,6 @@ from streammetrics._measures.catalog import METRICS
 
 HOUR = 3600
 UNJUDGED = ("tp", "fp", "tn", "fn", "break_even_threshold")
-COSTS = {"fp_cost": 1, "fn_cost": 9}
-ARGUMENTS = {"fbeta": {"beta": 2}, "cost": COSTS, "total_cost": COSTS}
 
 
 def rows(rng, size, gap=1.5, share=0.3):
@@ -109,7 +108,7 @@ def test_a_pane_may_be_asked_about_while_it_fills(launch):
 
 @pytest.mark.parametrize("name", [name for name in METRICS if name not in UNJUDGED])
 def test_every_metric_alarms_in_its_bad_direction(name, launch, incident):
-    m, given = hourly(sm.BinaryMetrics(), *incident), ARGUMENTS.get(name, {})
+    m, given = hourly(sm.BinaryMetrics(), *incident), REQUIRED[name]
     if name in ("recall", "tpr", "fnr", "fbeta", "cost", "total_cost"):
         given = given | {"threshold": 0.2 if "cost" in name else 0.75}
         m = hourly(

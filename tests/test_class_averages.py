@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from metric_arguments import REQUIRED
 from sklearn import metrics
 from streams import class_stream
 from support import ROOT, close, filled
@@ -13,12 +14,11 @@ from support import ROOT, close, filled
 import streammetrics as sm
 from streammetrics._measures import catalog, class_intervals, classes, confusion
 from streammetrics._measures.averages import CountAverage
-from streammetrics._measures.metric import CountMetric
+from streammetrics._measures.metric import HIGHER, CountMetric
 
 FIXTURES = ROOT / "tests/fixtures/classes_v1"  # These were saved in format 1.
 AVERAGES = ["macro", "micro", "weighted"]
-ARGUMENTS = {"fbeta": {"beta": 2}, "cost": {"fp_cost": 1, "fn_cost": 3}}
-ARGUMENTS["total_cost"] = {**ARGUMENTS["cost"], "tp_cost": -2}
+ARGUMENTS = REQUIRED | {"total_cost": {**REQUIRED["total_cost"], "tp_cost": -2}}
 COUNT_METRICS = [name for name, m in catalog.METRICS.items() if isinstance(m, CountMetric)]
 
 
@@ -32,7 +32,7 @@ def label_stream(rows, seed=0, labels=3):
 @pytest.mark.parametrize("kind", ["classes", "labels"])
 def test_every_metric_is_the_binary_one_for_each_class(kind, name):
     y, scores = class_stream(3, 200) if kind == "classes" else label_stream(200)
-    weights, arguments = np.arange(200) % 3 + 0.5, ARGUMENTS.get(name, {})
+    weights, arguments = np.arange(200) % 3 + 0.5, ARGUMENTS[name]
     m = sm.evaluate(y, scores, sample_weight=weights, **{kind: 3})
     if kind == "classes":
         y = y[:, None] == np.arange(3)
@@ -58,7 +58,7 @@ def test_every_metric_is_the_binary_one_for_each_class(kind, name):
 
 
 def test_a_new_catalog_entry_needs_no_other_code(monkeypatch):
-    rate = CountMetric("Flag rate", lambda c: confusion.ratio(c.tp + c.fp, c.total))
+    rate = CountMetric("Flag rate", lambda c: confusion.ratio(c.tp + c.fp, c.total), HIGHER, (0, 1))
     monkeypatch.setitem(catalog.METRICS, "share_flagged", rate)
     m = sm.evaluate([0, 1, 1, 1] * 9, y_pred=[0, 0, 0, 1] * 9, classes=2)
     assert m.class_table("all")["share_flagged"].tolist() == [0.75, 0.25]
@@ -140,7 +140,7 @@ def test_bounds_of_counts_hold_at_any_threshold(name):
     scores[:, 2] *= 0.7  # Its highest bin alone decides whether it predicts anything near 0.7.
     coarse, exact = (sm.evaluate(y, scores, labels=3, max_bins=bins) for bins in (16, None))
     for threshold in 0.301, 0.69, 0.99, [0.11, 0.62, 0.33]:
-        arguments = {"threshold": threshold, **ARGUMENTS.get(name, {})}
+        arguments = {"threshold": threshold, **ARGUMENTS[name]}
         for average in *AVERAGES, None:
             lower, upper = np.transpose(coarse.bounds(name, average, **arguments))
             value = np.transpose(exact.bounds(name, average, **arguments))[0]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from metric_arguments import REQUIRED
 from streams import stream
 from support import binary, close, filled, naive_counts, rows
 
@@ -20,10 +21,8 @@ from streammetrics._sketch.bins import Bins
 from streammetrics._sketch.table import Table
 
 PLAIN = Scoring(None, False)
-ARGUMENTS = {
-    "fbeta": {"beta": 2},
-    "cost": {"fp_cost": 1, "fn_cost": 3},
-    "total_cost": {"fp_cost": 1, "fn_cost": 3, "tp_cost": -2, "tn_cost": 0.1},
+ARGUMENTS = REQUIRED | {
+    "total_cost": {**REQUIRED["total_cost"], "tp_cost": -2, "tn_cost": 0.1},
     "roc_auc": {"max_fpr": 0.3},
     "calibration_error": {"bins": 7, "strategy": "quantile"},
 }
@@ -57,7 +56,7 @@ def assert_rows_equal_each_state(models, chunks, scoring):
     for place, m in enumerate(models):
         assert {key: column[place] for key, column in found.items()} == close(m.compute_all())
     for name, metric in catalog.METRICS.items():
-        arguments = ARGUMENTS.get(name, {})
+        arguments = ARGUMENTS[name]
         if isinstance(metric, CountMetric):
             arguments = {**arguments, "threshold": 0.3000005}
         value, lower, upper = columns.estimates(chunks, scoring, [name], **arguments)[name]

@@ -85,8 +85,8 @@ def test_bins_that_hold_many_scores_change_little():
 def test_every_interval_holds_its_estimate(scores, shift):
     found = sm.estimate(REFERENCE, unlabelled(scores), shift=shift).compute_all()
     assert math.isnan(found["break_even_threshold_lower"])
-    for name in METRICS.keys() - {"fbeta", "cost", "total_cost", "break_even_threshold"}:
-        if not math.isnan(found[name]):
+    for name in METRICS.keys() - {"break_even_threshold"}:
+        if not METRICS[name].needs_arguments and not math.isnan(found[name]):
             assert found[f"{name}_lower"] <= found[name] <= found[f"{name}_upper"], name
 
 

@@ -2,16 +2,14 @@
 
 import numpy as np
 import pytest
+from metric_arguments import REQUIRED
 from streams import expit
 
 import streammetrics as sm
 from streammetrics._measures.catalog import METRICS
 from streammetrics._metrics.uncertainty import is_quick, uncertainty
 
-ARGUMENTS = {"fbeta": {"beta": 2}} | {
-    n: {"fp_cost": 1, "fn_cost": 9} for n in ("cost", "total_cost")
-}
-TOTALS = ("tp", "fp", "tn", "fn", "total_cost")
+TOTALS = ["tp", "fp", "tn", "fn", *(name for name in METRICS if METRICS[name].per_row)]
 
 
 def sample(rng, rows, weighing="none"):
@@ -32,7 +30,7 @@ def grouped(y, scores, weights, groups, **options):
 
 
 def each(m, name, *level):
-    return uncertainty(m.options.template, m.state.slots, name, *level, **ARGUMENTS.get(name, {}))
+    return uncertainty(m.options.template, m.state.slots, name, *level, **REQUIRED.get(name, {}))
 
 
 @pytest.mark.parametrize("weighing", ["none", "downsampled", "amounts"])
@@ -44,7 +42,7 @@ def test_intervals_cover_and_errors_match_the_spread(weighing):
     for name in filter(is_quick, METRICS):
         if name in TOTALS and weighing != "none":  # Here the design fixes the total weight.
             continue
-        found, whole = each(m, name, 0.9), np.mean(total.bounds(name, **ARGUMENTS.get(name, {})))
+        found, whole = each(m, name, 0.9), np.mean(total.bounds(name, **REQUIRED[name]))
         truth = whole / 300 if name in TOTALS else whole
         assert 0.84 < np.mean((found.lower <= truth) & (truth <= found.upper)) < 0.96, name
         assert found.standard_error.mean() == pytest.approx(found.value.std(), rel=0.15), name
@@ -54,7 +52,7 @@ def test_intervals_cover_and_errors_match_the_spread(weighing):
 def test_one_pass_gives_what_each_group_would(name):
     m = grouped(*sample(np.random.default_rng(1), 240, "amounts"), 3)
     m.update([0, 0], [0.1, 0.7], groups=3)
-    expected = [own.confidence_interval(name, **ARGUMENTS.get(name, {})) for own in m.values()]
+    expected = [own.confidence_interval(name, **REQUIRED[name]) for own in m.values()]
     np.testing.assert_allclose(np.transpose(each(m, name)[2:]), expected, rtol=1e-6)
 
 

@@ -5,18 +5,17 @@ import pickle
 import numpy as np
 import pytest
 from kinds import KINDS, arguments, make, part
+from metric_arguments import REQUIRED
 from sklearn import metrics as sk
 from support import close, filled
 
 import streammetrics as sm
 from streammetrics._measures.catalog import METRICS
 
-ARGUMENTS = {"fbeta": {"beta": 2}, "cost": {"fp_cost": 1, "fn_cost": 3}}
-ARGUMENTS["total_cost"] = ARGUMENTS["cost"]
 COUNTED = [name for name, metric in METRICS.items() if "threshold" in metric.arguments]
 QUESTIONS = [
-    *((name, {"threshold": 0.3, **ARGUMENTS.get(name, {})}) for name in COUNTED),
-    *((name, {}) for name in METRICS if name not in COUNTED),
+    *((name, {"threshold": 0.3, **REQUIRED[name]}) for name in COUNTED),
+    *((name, REQUIRED[name]) for name in METRICS if name not in COUNTED),
     ("roc_auc", {"max_fpr": 0.3}),
     ("calibration_error", {"strategy": "quantile", "bins": 3}),
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from kinds import KINDS, full
+from metric_arguments import REQUIRED
 from scipy import stats
 from streams import calibrated
 
@@ -16,8 +17,6 @@ from streammetrics._measures.catalog import METRICS
 ROWS = 12_000
 KEYS = {"shop": np.arange(ROWS) % 4, "app": np.arange(ROWS) // 4 % 3}
 IN_SHOP, IN_APP = KEYS["shop"] == 3, KEYS["app"] == 1
-COSTS = {"fp_cost": 1, "fn_cost": 5}
-ARGUMENTS = {"cost": COSTS, "total_cost": COSTS, "fbeta": {"beta": 2}}
 
 
 def counted(y, scores, groups=KEYS, weights=None, **options):
@@ -56,14 +55,12 @@ def test_a_rate_is_tested_against_all_other_rows():
     assert not sm.weak_slices(m, "recall", false_alarm=1e-12)["slice"]
 
 
-@pytest.mark.parametrize(
-    "metric", [name for name, entry in METRICS.items() if entry.direction or entry.ideal]
-)
+@pytest.mark.parametrize("metric", [name for name, entry in METRICS.items() if entry.can_worsen])
 def test_every_metric_finds_a_broken_slice_in_its_bad_direction(metric):
     rng, shop = np.random.default_rng(1), KEYS["shop"]
     y, scores = calibrated(rng, 0.95, ROWS, 0.3)
     broken = counted(y, np.where(IN_SHOP, rng.random(ROWS), scores), shop)
-    weak = sm.weak_slices(broken, metric, **ARGUMENTS.get(metric, {}))
+    weak = sm.weak_slices(broken, metric, **REQUIRED[metric])
     assert weak["slice"] == [{"group": 3}]
 
 

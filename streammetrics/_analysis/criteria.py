@@ -14,8 +14,6 @@ from .drifting import DEFAULT_TOLERANCE
 from .estimates import Shift
 from .references import require_tolerance
 
-COSTS = ("cost", "total_cost")
-
 
 class Costs(TypedDict, total=False):
     """What each outcome of a prediction costs."""
@@ -24,6 +22,14 @@ class Costs(TypedDict, total=False):
     fn_cost: float
     tp_cost: float
     tn_cost: float
+
+
+# The metrics that need arguments, and none but costs.
+COSTS = tuple(
+    name
+    for name, metric in METRICS.items()
+    if metric.needs_arguments and metric.arguments.keys() <= {*Costs.__annotations__, "threshold"}
+)
 
 
 class Criteria(Costs, total=False):
@@ -101,7 +107,7 @@ def judgeable(names: Iterable[str]) -> list[str]:
     usable = (
         (name, entry) for name, entry in entries if name in COSTS or not entry.needs_arguments
     )
-    return [name for name, entry in usable if entry.direction or entry.ideal is not None]
+    return [name for name, entry in usable if entry.can_worsen]
 
 
 def _default_metrics(leaf: Accumulator) -> tuple[str, ...]:

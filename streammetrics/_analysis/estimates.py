@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple, NoReturn, Unpack, cast, overload
 
 from .._core.state import Options, State
 from .._inputs import options
-from .._measures import catalog, confusion
+from .._measures import catalog
 from .._measures.catalog import MetricArguments, MetricName, ResultNames
+from .._measures.confusion import ratio
 from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval, normal_quantile
-from .._measures.metric import Arguments, CountMetric, Metric
+from .._measures.metric import HIGHER, LOWER, Arguments, CountMetric, Metric
 from .._measures.scoring import Need, Scoring
 from .._metrics.binary_methods import BinaryMethods
 from .._metrics.binary_options import SharedOptions
@@ -43,8 +44,8 @@ _ROUNDING = 1e-9  # A smaller gap is none.
 
 # With several classes the score is the top probability, and a positive is a right prediction.
 _CLASS_METRICS: dict[str, Metric] = {
-    "accuracy": CountMetric("Accuracy", lambda c: confusion.ratio(c.tp + c.fn, c.total)),
-    "error_rate": CountMetric("Error rate", lambda c: confusion.ratio(c.fp + c.tn, c.total)),
+    "accuracy": CountMetric("Accuracy", lambda c: ratio(c.tp + c.fn, c.total), HIGHER, (0, 1)),
+    "error_rate": CountMetric("Error rate", lambda c: ratio(c.fp + c.tn, c.total), LOWER, (0, 1)),
 }
 
 

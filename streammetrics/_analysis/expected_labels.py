@@ -7,11 +7,9 @@ import numpy as np
 
 from .._inputs.arrays import Array
 from .._measures.bootstrap import tiled
-from .._measures.calibration import calibration_error
 from .._measures.confusion import shifted
-from .._measures.curves import break_even_threshold, ks
 from .._measures.intervals import UNDEFINED, Interval, normal_quantile
-from .._measures.metric import Arguments, Metric
+from .._measures.metric import Arguments, Metric, ScoreMetric
 from .._measures.scoring import Scoring
 from .._sketch.bins import Bins, cut_for, running_total
 from .._sketch.table import Table
@@ -66,8 +64,8 @@ class ExpectedLabels:
         The gradient comes from the metric's own function, so that any metric has an interval.
         """
         z = normal_quantile(level)
-        # A threshold jumps from one score to another, and so has no gradient.
-        if math.isnan(value) or not self.bins.rows or metric.function is break_even_threshold:
+        is_threshold = isinstance(metric, ScoreMetric) and metric.is_threshold
+        if math.isnan(value) or not self.bins.rows or is_threshold:
             return UNDEFINED
         threshold = scoring.threshold(arguments.get("threshold"))
         if threshold not in self._noises:
@@ -83,9 +81,9 @@ class ExpectedLabels:
         # Cornish and Fisher's term only widens, since skewness is no assurance of a short tail.
         lean = float((squares * effects) @ noise.skewness) / (error * error or 1) * (z * z - 1) / 6
         lower, upper = middle - z * error + min(lean, 0), middle + z * error + max(lean, 0)
-        if metric.function in (ks, calibration_error):
-            # Noise in any direction raises a maximum or a sum of absolute gaps. So the fit's errors
-            # have raised the estimate, and the labels' rise is less sure than curvature has it.
+        if isinstance(metric, ScoreMetric) and metric.rises_with_noise:
+            # The fit's errors have raised the estimate, and the labels' rise is less sure than
+            # curvature has it.
             noisier = metric.value(self._with_fit_errors(noise), scoring, arguments).mean()
             lower -= max(float(noisier - probed[0]), 0) + max(float(curvature.sum()), 0) / 4
         return Interval(max(min(lower, value), metric.floor), min(max(upper, value), metric.cap))

@@ -26,7 +26,6 @@ from .reading import Source
 from .references import labelled_rows, match_without_a_name
 
 RATES = {n: m for n, m in catalog.METRICS.items() if isinstance(m, CountMetric) and m.trials}
-_OF_ONE_CLASS = "recall", "tpr", "fnr", "fpr", "specificity"
 
 
 def plain_groups(model: Source, name: str) -> Grouped:
@@ -72,7 +71,8 @@ def rates_of(
             return found[name], np.sum([found[key] for key in entry.trials], axis=0, dtype=float)
     noise = stack.noise(entry, options, given, are_counts)
     assert noise.trials is not None
-    if name in _OF_ONE_CLASS or not is_weighted:
+    is_of_one_class = set(entry.trials) in ({"tp", "fn"}, {"fp", "tn"})
+    if is_of_one_class or not is_weighted:
         return noise.value, noise.trials
     # Where a small class drew light weights by chance, the rate is both off and too sure of itself.
     usual = np.nansum(noise.trials) / max(rows.sum(), 1)

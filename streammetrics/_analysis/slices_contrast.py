@@ -17,15 +17,14 @@ from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._measures import catalog, noise
 from .._measures.intervals import normal_quantile, wilson
-from .._measures.metric import Arguments, Metric
+from .._measures.metric import Arguments, Metric, ScoreMetric
 from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
-from .._metrics.uncertainty import is_quick, uncertainty
+from .._metrics.uncertainty import uncertainty
 from ..exceptions import InputError
 from .roll_ups import RATES, RollUp, rates_of
 
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
-_MEANS = ("log_loss", "brier_score", "cost")  # over rows of either class
 _MIN_SIZE = 2  # a slice that rests on so few rows says nothing of its own spread
 
 
@@ -56,9 +55,10 @@ class Side:
         self._places, self._arguments, self._are_counts = places, arguments, frequency_weights
         self._name = catalog.look_up(CLASS_SHARES.get(metric, metric)).per_row or metric
         self.entry = catalog.METRICS[CLASS_SHARES.get(self._name, self._name)]
-        if not (self.entry.direction or self.entry.ideal):
+        if not self.entry.can_worsen:
             raise InputError(f"no value of {metric} is worse than another; try fairness()")
-        is_slow = not is_quick(self._name) or arguments.get("max_fpr") not in (None, 1)
+        given = {k: v for k, v in arguments.items() if k in self.entry.arguments and v is not None}
+        is_slow = not noise.has_formula(self.entry, given)
         if slices > MAX_SLOW_SLICES and (is_slow or self._leaf.kind != "binary"):
             raise InputError(
                 f"this {metric} is measured for one slice at a time, so {slices:,} are too many; "
@@ -90,7 +90,7 @@ class Side:
 
     def bias(self, own: Sample) -> Array | float:
         """How much worse a slice looks for being small: each bin's noise adds to this error."""
-        if self._name != "calibration_error":
+        if not (isinstance(self.entry, ScoreMetric) and self.entry.noise_looks_worse):
             return 0.0
         error = (own.upper - own.lower) / (2 * normal_quantile(0.95))
         return np.asarray(math.sqrt(self._arguments.get("bins") or 10) * error)
@@ -100,7 +100,8 @@ class Side:
 
         That is so for average precision, whereas ROC AUC, rates and means have no such bias.
         """
-        if self._name in ("roc_auc", *_MEANS, *RATES, *CLASS_SHARES):
+        is_pairwise = isinstance(self.entry, ScoreMetric) and self.entry.is_pairwise
+        if is_pairwise or self.entry.is_mean or self._name in RATES:
             return 0.0
         with np.errstate(divide="ignore", invalid="ignore"):
             pooled = own.value + (self._whole.value - own.value) * (1 + own.size / other.size)
@@ -124,7 +125,7 @@ class Side:
                 return Sample(rows, value, lower, upper, trials, trials)
             own = stack.noise(self.entry, options, given, self._are_counts)
             found, size = noise.uncertain(self.entry, own, 0.95), own.rows.sum(axis=0)
-            if name not in _MEANS:  # The rarer class decides how much a slice can tell.
+            if not self.entry.is_mean:  # The rarer class decides how much a slice can tell.
                 size = own.rows.prod(axis=0) / np.maximum(size, 1)
         else:
             given = {**self._arguments, "frequency_weights": self._are_counts}

@@ -13,9 +13,7 @@ from .columns import CountLimits
 from .confusion import Counts, limits, ratio
 from .metric import Arguments, CountMetric
 
-# scikit-learn averages these with an undefined term as 0. All others skip such a class.
-ZERO_IF_UNDEFINED = ("precision", "recall", "tpr", "f1", "fbeta", "iou")
-WITHIN_ROWS = (*ZERO_IF_UNDEFINED, "dice")  # These have the average "samples".
+WITHIN_ROWS = [n for n, m in METRICS.items() if isinstance(m, CountMetric) and m.within_rows]
 _COUNT_MARGIN, _MEAN_MARGIN = 1e-9, 1e-13  # These exceed the relative error of rounding.
 
 
@@ -72,7 +70,7 @@ class CountAverage(NamedTuple):
         )  # Its support is that of all rows, wherever they fall.
         # If a class has a value without its rows in doubt, it has one wherever they fall.
         is_sure = ~np.isnan(self._metric(_certain(counts)))
-        if self.name in ZERO_IF_UNDEFINED:
+        if _entry(self.name).zero_if_undefined:
             lower, upper = np.nan_to_num(lower) * is_sure, np.nan_to_num(upper)
             return mean_of_defined(lower, weights), mean_of_defined(upper, weights)
         # A class that may be skipped can pull the mean no further than its own value.
@@ -89,16 +87,20 @@ class CountAverage(NamedTuple):
 
     def _terms(self, counts: Counts) -> Array:
         values = self._metric(counts)
-        return np.fmax(values, 0) if self.name in ZERO_IF_UNDEFINED else values
+        return np.fmax(values, 0) if _entry(self.name).zero_if_undefined else values
 
     def _weights(self, counts: Counts) -> Array:
         return self.included * (counts.tp + counts.fn if self.average == "weighted" else 1.0)
 
 
 def count_function(name: str, arguments: Arguments) -> Callable[[Counts], Array]:
+    return _entry(name).of_counts(arguments)
+
+
+def _entry(name: str) -> CountMetric:
     metric = METRICS[name]
     assert isinstance(metric, CountMetric)
-    return metric.of_counts(arguments)
+    return metric
 
 
 def is_in_doubt(counts: CountLimits) -> Array:

@@ -20,6 +20,7 @@ MAX_CLIPPED_LOSS = -math.log(EPSILON)
 _SLIP = 1e-12  # Weighted sums are rounded, so a rank this close to a quantile counts as on it.
 
 # The losses of a negative and of a positive at these scores, given whether they are logits.
+# The first never falls as the score rises, and the second never rises.
 Loss = Callable[[Array, bool], tuple[Array, Array]]
 
 # Values and bounds of several metrics start from the same means, which take a pass over the bins.
@@ -87,17 +88,24 @@ def _mean_losses(state: Bins, from_logits: bool, loss: Loss) -> tuple[Limits, Nu
     return known[loss, from_logits]
 
 
-def log_loss(state: Bins, from_logits: bool) -> Array:
-    (lower, upper), _ = _mean_losses(state, from_logits, cross_entropy)
+def mean_loss(state: Bins, from_logits: bool, loss: Loss) -> Array:
+    (lower, upper), _ = _mean_losses(state, from_logits, loss)
     return lower / 2 + upper / 2
 
 
-def log_loss_bounds(state: Bins, from_logits: bool) -> Limits:
-    means, stray_share = _mean_losses(state, from_logits, cross_entropy)
-    lower, upper = _without_strays(means, stray_share, MAX_CLIPPED_LOSS)
-    # The margin is relative, and scaling by it leaves an infinite loss as it is.
+def mean_loss_bounds(state: Bins, from_logits: bool, loss: Loss, cap: float) -> Limits:
+    (lower, upper), stray_share = _mean_losses(state, from_logits, loss)
+    if np.count_nonzero(stray_share):
+        largest = np.max(loss(np.array([0.0, 1.0]), False))
+        lower, upper = _without_strays((lower, upper), stray_share, largest)
     margin = state.rounding
-    return with_margin(lower * (1 - margin), upper * (1 + margin), margin, cap=math.inf)
+    if cap > 1:  # The margin is relative, and scaling by it leaves an infinite loss as it is.
+        lower, upper = lower * (1 - margin), upper * (1 + margin)
+    return with_margin(lower, upper, margin, cap=cap)
+
+
+def log_loss(state: Bins, from_logits: bool) -> Array:
+    return mean_loss(state, from_logits, cross_entropy)
 
 
 def _rare_share(state: Bins, from_logits: bool) -> tuple[Array, Numbers]:
@@ -118,7 +126,7 @@ def normalized_entropy(state: Bins, from_logits: bool) -> Array:
 
 
 def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
-    lower, upper = log_loss_bounds(state, from_logits)
+    lower, upper = mean_loss_bounds(state, from_logits, cross_entropy, math.inf)
     rate, stray_share = _rare_share(state, from_logits)
     margin = 1 + 4 * state.rounding
     highest = np.minimum(rate * margin / np.maximum(1 - stray_share, EPSILON), 0.5)
@@ -126,14 +134,10 @@ def normalized_entropy_bounds(state: Bins, from_logits: bool) -> Limits:
     return lower / entropy(highest), upper / entropy(lowest)
 
 
-def brier_score(state: Bins, from_logits: bool) -> Array:
-    (lower, upper), _ = _mean_losses(state, from_logits, squared_error)
-    return cast(Array, (lower + upper) / 2)
-
-
-def brier_score_bounds(state: Bins, from_logits: bool) -> Limits:
-    means, stray_share = _mean_losses(state, from_logits, squared_error)
-    return with_margin(*_without_strays(means, stray_share, 1), state.rounding)
+def mean_probability(state: Bins, from_logits: bool) -> Array:
+    weights = in_range(state, from_logits)[0].sum(axis=1)
+    chances = as_probabilities(state.table.ranges, from_logits).mean(axis=1)
+    return ratio(state.sum(chances * weights), state.sum(weights))
 
 
 def _rates(state: Bins, from_logits: bool) -> tuple[Limits, Array, Numbers]:

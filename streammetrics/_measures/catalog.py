@@ -1,11 +1,25 @@
 """Every binary metric, named once for one state, for tables, and for whatever shows them."""
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import inf
 from typing import Literal, TypedDict
 
+import numpy as np
+
 from . import calibration, confusion, curves, influence
-from .metric import Arguments, ArgumentValue, CountMetric, Metric, ScoreMetric
+from .losses import mean_loss
+from .metric import (
+    HIGHER,
+    LOWER,
+    NEITHER,
+    Arguments,
+    ArgumentValue,
+    CountMetric,
+    Metric,
+    Quotient,
+    ScoreMetric,
+)
 
 # Editors and type checkers cannot read names from the catalog, so a test holds these types to it.
 CountMetricName = Literal[
@@ -45,96 +59,141 @@ class MetricArguments(CountArguments, total=False):
 
 _ALL, _POSITIVES, _NEGATIVES = ("tp", "fp", "tn", "fn"), ("tp", "fn"), ("fp", "tn")
 
+_RECALL = CountMetric(
+    "Recall",
+    confusion.recall,
+    HIGHER,
+    (0, 1),
+    trials=_POSITIVES,
+    zero_if_undefined=True,
+    within_rows=True,
+)
+
 METRICS: Mapping[str, Metric] = {
-    "tp": CountMetric("True positives", lambda c: c.tp, direction=0, cap=math.inf),
-    "fp": CountMetric("False positives", lambda c: c.fp, direction=0, cap=math.inf),
-    "tn": CountMetric("True negatives", lambda c: c.tn, direction=0, cap=math.inf),
-    "fn": CountMetric("False negatives", lambda c: c.fn, direction=0, cap=math.inf),
-    "accuracy": CountMetric("Accuracy", confusion.accuracy, trials=_ALL),
-    "error_rate": CountMetric("Error rate", confusion.error_rate, direction=-1, trials=_ALL),
-    "precision": CountMetric("Precision", confusion.precision, trials=("tp", "fp")),
-    "recall": CountMetric("Recall", confusion.recall, trials=_POSITIVES),
-    "tpr": CountMetric("True positive rate", confusion.recall, trials=_POSITIVES),
-    "fpr": CountMetric("False positive rate", confusion.fpr, direction=-1, trials=_NEGATIVES),
-    "fnr": CountMetric("False negative rate", confusion.fnr, direction=-1, trials=_POSITIVES),
-    "specificity": CountMetric("Specificity", confusion.specificity, trials=_NEGATIVES),
-    "npv": CountMetric("Negative predictive value", confusion.npv, trials=("tn", "fn")),
-    "flag_rate": CountMetric("Flag rate", confusion.flag_rate, direction=0, trials=_ALL),
-    "f1": CountMetric("F1", confusion.f1),
-    "dice": CountMetric("Dice coefficient", confusion.f1),
-    "fbeta": CountMetric("F-beta", confusion.fbeta),
-    "iou": CountMetric("Intersection over union", confusion.iou),
-    "balanced_accuracy": CountMetric("Balanced accuracy", confusion.balanced_accuracy),
-    "youden": CountMetric("Youden's J", confusion.youden, floor=-1),
-    "mcc": CountMetric("Matthews correlation", confusion.mcc, floor=-1),
-    "kappa": CountMetric("Cohen's kappa", confusion.kappa, floor=-1),
-    "cost": CountMetric("Cost a row", confusion.cost, direction=-1, floor=-math.inf, cap=math.inf),
+    "tp": CountMetric("True positives", lambda c: c.tp, NEITHER, (0, inf)),
+    "fp": CountMetric("False positives", lambda c: c.fp, NEITHER, (0, inf)),
+    "tn": CountMetric("True negatives", lambda c: c.tn, NEITHER, (0, inf)),
+    "fn": CountMetric("False negatives", lambda c: c.fn, NEITHER, (0, inf)),
+    "accuracy": CountMetric(
+        "Accuracy", confusion.accuracy, HIGHER, (0, 1), trials=_ALL, is_mean=True
+    ),
+    "error_rate": CountMetric(
+        "Error rate", confusion.error_rate, LOWER, (0, 1), trials=_ALL, is_mean=True
+    ),
+    "precision": CountMetric(
+        "Precision",
+        confusion.precision,
+        HIGHER,
+        (0, 1),
+        trials=("tp", "fp"),
+        zero_if_undefined=True,
+        within_rows=True,
+    ),
+    "recall": _RECALL,
+    "tpr": replace(_RECALL, title="True positive rate"),
+    "fpr": CountMetric("False positive rate", confusion.fpr, LOWER, (0, 1), trials=_NEGATIVES),
+    "fnr": CountMetric("False negative rate", confusion.fnr, LOWER, (0, 1), trials=_POSITIVES),
+    "specificity": CountMetric(
+        "Specificity", confusion.specificity, HIGHER, (0, 1), trials=_NEGATIVES
+    ),
+    "npv": CountMetric(
+        "Negative predictive value", confusion.npv, HIGHER, (0, 1), trials=("tn", "fn")
+    ),
+    "flag_rate": CountMetric(
+        "Flag rate", confusion.flag_rate, NEITHER, (0, 1), trials=_ALL, is_mean=True
+    ),
+    "f1": CountMetric("F1", confusion.f1, HIGHER, (0, 1), zero_if_undefined=True, within_rows=True),
+    "dice": CountMetric("Dice coefficient", confusion.f1, HIGHER, (0, 1), within_rows=True),
+    "fbeta": CountMetric(
+        "F-beta", confusion.fbeta, HIGHER, (0, 1), zero_if_undefined=True, within_rows=True
+    ),
+    "iou": CountMetric(
+        "Intersection over union",
+        confusion.iou,
+        HIGHER,
+        (0, 1),
+        zero_if_undefined=True,
+        within_rows=True,
+    ),
+    "balanced_accuracy": CountMetric(
+        "Balanced accuracy", confusion.balanced_accuracy, HIGHER, (0, 1)
+    ),
+    "youden": CountMetric("Youden's J", confusion.youden, HIGHER, (-1, 1)),
+    "mcc": CountMetric("Matthews correlation", confusion.mcc, HIGHER, (-1, 1)),
+    "kappa": CountMetric("Cohen's kappa", confusion.kappa, HIGHER, (-1, 1)),
+    "cost": CountMetric("Cost a row", confusion.cost, LOWER, (-inf, inf), is_mean=True),
     "total_cost": CountMetric(
-        "Total cost",
-        confusion.total_cost,
-        direction=-1,
-        floor=-math.inf,
-        cap=math.inf,
-        per_row="cost",
+        "Total cost", confusion.total_cost, LOWER, (-inf, inf), per_row="cost"
     ),
     "roc_auc": ScoreMetric(
-        "ROC AUC", curves.roc_auc, curves.roc_auc_bounds, influence=influence.roc_auc
+        "ROC AUC",
+        curves.roc_auc,
+        HIGHER,
+        (0, 1),
+        bounds_function=curves.roc_auc_bounds,
+        influence=influence.roc_auc,
+        is_pairwise=True,
     ),
     "average_precision": ScoreMetric(
         "Average precision",
         curves.average_precision,
-        curves.average_precision_bounds,
+        HIGHER,
+        (0, 1),
+        bounds_function=curves.average_precision_bounds,
         influence=influence.average_precision,
+        cost_of_top_negative=influence.cost_of_top_negative,
     ),
     "break_even_point": ScoreMetric(
-        "Break-even point", curves.break_even_point, curves.break_even_point_bounds
+        "Break-even point",
+        curves.break_even_point,
+        HIGHER,
+        (0, 1),
+        bounds_function=curves.break_even_point_bounds,
     ),
     "break_even_threshold": ScoreMetric(
         "Break-even threshold",
         curves.break_even_threshold,
-        curves.break_even_threshold_bounds,
-        direction=0,
-        floor=-math.inf,
-        cap=math.inf,
+        NEITHER,
+        (-inf, inf),
+        bounds_function=curves.break_even_threshold_bounds,
+        is_threshold=True,
     ),
-    "ks": ScoreMetric("Kolmogorov-Smirnov statistic", curves.ks, curves.ks_bounds),
-    "log_loss": ScoreMetric(
-        "Log loss",
-        calibration.log_loss,
-        calibration.log_loss_bounds,
-        influence=influence.log_loss,
-        direction=-1,
-        cap=math.inf,
+    "ks": ScoreMetric(
+        "Kolmogorov-Smirnov statistic",
+        curves.ks,
+        HIGHER,
+        (0, 1),
+        bounds_function=curves.ks_bounds,
+        rises_with_noise=True,
     ),
+    "log_loss": mean_loss("Log loss", calibration.cross_entropy, cap=inf),
     "normalized_entropy": ScoreMetric(
         "Normalised entropy",
         calibration.normalized_entropy,
-        calibration.normalized_entropy_bounds,
+        LOWER,
+        (0, inf),
+        bounds_function=calibration.normalized_entropy_bounds,
         influence=influence.normalized_entropy,
-        direction=-1,
-        cap=math.inf,
+        quotient=Quotient(calibration.log_loss, lambda n, p: calibration.entropy(np.minimum(n, p))),
     ),
-    "brier_score": ScoreMetric(
-        "Brier score",
-        calibration.brier_score,
-        calibration.brier_score_bounds,
-        influence=influence.brier_score,
-        direction=-1,
-    ),
+    "brier_score": mean_loss("Brier score", calibration.squared_error, cap=1),
     "calibration_error": ScoreMetric(
         "Calibration error",
         calibration.calibration_error,
-        calibration.calibration_error_bounds,
-        direction=-1,
+        LOWER,
+        (0, 1),
+        bounds_function=calibration.calibration_error_bounds,
+        rises_with_noise=True,
     ),
     "calibration_ratio": ScoreMetric(
         "Calibration ratio",
         calibration.calibration_ratio,
-        calibration.calibration_ratio_bounds,
+        NEITHER,
+        (0, inf),
+        bounds_function=calibration.calibration_ratio_bounds,
         influence=influence.calibration_ratio,
-        direction=0,
+        quotient=Quotient(calibration.mean_probability, lambda _, p: p),
         ideal=1,
-        cap=math.inf,
     ),
 }
 

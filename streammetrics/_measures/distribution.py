@@ -13,7 +13,7 @@ from . import catalog, columns
 from .bounds import Limits
 from .catalog import MAX_ERROR
 from .confusion import ratio
-from .metric import Metric, ScoreMetric
+from .metric import NEITHER, Metric, ScoreMetric
 from .results import ROW_COUNTS
 from .scoring import Scoring
 
@@ -74,9 +74,9 @@ def middles(bins: Bins) -> Array:
 
 MEASURES: Mapping[str, Metric] = {
     "flag_rate": catalog.METRICS["flag_rate"],
-    "mean": ScoreMetric("Mean", mean, mean_bounds, direction=0, floor=-math.inf, cap=math.inf),
+    "mean": ScoreMetric("Mean", mean, NEITHER, (-math.inf, math.inf), bounds_function=mean_bounds),
     "quantile": ScoreMetric(
-        "Quantile", quantile, quantile_bounds, direction=0, floor=-math.inf, cap=math.inf
+        "Quantile", quantile, NEITHER, (-math.inf, math.inf), bounds_function=quantile_bounds
     ),
 }
 

@@ -40,12 +40,8 @@ def cost_of_top_negative(bins: Bins, weight: Array) -> Array:
     return np.asarray(bins.sum(np.where(p > 0, p * falls, 0)) / bins.sum(p))
 
 
-def log_loss(bins: Bins, from_logits: bool) -> Array:
-    return _of_mean(bins, from_logits, _terms(bins, from_logits, calibration.cross_entropy))[0]
-
-
-def brier_score(bins: Bins, from_logits: bool) -> Array:
-    return _of_mean(bins, from_logits, _terms(bins, from_logits, calibration.squared_error))[0]
+def mean_loss(bins: Bins, from_logits: bool, loss: calibration.Loss) -> Array:
+    return _of_mean(bins, from_logits, _terms(bins, from_logits, loss))[0]
 
 
 def normalized_entropy(bins: Bins, from_logits: bool) -> Array:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Final, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,21 +19,37 @@ from .scoring import Need, Scoring
 ArgumentValue = float | str | None  # as a caller gives it; None stands for the default
 Arguments = Mapping[str, Any]  # each has the type that the metric's function declares
 
+HIGHER: Final = 1
+LOWER: Final = -1
+NEITHER: Final = 0
+
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    """What every metric has. Its arguments are the parameters of its function."""
+    """What every metric has. Its arguments are the parameters of its function.
+
+    All that the library knows of a metric is in its fields, which `tests/test_catalog.py` holds to
+    what the function does.
+    """
 
     SHARED_ARGUMENTS: ClassVar[tuple[str, ...]] = ()  # those of every metric of a kind
 
     title: str
     function: Callable[..., Array]
+    direction: Literal[-1, 0, 1]  # which is better: HIGHER, LOWER or NEITHER
+    span: tuple[float, float]  # its least and greatest value, to which bounds and intervals are cut
     _: KW_ONLY
-    direction: Literal[-1, 0, 1] = 1  # 1 if higher is better, -1 if lower is, 0 if neither
-    floor: float = 0
-    cap: float = 1
+    is_mean: bool = False  # over all rows. Otherwise the rarer class decides what a sample tells.
     ideal: float | None = None  # the best value of a ratio that is bad on both sides of it
     per_row: str | None = None  # for a total, its mean: only that compares samples of two sizes
+
+    @cached
+    def floor(self) -> float:
+        return self.span[0]
+
+    @cached
+    def cap(self) -> float:
+        return self.span[1]
 
     @cached
     def arguments(self) -> Mapping[str, bool]:
@@ -45,6 +61,10 @@ class Metric(ABC):
     @cached
     def needs_arguments(self) -> bool:
         return any(self.arguments.values())
+
+    @property
+    def can_worsen(self) -> bool:
+        return bool(self.direction) or self.ideal is not None
 
     def badness(self, values: Numbers) -> Array:
         """The values on a scale where higher is worse. A ratio's half is as bad as its double."""
@@ -87,6 +107,9 @@ class CountMetric(Metric):
 
     # For a rate, the counts that it is a share of. They give it Wilson's interval.
     trials: tuple[str, ...] = ()
+    # An average skips a class for which the metric is undefined, but scikit-learn's may count a 0.
+    zero_if_undefined: bool = False
+    within_rows: bool = False  # It has the average "samples", which knows no true negatives.
 
     def need(self, arguments: Arguments) -> Need:
         return "scores" if "threshold" in arguments else "default threshold"
@@ -113,7 +136,14 @@ class CountMetric(Metric):
         return with_margin(lower, upper, margin, self.floor, self.cap)
 
 
-@dataclass(frozen=True)
+class Quotient(NamedTuple):
+    """A metric as a mean over the rows, divided by a function of the classes' shares."""
+
+    mean: Callable[..., Array]  # with the metric's own parameters
+    divisor: Callable[[Array, Array], Array]  # of the share of negatives and that of positives
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScoreMetric(Metric):
     """A function of all the bins. Its `bounds_function` has the same parameters.
 
@@ -121,24 +151,39 @@ class ScoreMetric(Metric):
     """
 
     bounds_function: Callable[..., Limits]
-    _: KW_ONLY
-    # The derivative by each bin's weights, which gives the noise. Without it, a bootstrap serves.
+    # The derivative by each bin's weights, which gives the noise. A bootstrap serves without it,
+    # and for an argument that it does not take.
     influence: Callable[..., Array] | None = None
+    quotient: Quotient | None = None  # With it, alarms add up panes exactly, as for a mean.
+    is_pairwise: bool = False  # a mean over pairs of a positive and a negative: DeLong's interval
+    is_threshold: bool = False  # It jumps from one score to another, and so has no gradient.
+    rises_with_noise: bool = False  # in any direction, as a maximum or a sum of absolute gaps does
+    # How much it would fall if a negative of some weight outranked every row. Intervals allow that.
+    cost_of_top_negative: Callable[[Bins, Array], Array] | None = None
 
     @cached
     def needs_probabilities(self) -> bool:
         return "from_logits" in inspect.signature(self.function).parameters
 
+    @property
+    def noise_looks_worse(self) -> bool:
+        return self.rises_with_noise and self.direction == LOWER
+
+    @cached
+    def influence_takes(self) -> frozenset[str]:
+        return frozenset(inspect.signature(self.influence).parameters if self.influence else ())
+
     def need(self, arguments: Arguments) -> Need:
         return "probabilities" if self.needs_probabilities else "scores"
 
     def value(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Array:
-        return self.function(bins, **self._completed(scoring, arguments))
+        return self.function(bins, **self.completed(scoring, arguments))
 
     def _limits(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Limits:
-        return self.bounds_function(bins, **self._completed(scoring, arguments))
+        return self.bounds_function(bins, **self.completed(scoring, arguments))
 
-    def _completed(self, scoring: Scoring, arguments: Arguments) -> Arguments:
+    def completed(self, scoring: Scoring, arguments: Arguments) -> Arguments:
+        """The keywords for its functions."""
         if self.needs_probabilities:
             return {**arguments, "from_logits": scoring.from_logits}
         return arguments

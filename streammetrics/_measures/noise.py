@@ -15,7 +15,7 @@ from .. import _kernels
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
 from .._sketch.table import Table
-from . import bootstrap, columns, confusion, curves, influence, intervals
+from . import bootstrap, columns, confusion, influence, intervals
 from .confusion import Counts, ratio
 from .metric import Arguments, CountMetric, Metric, ScoreMetric
 from .scoring import Scoring
@@ -65,9 +65,10 @@ class Noise(NamedTuple):
 
 def has_formula(metric: Metric, arguments: Arguments) -> bool:
     """Whether the noise takes one pass for all states, and not a bootstrap for each."""
-    if isinstance(metric, ScoreMetric):
-        return metric.influence is not None and arguments.get("max_fpr", 1) == 1
-    return True
+    if not isinstance(metric, ScoreMetric):
+        return True
+    untaken = {k: v for k, v in arguments.items() if k not in metric.influence_takes}
+    return metric.influence is not None and untaken in ({}, {"max_fpr": 1})  # That is no limit.
 
 
 def row_weights(totals: Array, rows: Array, excess: Array | None) -> Array:
@@ -106,7 +107,7 @@ def of_bins(
         ]
         return _of_resamples(metric, value, totals / weights, draws)
     noise = _of_moments(value, totals, weights, found["moments"])
-    if metric.function is not curves.average_precision:
+    if "top_cost" not in found:
         return noise
     # Few rows seldom show a negative at the very top, least of all if negatives were downsampled.
     # So the value tends to be too high, by what part of one would cost there.
@@ -159,7 +160,7 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
         ends = confusion.shifted(sampled, odds)
     elif noise.trials is not None:
         ends = intervals.wilson(value, noise.trials, level)
-    elif metric.function is curves.roc_auc:
+    elif isinstance(metric, ScoreMetric) and metric.is_pairwise:
         rows = np.where(noise.rows > 1 + 1e-9, noise.rows, np.nan)
         variance = (noise.variances * rows / (rows - 1)).sum(axis=0)
         ends = intervals.skewed(value, variance, 0, level)
@@ -191,15 +192,16 @@ def _sums(
     assert isinstance(metric, ScoreMetric)
     if not (metric.influence and has_formula(metric, arguments)):
         return found
-    given = {"from_logits": scoring.from_logits} if metric.needs_probabilities else {}
+    keywords = metric.completed(scoring, arguments)
+    given = {k: v for k, v in keywords.items() if k in metric.influence_takes}
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         scaled = _as_shares(bins.likeliest(), totals[0] + totals[1])
         found["moments"] = _moments(scaled, metric.influence(scaled, **given))
-        if metric.function is curves.average_precision:
+        if metric.cost_of_top_negative:
             rows = np.array([bins.rows - bins.positive_rows, bins.positive_rows])
             mean = 1 if are_counts else row_weights(totals, rows, -totals)[0]
             part = _TOP_NEGATIVE * mean / totals.sum(axis=0)
-            found["top_cost"] = influence.cost_of_top_negative(scaled, part) / mean  # by weight
+            found["top_cost"] = metric.cost_of_top_negative(scaled, part) / mean  # by weight
     return found
 
 

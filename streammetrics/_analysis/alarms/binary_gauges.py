@@ -11,7 +11,7 @@ from ..._inputs.arrays import Array
 from ..._measures import calibration, columns, confusion, noise
 from ..._measures.catalog import METRICS
 from ..._measures.confusion import Counts
-from ..._measures.metric import Arguments, CountMetric, Metric
+from ..._measures.metric import Arguments, CountMetric, Metric, ScoreMetric
 from ..._measures.noise import Noise
 from ..._measures.scoring import Scoring
 from ..._metrics.binary_options import BinaryOptions
@@ -19,8 +19,6 @@ from ..._metrics.binary_state import BinaryStack
 from ..._sketch.bins import Bins
 from .gauge import MIN_ROWS, Gap, Gauge, OwnParts
 
-_MEANS = [METRICS[name] for name in ("log_loss", "brier_score", "cost")]  # over all rows
-_LOSSES = "log_loss", "brier_score", "normalized_entropy", "calibration_ratio"
 _MEAN_GAP = math.sqrt(2 / math.pi)  # the mean size of a standard normal variable
 
 
@@ -49,7 +47,7 @@ class Fit(NamedTuple):
         jump = np.maximum(np.abs(found.slope), found.jump) * is_skewed
         size = found.trials
         if size is None:
-            size = found.rows.sum(axis=0) if metric in _MEANS else found.rows.min(axis=0)
+            size = found.rows.sum(axis=0) if metric.is_mean else found.rows.min(axis=0)
         if not isinstance(metric, CountMetric):
             # A baseline may happen to have no bad row, so it gets half of one, as counts do.
             step = (1 if metric.cap == 1 else 3) / size
@@ -62,7 +60,7 @@ class Fit(NamedTuple):
 
     def gap(self, metric: Metric, values: Array, scales: Array) -> Gap:
         """For runs whose rows of each class give `scales` times the baseline's variance."""
-        if metric.direction or metric.ideal:
+        if metric.can_worsen:
             size = metric.badness(values) - metric.badness(self.value)
         else:  # Any change is one for the worse.
             size = np.abs(values - self.value)
@@ -143,7 +141,7 @@ class ExactGauge(BinaryGauge):
 
         A mean over rows has the noise of their number, and others that of the rarer outcome.
         """
-        if self.metric in _MEANS:
+        if self.metric.is_mean:
             return np.asarray(own.weights.sum(axis=0) / sums.weights.sum(axis=0))
         return np.asarray((own.weights / sums.weights).max(axis=0))
 
@@ -166,25 +164,24 @@ class CountGauge(ExactGauge):
         return self.metric.of_counts(self.arguments)(Counts(*sums.terms))
 
 
-class LossGauge(ExactGauge):
-    """The terms are each class's weight in range, and the total of the losses or predictions."""
+class MeanGauge(ExactGauge):
+    """For a mean or a quotient. The terms are each class's weight in range, and the total."""
+
+    metric: ScoreMetric
 
     def measure(self, bins: Bins) -> Array:
-        weights = calibration.in_range(bins, from_logits := self.scoring.from_logits)[0]
+        metric, weights = self.metric, bins.table.weights
+        if metric.needs_probabilities:
+            weights = calibration.in_range(bins, self.scoring.from_logits)[0]
         negatives, positives = map(bins.sum, weights.T)
-        if self.name == "calibration_ratio":
-            chances = calibration.as_probabilities(bins.table.ranges, from_logits).mean(axis=1)
-            return np.array([negatives, positives, bins.sum(chances * weights.sum(axis=1))])
-        loss = calibration.brier_score if self.name == "brier_score" else calibration.log_loss
-        total = np.nan_to_num(loss(bins, from_logits)) * (negatives + positives)
-        return np.array([negatives, positives, total])
+        function = metric.quotient.mean if metric.quotient else metric.function
+        mean = function(bins, **metric.completed(self.scoring, self.arguments))
+        return np.array([negatives, positives, np.nan_to_num(mean) * (negatives + positives)])
 
     def values(self, sums: Sums, *_: object) -> Array:
-        negatives, positives, total = sums.terms
-        whole = negatives + positives
-        if self.name == "normalized_entropy":
-            whole = whole * calibration.entropy(np.minimum(negatives, positives) / whole)
-        return np.asarray(total / (positives if self.name == "calibration_ratio" else whole))
+        negatives, positives, mean = sums.terms / (sums.terms[0] + sums.terms[1])
+        quotient = self.metric.quotient
+        return np.asarray(mean / quotient.divisor(negatives, positives) if quotient else mean)
 
 
 class RankGauge(BinaryGauge):
@@ -245,8 +242,8 @@ class CalibrationGauge(BinaryGauge):
 
 
 def gauge_for(name: str) -> type[BinaryGauge]:
-    if isinstance(METRICS[name], CountMetric):
+    if not isinstance(metric := METRICS[name], ScoreMetric):
         return CountGauge
-    if name in _LOSSES:
-        return LossGauge
+    if metric.is_mean or metric.quotient:
+        return MeanGauge
     return CalibrationGauge if name == "calibration_error" else RankGauge

@@ -199,11 +199,11 @@ class ClassGauge(Gauge[Stack]):
 
     def _bias(self, value: float | Array, rows: float | Array, classes: int) -> float | Array:
         """About the most that so few rows make a metric look worse."""
-        if self.name == "calibration_error":
+        if not isinstance(metric := METRICS.get(self.name), ScoreMetric):
+            return -1 / rows if self.name == "kappa" else 0.0
+        if metric.noise_looks_worse:
             return cast(Array, 0.4 * np.sqrt(self.given.get("bins", 10) / rows))
-        if self.name in ("normalized_entropy", "calibration_ratio"):
-            return value * classes / rows
-        return -1 / rows if self.name == "kappa" else 0.0
+        return value * classes / rows if metric.quotient else 0.0
 
 
 def _totals(own: ClassEvaluator) -> Array:

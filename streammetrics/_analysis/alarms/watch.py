@@ -95,7 +95,7 @@ class Watch:
             cause = f"an estimate of {name} needs a labelled reference"
             raise InputError(f"{cause}; pass one, or ", Option("metric", DRIFT))
         if entry := catalog.METRICS.get(name):
-            if not (entry.direction or entry.ideal or math.isfinite(entry.cap)):
+            if not (entry.can_worsen or math.isfinite(entry.cap)):
                 raise InputError(f"{name} is neither better high nor low; choose one such as f1")
             name = entry.per_row or name
         return ESTIMATED * is_estimate + name
