@@ -12,10 +12,12 @@ from .._measures.catalog import MetricArguments, MetricName
 from .._measures.dominance import TOLERANCE, Dominance, pr_dominance, roc_dominance
 from .._measures.metric import Metric
 from .._metrics.binary import BinaryMetrics
+from .._public import public
 
 Verdict = Literal["a", "b", "equal", "undecided"]
 
 
+@public
 @dataclass(frozen=True)
 class Comparison:
     """The result of `compare`. "undecided" means that bounds overlap or a value is undefined.

@@ -16,6 +16,7 @@ from .._measures.intervals import normal_quantile
 from .._measures.noise import Uncertain
 from .._metrics.per_class import ResultArguments
 from .._metrics.uncertainty import uncertainty
+from .._public import public
 from .._tables import Table, beside
 from .reading import ByGroup, Source, plain
 from .references import (
@@ -28,6 +29,7 @@ from .references import (
 )
 
 
+@public
 class Difference(NamedTuple):
     """A metric of sample a less that of sample b. All is NaN if either is undefined.
 

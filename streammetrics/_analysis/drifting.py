@@ -15,6 +15,7 @@ from .._measures.catalog import MAX_ERROR
 from .._measures.distances import Cdf
 from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
+from .._public import public
 from .._tables import Table
 from .reading import Nested, Source, scores_of
 from .references import (
@@ -37,6 +38,7 @@ MIN_REFERENCE_ROWS = 50
 _NAMES: tuple[DriftName, ...] = get_args(DriftName)
 
 
+@public
 @dataclass(frozen=True)
 class Drift:
     """How far the current scores are from the reference's. What cannot be had is NaN.

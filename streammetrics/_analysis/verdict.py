@@ -7,6 +7,7 @@ from typing import Literal
 from .._compose.window import Start
 from .._inputs.keys import Key
 from .._measures.catalog import title
+from .._public import public
 from .wording import counted, listed, metric_text, numbers_text, slice_text, start_text
 
 Status = Literal["healthy", "recovered", "worse", "drifted", "undecided"]
@@ -16,6 +17,7 @@ Lost = Literal["values", "labels", "rows"]
 _MAX_TOLD, _MAX_NAMED = 8, 3  # findings in a summary, and slices in a sentence
 
 
+@public
 @dataclass(frozen=True)
 class Finding:
     """One thing that got worse or moved, beyond the tolerance and beyond noise.
@@ -96,6 +98,7 @@ class Finding:
         )
 
 
+@public
 @dataclass(frozen=True)
 class Outage:
     """Something that used to reach a window, and has mostly stopped.
@@ -129,6 +132,7 @@ class Outage:
         }[self.lost]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Verdict:
     """Whether a model is healthy, and if not, what changed, since when and where.

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 from .._inputs.arrays import brief
 from .._inputs.stored import Saved, require
 from .._kernels.threads import FIRST_USE
+from .._public import public
 from ..exceptions import DamagedStateError
 from . import storage
 from .ranks import STATE_KEY, state_key
@@ -53,7 +54,7 @@ class Stateful(ABC):
             cls.kind = kind or cls.__name__
             if cls.kind in _KINDS and is_built_in(_KINDS[cls.kind]):
                 raise ValueError(f"the kind {cls.kind!r} is built in; choose another name")
-            _KINDS[cls.kind] = cls
+            _KINDS[cls.kind] = public(cls)
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -390,7 +391,7 @@ def _as_subclass(model: Stateful) -> Subclass:
 
 
 def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("streammetrics._")
+    return kind.__module__ == "streammetrics" or kind.__module__.startswith("streammetrics._")
 
 
 def _class_of(kind: str) -> type[Stateful]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels.threads import in_parts
+from .._public import public
 from ..exceptions import Argument, InputError, Option, Part, Row
 from .arrays import Array, ArrayLike, Shape, as_floats, row_shape
 from .categories import Categories, Label, Value, as_categories
@@ -41,6 +42,7 @@ class Grouping(NamedTuple):
     keys: Sequence[Value]
 
 
+@public
 class Batch:
     """Checked rows, as flat columns of equal length. An accumulator's `check` returns one.
 

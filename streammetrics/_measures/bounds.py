@@ -5,11 +5,13 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from .._inputs.arrays import Array
+from .._public import public
 
 Numbers = float | Array  # a scalar for one sketch, or an entry for each of many
 Limits = tuple[Array, Array]  # lower and upper bounds, likewise
 
 
+@public
 class Bounds(NamedTuple):
     """The least and greatest value that a metric can have on the rows seen.
 

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from .._inputs.arrays import Array
 from .._inputs.categories import Label
+from .._public import public
 from .._sketch.bins import running_total
 from .._sketch.tallies import Tally
 from .._tables import NamedMatrix
@@ -18,6 +19,7 @@ _MAX_DENSE_CLASSES = 16_384  # That many take 2 GB.
 _MAX_SHOWN_CLASSES = 32
 
 
+@public
 class ClassConfusionMatrix(NamedMatrix):
     """Counts with truth in rows. Only occupied cells are held, and `np.asarray` gives them all.
 
@@ -26,7 +28,6 @@ class ClassConfusionMatrix(NamedMatrix):
         rows: The true class's number for each occupied cell.
         columns: The predicted class's number for each.
         counts: Their counts: ints, or floats if rows were weighted.
-        shape: The number of classes, twice.
 
     Examples:
         >>> matrix = sm.evaluate([0, 1, 1], y_pred=[0, 0, 1], classes=2).confusion_matrix()
@@ -37,9 +38,19 @@ class ClassConfusionMatrix(NamedMatrix):
     """
 
     def __init__(self, classes: Sequence[Label], cells: Tally, weighted: bool) -> None:
-        self.classes, self.shape = classes, (len(classes), len(classes))
+        self.classes = classes
         self.rows, self.columns = np.divmod(cells.keys, len(classes))
         self.counts: Array = cells.weights.astype(np.float64 if weighted else np.int64)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of classes, twice.
+
+        Examples:
+            >>> sm.MulticlassMetrics(3).confusion_matrix().shape
+            (3, 3)
+        """
+        return len(self.classes), len(self.classes)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if len(self.classes) > _MAX_DENSE_CLASSES:

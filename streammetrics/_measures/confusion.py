@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._inputs.arrays import Array
+from .._public import public
 from .._sketch.bins import Bins, cut_for
 from .._tables import NamedMatrix
 from .bounds import Limits, Numbers
 
 
+@public
 @dataclass(frozen=True)
 class ConfusionMatrix(NamedMatrix):
     """Exact counts for `score >= threshold`: ints, or floats if rows were weighted.

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.arrays import Array
+from .._public import public
 from ..exceptions import InputError, Option
 from .bounds import Numbers
 
 
+@public
 class Interval(NamedTuple):
     """A confidence interval: what other rows from the same source might give.
 

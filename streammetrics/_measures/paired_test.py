@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _kernels
 from .._inputs.arrays import Array
+from .._public import public
 from .._sketch.bins import Bins, Ranking, running_total
 from .._sketch.pairs import PairSummary
 from .curves import roc_auc
@@ -16,6 +17,7 @@ from .intervals import Interval, normal_quantile, variance_of_mean
 _LIKELY_DIFFERENCE = 0.02  # The anytime test is sharpest for about this. It is valid for any.
 
 
+@public
 class PairedTest(NamedTuple):
     """ROC AUC of a minus that of b, and the two-sided test that it is zero.
 

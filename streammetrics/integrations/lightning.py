@@ -89,6 +89,13 @@ class MetricsCallback(Callback):
         self._set_aside: Accumulator | None = None
         self._is_trained = False
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        if "result" in state:  # A pickle of 0.1.0 has only that, the attribute and the prefix.
+            MetricsCallback.__init__(self, str(state["attribute"]))
+            last = state.pop("result")
+            state["results"] = [] if last is None else [last]
+        vars(self).update(state)
+
     @property
     def result(self) -> Accumulator | None:
         """The last loader's entry in `results`, or None before the first whole epoch.

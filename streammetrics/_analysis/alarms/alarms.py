@@ -15,6 +15,7 @@ from ..._measures import catalog
 from ..._measures.catalog import MetricArguments, ResultName
 from ..._measures.metric import Arguments
 from ..._metrics.per_class import ResultArguments
+from ..._public import public
 from ...exceptions import InputError, Option
 from .. import drifting
 from ..estimates import Request, Shift
@@ -28,6 +29,7 @@ from .watch import ESTIMATED as ESTIMATED
 from .watch import Watch
 
 
+@public
 @dataclass(frozen=True)
 class Alarm:
     """A span of panes in which a metric was worse than its baseline, beyond tolerance and chance.
