@@ -15,7 +15,7 @@ from .._inputs.batch import ABSENT, UNSET, Batch, Grouping
 from .._inputs.categories import Categories, Label, as_categories
 from .._inputs.classes import Classes
 from .._inputs.keys import CodedKeys, read_keys
-from .._metrics.negative_label import MAX_STRAY_ROWS
+from .._metrics.negative_label import NegativeLabel
 from .._metrics.paired import is_pair
 from ..exceptions import Argument, InputError
 from .held import CLASS, Columns
@@ -47,8 +47,9 @@ class JoinCodec:
         """What is known before any label comes. A negative default is never a stray."""
         if self._default is None:
             return self.leaf.learned
-        codes = np.zeros((MAX_STRAY_ROWS + 1, *self.label_shape), np.int32)
-        return self.leaf.learned.after(self.check_labels(Categories(codes, [self._default])))
+        default = Categories(np.zeros((1, *self.label_shape), np.int32), [self._default])
+        learned = self.leaf.learned.after(self.check_labels(default))
+        return learned.settled() if isinstance(learned, NegativeLabel) else learned
 
     def predictions(self, given: dict[str, ArrayLike], rows: Batch) -> Columns:
         """Check the arguments of `add_predictions`. Any group keys are noted in `rows`."""

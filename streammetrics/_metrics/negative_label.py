@@ -38,6 +38,10 @@ class NegativeLabel(Learned):
     def is_settled(self) -> bool:
         return self.rule.neg_label is not None or self.rows > MAX_STRAY_ROWS
 
+    def settled(self) -> Self:
+        """The same label, if there is one yet, which now never gives way."""
+        return self if self.label is None else type(self)(self.rule, self.label, MAX_STRAY_ROWS + 1)
+
     def after(self, batch: Batch) -> Self:
         if batch.negative is None or (self.is_settled and batch.negative == self.label):
             return self
