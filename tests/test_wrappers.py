@@ -297,3 +297,24 @@ def test_bytes_that_are_no_text_serve_as_keys_and_ids(wrap):
     join.add_labels(b"\xff\x01", 1)
     table = sm.from_bytes(join.to_bytes()).current().table(["recall"])
     assert (table, join.pending) == ({"group": ["\\xff\x01"], "recall": [1]}, 1)
+
+
+def test_groups_of_windows_take_the_spans_of_a_snapshot_and_no_other():
+    m = filled(sm.Grouped(window()), [0, 1, 1], [0.1, 0.9, 0.8], groups="a", timestamp=[0, 1, HOUR])
+    assert [m.without_window(span).count for span in ("all", "current")] == [3, 1]
+    with pytest.raises(sm.InputError, match='"all" or "current"'):
+        m.without_window("total")
+
+
+def test_a_subclass_with_a_kind_of_its_own_is_still_what_it_descends_from():
+    class Shops(sm.Grouped, kind="test_shops"):
+        pass
+
+    class Spam(sm.BinaryMetrics, kind="test_spam"):
+        pass
+
+    for outer, inner in (sm.Grouped, Shops), (Shops, sm.Grouped):
+        with pytest.raises(ValueError, match="cannot hold another"):
+            outer(inner(sm.BinaryMetrics()))
+    rows = [1, 1, 0], [0.9, 0.2, 0.1]
+    assert sm.difference(filled(Spam(), *rows), binary(*rows), "recall").difference == 0

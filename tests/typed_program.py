@@ -30,6 +30,14 @@ def nestings_keep_their_kind(binary: sm.BinaryMetrics) -> None:
         key.upper()  # type: ignore[union-attr]
 
 
+def tables_and_spans_are_checked(binary: sm.BinaryMetrics) -> None:
+    grouped = sm.Grouped(sm.Window(binary, size=100))
+    assert_type(grouped.without_window().total(), sm.BinaryMetrics)
+    grouped.without_window("total")  # type: ignore[call-overload]
+    grouped.table(["fbeta"], beta=2, treshold=0.2)  # type: ignore[call-arg]
+    grouped["DE"].table(["recall"], threshold="high")  # type: ignore[arg-type]
+
+
 def analyses_answer_by_nesting(binary: sm.BinaryMetrics) -> None:
     grouped = sm.Grouped(binary)
     assert_type(sm.difference(binary, binary).difference, float)

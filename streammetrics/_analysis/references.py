@@ -12,10 +12,13 @@ from .._compose.group_state import KeyNames
 from .._compose.grouped import Grouped
 from .._compose.label_join import LabelJoin
 from .._compose.nesting import groups_of, whole, without_panes
+from .._compose.table_rows import table_rows
 from .._compose.window import Window
 from .._core.accumulator import Accumulator, leaf_of
 from .._inputs.arrays import Array, brief
 from .._inputs.keys import Key, as_text
+from .._metrics.binary import BinaryMetrics
+from .._metrics.multiclass import MulticlassMetrics
 from .._metrics.paired import is_pair
 from .._metrics.score_distribution import has_labels
 from .._tables import Table, beside
@@ -87,15 +90,15 @@ def places_among(keys: Iterable[Key], reference_keys: Sequence[Key]) -> Array:
 
 def key_table(model: Grouped | Window) -> Table:
     """The columns that name the rows of a model's table."""
-    table = model.table(["count"])
-    del table["count"]
-    return table
+    return Table(table_rows(model, model.key_columns).keys)
 
 
 def part_count(model: Model) -> int:
     """How many entries of a model's table have rows behind them, and so share a chance of error."""
-    counts = model.table(["count"])["count"] if isinstance(model, Grouped | Window) else ()
-    return max(sum(map(bool, counts)), 1)
+    if not isinstance(model, Grouped | Window):
+        return 1
+    counts = table_rows(model, model.key_columns).stack.row_counts()[0]
+    return max(int(np.count_nonzero(counts)), 1)
 
 
 def labelled_rows(model: Source, role: str) -> Model:
@@ -155,15 +158,20 @@ def _grouped_apart(ours: str, theirs: str) -> InputError:
 
 def require_comparable(first: Model, second: Model) -> None:
     """Refuse plain accumulators whose metrics of one name are not the same thing."""
-    kinds = ["binary" if is_pair(m) else m.kind for m in (first, second)]
-    if kinds[0] != kinds[1] or not has_labels(first):
+    if _first_kind(first) is not _first_kind(second) or not has_labels(first):
         raise InputError(
             f"the metrics of a {type(first).__name__} and a {type(second).__name__} cannot be "
             "compared; pass labelled metrics of one kind or, for scores alone, use drift"
         )
-    names = ["classes"] if kinds[0] == "multiclass" else ["labels", "from_logits"]
+    names = ["classes"] if isinstance(first, MulticlassMetrics) else ["labels", "from_logits"]
     _require_same_options(names, first, second, "the two sides")
     require_same_positives(first, second)
+
+
+def _first_kind(model: Model) -> type:
+    """The kind from which a model's class descends. A pair stands for its first model."""
+    kinds = [base for base in type(model).__mro__ if vars(base).get("kind")]
+    return BinaryMetrics if is_pair(model) else kinds[-1]
 
 
 def require_alike(reference: Model, current: Model) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, Self
+from typing import TYPE_CHECKING, Generic, Literal, Self, Unpack, overload
 
 import numpy as np
 
@@ -16,18 +16,22 @@ from .._inputs.distinct import selected
 from .._inputs.keys import Key, as_key, read_keys, sorted_places
 from .._inputs.times import Moment
 from .._measures.catalog import ResultName, ResultNames
+from .._measures.kappa import KappaWeights
+from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
-from .nested_state import GroupsOfPanes, headlines
+from .nested_state import GroupsOfPanes, Span, headlines
 from .pane_state import Panes, as_panes
-from .results import require_suited, results
-from .wrapper import Template, Wrapper
+from .results import require_suited
+from .wrapper import Part, Template, Wrapper
+
+if TYPE_CHECKING:
+    from .window import Window
 
 DEFAULT_MAX_GROUPS = 10_000_000
 
 Shares = Literal["rows", "positives"]
-KappaWeights = Literal["linear", "quadratic"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +73,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         max_groups: int = DEFAULT_MAX_GROUPS,
         key_name: str | None = None,
     ) -> None:
-        template = self._checked(template)
+        template = self._checked(template, Grouped)
         max_groups = options.whole_number(max_groups, "max_groups", 1, 2**31 - 1)
         if not isinstance(key_name, str | None):
             raise InputError(Option("key_name"), f" must be text or None, not {brief(key_name)}")
@@ -124,7 +128,8 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
 
         Returns:
             A new accumulator like the template. Windows by rows do not merge, so groups of them
-            give the merge of their totals.
+            give the merge of their totals. A type checker cannot see that, but it does follow
+            `without_window().total()`, which gives the same.
 
         Examples:
             >>> m = sm.Grouped(sm.BinaryMetrics())
@@ -161,7 +166,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         frequency_weights: bool = False,
         by_period: bool = False,
         as_arrays: bool = False,
-        **arguments: object,
+        **arguments: Unpack[ResultArguments],
     ) -> Table:
         """The results of every group, in the order of the keys.
 
@@ -184,22 +189,12 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
             >>> m.table(["count", "recall"])
             {'group': ['DE', 'FR'], 'count': [2, 1], 'recall': [0.5, 1.0]}
         """
-        if by_period:
-            keys, stack = self._cells()
-            order = np.arange(len(stack))
-        else:
-            state = self.state
-            stack, order = headlines(state.slots, state.blank), sorted_places(state.keys)
-            keys = self._key_columns(selected(state.keys, order))
-        found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
-        for name, c in found.items():
-            found[name] = c[order] if isinstance(c, np.ndarray) else [c[slot] for slot in order]
-        return self._table(keys, found, as_arrays)
+        return self._table(metrics, level, frequency_weights, by_period, as_arrays, arguments)
 
     def mean(
         self,
         metric: ResultName,
-        weights: Shares | KappaWeights | tuple[Shares, KappaWeights] | None = None,
+        weights: Shares | KappaWeights | tuple[Shares, KappaWeights] = None,
         **arguments: object,
     ) -> float:
         """The mean of a metric over the groups for which it is defined, such as AUC by user.
@@ -222,17 +217,18 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
             0.5
         """
         by: object = weights
+        given: dict[str, object] = {**arguments}
         if isinstance(weights, tuple) and len(weights) == 2:
-            by, arguments["weights"] = weights
+            by, given["weights"] = weights
         elif weights in ("linear", "quadratic"):
-            by, arguments["weights"] = None, weights
+            by, given["weights"] = None, weights
         if by not in (None, "rows", "positives"):
             raise ValueError(f'weights must be "rows", "positives" or None, not {brief(by)}')
         slots = headlines(self.state.slots, self._template.state)
-        values = np.asarray(self._leaf.tabulate(slots, [metric], **arguments)[metric], float)
+        values = np.asarray(self._leaf.tabulate(slots, [metric], **given)[metric], float)
         if values.ndim > 1:
             raise ValueError("mean gives one number; for each class's values, use table")
-        require_suited(self._leaf, slots, values, metric, **arguments)
+        require_suited(self._leaf, slots, values, metric, **given)
         shares = ~np.isnan(values)
         if by:
             name = "count" if by == "rows" else "positives"
@@ -260,13 +256,17 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         order = order[np.argsort(-state.slots.row_counts()[0][order], kind="stable")]
         return self.with_state(replace(state.select(order[:count]), forgotten=state.blank))
 
+    @overload
     def without_window(
-        self, span: Literal["total", "current"] = "total", now: Moment | None = None
-    ) -> "Grouped":
+        self: "Grouped[Window[Part]]", span: Span = "all", now: Moment | None = None
+    ) -> "Grouped[Part]": ...
+    @overload
+    def without_window(self, span: Span = "all", now: Moment | None = None) -> "Grouped": ...
+    def without_window(self, span: Span = "all", now: Moment | None = None) -> "Grouped":
         """For groups of windows: the same groups, each with its window merged into one.
 
         Args:
-            span: "total" takes every row, and "current" each window's `current(now)`.
+            span: "all" takes every row, and "current" each window's `current(now)`.
             now: As for `Window.current`.
 
         Returns:
@@ -279,17 +279,22 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
             (2, 1)
         """
         if self._layout is None:
-            raise ValueError("these groups hold no window")
+            raise InputError("these groups hold no window")
+        if span not in ("all", "current"):
+            raise InputError(Option("span"), f' must be "all" or "current", not {brief(span)}')
         last = None if now is None else self._layout.pane_at(now)
 
         def merged(window: State) -> State:
-            return as_panes(window).total() if span == "total" else as_panes(window).current(last)
+            return as_panes(window).total() if span == "all" else as_panes(window).current(last)
 
         flat = Grouped(**options_of(self, template=self._leaf))
         return flat.with_state(flat.state.converted(self.state, merged), self.learned)
 
     def _part(self, state: State) -> Template:
         return self._template.with_state(state, self.learned.inner)
+
+    def _plain_key_columns(self) -> tuple[str, ...]:
+        return (self.options.key_name or "group",)
 
     def _headline(self) -> str:
         return f"groups={len(self)}, {super()._headline()}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import filterfalse
-from typing import Self
+from typing import Literal, Self
 
 from .._core.state import Stack, State
 from .._inputs.keys import Key
@@ -12,6 +12,8 @@ from .._kernels.threads import cached
 from .clock import NO_PANE, PaneLayout
 from .group_state import Groups, SlotOf, as_groups
 from .pane_state import Pane, Panes, as_panes
+
+Span = Literal["all", "current"]  # every row of a window, or those of its last `size`
 
 MAX_IDLE_KEYS = 10_000  # keys with no row in a kept pane; past this, they are forgotten
 

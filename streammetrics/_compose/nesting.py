@@ -10,7 +10,7 @@ from .._core.stateful import options_of
 from .._inputs.keys import Key
 from .group_state import Groups, KeyNames, as_groups
 from .grouped import Grouped
-from .nested_state import Keyed, Timed
+from .nested_state import Keyed, Span, Timed
 from .pane_state import Pane, Panes, as_panes
 from .window import Moment, Start, Window
 from .wrapper import Wrapper
@@ -56,14 +56,15 @@ def whole(model: Accumulator) -> Accumulator:
 
 
 def without_panes(
-    model: Accumulator, span: Literal["total", "current"] = "total", now: Moment | None = None
+    model: Accumulator, span: Span | Literal["total"] = "all", now: Moment | None = None
 ) -> Accumulator:
     """A copy of all the rows or of the current window's, which keeps any groups."""
     if (window := window_of(model)) is None:
         return model.copy()
+    span = "all" if span == "total" else span
     if isinstance(model, Grouped):
         return model.without_window(span, now)
-    return window.total() if span == "total" else window.current(now)
+    return window.total() if span == "all" else window.current(now)
 
 
 def total_window(model: Accumulator) -> Window:

@@ -1,6 +1,7 @@
 """An accumulator for each span of time or run of rows."""
 
 import datetime as dt
+from typing import Unpack
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._inputs.times import Moment as Moment
 from .._measures.catalog import ResultNames
+from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from .clock import PaneLayout
 from .clock import Start as Start
 from .group_state import Groups
-from .nested_state import PanesOfGroups, headlines
+from .nested_state import PanesOfGroups
 from .pane_state import Panes
-from .results import results
 from .window_options import Length, WindowOptions, configure, read_length
 from .wrapper import Template, Wrapper
 
@@ -62,7 +63,7 @@ class Window(Wrapper[Template, Panes], kind="window"):
         keep: Length | None = None,
         time_zone: str | dt.tzinfo | None = None,
     ) -> None:
-        template = self._checked(template)
+        template = self._checked(template, Window)
         chosen, layout = configure(template, size, step, keep, time_zone)
         kind = PanesOfGroups if isinstance(template.state, Groups) else Panes
         super().__init__(chosen, template, kind.of(layout, template.state), template.learned)
@@ -264,7 +265,7 @@ class Window(Wrapper[Template, Panes], kind="window"):
         frequency_weights: bool = False,
         by_group: bool = False,
         as_arrays: bool = False,
-        **arguments: object,
+        **arguments: Unpack[ResultArguments],
     ) -> Table:
         """The results of every kept pane, oldest first.
 
@@ -286,14 +287,7 @@ class Window(Wrapper[Template, Panes], kind="window"):
             >>> m.table(["recall"])
             {'start': [0, 2], 'end': [2, 4], 'recall': [0.5, 1.0]}
         """
-        if by_group:
-            keys, stack = self._cells()
-        else:
-            keys = self._period_columns(list((state := self.state).panes))
-            parts = [pane.state for pane in state.panes.values()]
-            stack = headlines(state.blank.stack(parts), state.blank)
-        found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
-        return self._table(keys, found, as_arrays)
+        return self._table(metrics, level, frequency_weights, by_group, as_arrays, arguments)
 
     def require_mergeable(self) -> None:
         if self.by_rows:

@@ -1,9 +1,9 @@
 """What `Grouped` and `Window` share: a template, the arguments of `update`, and `max_groups`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import filterfalse
 from operator import itemgetter
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
@@ -13,7 +13,7 @@ import numpy as np
 from .._core.accumulator import Accumulator, Columns, Metrics, leaf_of
 from .._core.buffer import Buffer, Contents
 from .._core.state import AnyState, Learned, Options, Stack
-from .._core.stateful import all_options, reconfigured
+from .._core.stateful import reconfigured
 from .._inputs import times
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.batch import UNSET, Batch
@@ -22,12 +22,11 @@ from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table, beside
 from ..exceptions import InputError
-from .cells import cells
-from .clock import PaneLayout
-from .group_state import Groups, KeyNames
+from .group_state import KeyNames
 from .limits import too_many_groups
 from .nested_state import Keyed, headlines, layout_and_limit
-from .pane_state import Panes
+from .results import results
+from .table_rows import table_rows
 
 Part = TypeVar("Part", bound=Accumulator)
 if TYPE_CHECKING:  # Python 3.11 has no defaults for type variables.
@@ -105,7 +104,7 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         if not self._max_groups:
             return ()
         self._flush()
-        return cast(KeyNames, self.learned).names or (all_options(self)["key_name"] or "group",)
+        return cast(KeyNames, self.learned).names or self._plain_key_columns()
 
     def by(self, *key_names: str) -> Self:
         """Roll groups up to fewer key columns, within or around a window too.
@@ -153,7 +152,7 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         self._template.require_mergeable()
 
     @classmethod
-    def _checked(cls, template: Part) -> Part:
+    def _checked(cls, template: Part, wrapper: type["Wrapper"]) -> Part:
         name = cls.__name__
         if not isinstance(template, Accumulator):
             raise ValueError(
@@ -161,36 +160,37 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
             )
         if template.count or template.omitted:
             raise ValueError(f"{name} takes an empty accumulator as its template; reset() it first")
-        if any(layer.kind == cls.kind for layer in template.layers()):
+        if any(isinstance(layer, wrapper) for layer in template.layers()):
             raise ValueError(
                 f"a {name} cannot hold another, since both would take the same keyword; for "
                 "several keys pass groups={'a': ..., 'b': ...}, and for longer spans use between()"
             )
         return template.empty()
 
-    def _key_columns(self, keys: Sequence[Key]) -> Columns:
-        names = self.key_columns
-        if cast(KeyNames, self.learned).names is None:
-            return {names[0]: list(keys)}
-        rows = cast(Sequence[tuple[Key, ...]], keys)
-        return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    def _plain_key_columns(self) -> tuple[str, ...]:
+        return cast(Wrapper, self._template).key_columns
 
-    def _period_columns(self, panes: Sequence[int]) -> Columns:
-        start = cache(cast(PaneLayout, self._layout).start)
-        return {"start": [*map(start, panes)], "end": [start(pane + 1) for pane in panes]}
-
-    def _cells(self) -> tuple[Columns, Stack]:
-        """The key, the period and the state of each group in each pane."""
-        if not isinstance(self._template, Wrapper):
+    def _table(
+        self,
+        metrics: Metrics,
+        level: float | None,
+        frequency_weights: bool,
+        by_both: bool,
+        as_arrays: bool,
+        arguments: Mapping[str, object],
+    ) -> Table:
+        if by_both and not isinstance(self._template, Wrapper):
             raise InputError("a table by group and period needs both a Grouped and a Window")
-        keys, panes, stack = cells(cast(Groups | Panes, self.state))
-        return beside(self._key_columns(keys), self._period_columns(panes.tolist())), stack
-
-    def _table(self, keys: Columns, results: Columns, as_arrays: bool) -> Table:
-        if as_arrays:
-            return Table(beside(keys, {name: np.asarray(c) for name, c in results.items()}))
-        lists = {n: c.tolist() if isinstance(c, np.ndarray) else c for n, c in results.items()}
-        return Table(beside(keys, lists))
+        model = self.copy()  # so that the names are those of these keys
+        keys, stack, order = table_rows(model, model.key_columns, by_both)
+        found = results(self._leaf, stack, metrics, level, frequency_weights, arguments)
+        for name, c in found.items():
+            if isinstance(c, np.ndarray):
+                found[name] = c[order] if as_arrays else c[order].tolist()
+            else:
+                values = [c[slot] for slot in order]
+                found[name] = np.asarray(values) if as_arrays else values
+        return Table(beside(keys, found))
 
     def _added(self, contents: Contents, batch: Batch) -> Contents:
         if batch.grouping:
