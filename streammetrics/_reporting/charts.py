@@ -2,7 +2,6 @@
 
 import datetime as dt
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -48,6 +47,7 @@ class Line(NamedTuple):
     marker_size: float = 0
     steps: Literal["post", "mid"] | None = None
     shade: float = 0  # the opacity of the area under it
+    short_label: str = ""  # for the pointer's readout, if the label is too long for that
 
 
 class Band(NamedTuple):
@@ -109,14 +109,3 @@ def styles() -> Iterator[Style]:
 def cut_short(text: str, length: int = 28) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
-def short(value: float) -> str:
-    """A result in the few digits that a legend or a headline figure has room for."""
-    if math.isnan(value):
-        return "n/a"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if 0 < abs(value) < 0.01 or abs(value) >= 1e9:
-        return f"{value:.2g}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from .._analysis.comparison import Comparison
 from .._analysis.difference import Difference, plain_difference
+from .._analysis.wording import interval_text, number_text
 from .._kernels.threads import cached
 from .._measures.catalog import title
 from .._measures.paired_test import PairedTest
 from .._metrics.uncertainty import is_quick
 from .breakdown import Breakdown
-from .text import Table, interval_text, number_text
+from .text import Table
 
 _DOMINANCE = {
     "a": "{a} is on or above {b} everywhere",

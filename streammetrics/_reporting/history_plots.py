@@ -10,10 +10,11 @@ import numpy as np
 from .._analysis.baseline import CAVEAT, Baseline
 from .._analysis.criteria import Criteria
 from .._analysis.verdict import Finding
+from .._analysis.wording import short
 from .._measures.catalog import METRICS, ResultName, title
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source, joined
-from .charts import Band, Chart, Line, Rule, Style, cut_short, short, styles
+from .charts import Band, Chart, Line, Rule, Style, cut_short, styles
 from .drawing import draw
 from .records import Section
 from .scores import Scores
@@ -197,8 +198,9 @@ def estimate_chart(
     for name, scores, periods, style in found:
         key = f"estimated_{metric}"
         starts, values, lower, upper = points(periods, key, f"{key}_lower", f"{key}_upper")
-        label = joined(name, f"estimated, with its {100 * level:g}% band")
-        timeline.lines.append(Line(starts, values, style, label, marker_size=timeline.dot / 2))
+        label = joined(name, "estimated")
+        legend, dot = f"{label}, with its {100 * level:g}% band", timeline.dot / 2
+        timeline.lines.append(Line(starts, values, style, legend, "curve", dot, short_label=label))
         timeline.bands.append(Band(starts, lower, upper, style))
         is_headline = scores.baseline and metric == scores.baseline.headline
         if checks := scores.checks if is_headline else scores.check(metric):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._analysis.wording import short
 from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from ..exceptions import InputError
 from .breakdown import joined
-from .charts import Axis, Chart, Line, Style, cut_short, short, styles
+from .charts import Axis, Chart, Line, Style, cut_short, styles
 from .drawing import axes, draw
 from .snapshot import Models, snapshot
 from .views import curves_of, matrix_of

@@ -9,14 +9,21 @@ from typing import Any
 import numpy as np
 
 from .._analysis.baseline import CAVEAT, MAX_COMPARED_GROUPS
-from .._analysis.wording import counted, key_text, numbers_text, slice_text
+from .._analysis.wording import (
+    counted,
+    interval_text,
+    key_text,
+    number_text,
+    short,
+    slice_text,
+)
 from .._inputs.arrays import Array
 from .._inputs.keys import Key, parts_of
 from .._measures.catalog import title
 from .breakdown import Breakdown, joined
 from .records import Column, Section
 from .scores import Scores
-from .text import Table, interval_text, number_text, row_names, start_texts
+from .text import Table, row_names, start_texts
 
 _CHECK_REMARK = "These intervals are for the labelled rows, and hold for all periods together."
 _BRACKETS = "The 95% interval of each value is in brackets."
@@ -79,7 +86,7 @@ def fairness_table(model: Breakdown) -> Table:
     for row in records(model.fairness):
         pair = map(key_text, (row["clearly_higher"], row["clearly_lower"]))
         ends = [
-            "" if math.isnan(row["gap"]) else f"{key_text(row[end])} ({row[f'{end}_value']:.3f})"
+            "" if math.isnan(row["gap"]) else f"{key_text(row[end])} ({short(row[f'{end}_value'])})"
             for end in ("highest", "lowest")
         ]
         gap = number_text(row["gap"]), interval_text(row["lower"], row["upper"])
@@ -98,7 +105,8 @@ def period_grid(model: Breakdown, max_rows: int, max_periods: int) -> Table | No
     ranks = [*(finding.metric for finding in model.verdict.findings), *model.verdict.metrics]
     if not (column := next((c for m in ranks for c in defined if c.metric == m), None)):
         return None
-    cells = dict(zip(section.keys, _cells(section, column, np.arange(len(section))), strict=True))
+    texts = _cells(column, section.intervals(column), slice(None))
+    cells = dict(zip(section.keys, texts, strict=True))
     starts = model.periods.starts[-max_periods:]
     sizes = Counter[Key]()
     for key, count in zip(section.keys, section.columns["count"].values, strict=True):
@@ -155,31 +163,24 @@ def _table(
     for column in shown:
         side = model.pair_names.get(column.side, "") if column.is_metric else ""
         header.append(joined(side, title(column.metric)))
-    cells = [_cells(section, column, rows) for column in shown]
+    intervals = [*map(section.intervals, shown)]
+    cells = [_cells(column, ends, rows) for column, ends in zip(shown, intervals, strict=True)]
     if remark is None:
-        remark = _BRACKETS * any(cell.endswith(")") for column in cells for cell in column)
+        remark = _BRACKETS * any(not np.isnan(ends[rows]).all() for ends in intervals)
     body = [*map(list, zip(row_names(section, rows), *cells, strict=True))]
     return Table(joined(model.name, heading), header, body, note, remark)
 
 
-def _cells(section: Section, column: Column, rows: Array) -> list[str]:
-    """Each value, with its interval in brackets if it has one."""
-    values = column.values[rows]
+def _cells(column: Column, intervals: Array, rows: Array | slice) -> list[str]:
+    """The value in each of some rows, with its interval in brackets if it has one."""
+    values, intervals = column.values[rows], intervals[rows]
     is_count = values.dtype.kind == "f" and not column.is_metric
     if is_count and (values % 1 == 0).all() and values.max() < 2**53:
         values = values.astype(int)  # Support is a weight, and most often a whole number.
-    cells = [*map(number_text, values.tolist())]
-    for row, (lower, upper) in enumerate(section.intervals(column)[rows].tolist()):
-        if not math.isnan(lower):
-            link = (
-                " to " if lower < 0 else "\N{EN DASH}"
-            )  # A narrow terminal keeps that on one line.
-            cells[row] += f" ({_short(lower)}{link}{_short(upper)})"
-    return cells
-
-
-def _short(value: float) -> str:
-    return f"{value:.3f}" if 0.01 <= abs(value) < 100 or not value else numbers_text(value)[0]
+    # A narrow terminal keeps an interval with a dash on one line.
+    ranges = [interval_text(low, high, short, "\N{EN DASH}") for low, high in intervals.tolist()]
+    texts = zip(map(number_text, values.tolist()), ranges, strict=True)
+    return [f"{value} ({ends})" if ends else value for value, ends in texts]
 
 
 def _cut_note(which: str, rows: Sized, count: int) -> str:

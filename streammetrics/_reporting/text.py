@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._analysis.baseline import CAVEAT
-from .._analysis.wording import key_text, metric_text
+from .._analysis.wording import interval_text, key_text, metric_text, number_text, percent
 from .._inputs.arrays import Array
 from .._measures.catalog import title
 from .breakdown import Breakdown, joined
@@ -25,23 +25,6 @@ class Table(NamedTuple):
     rows: list[list[str]]
     note: str = ""  # which rows were left out
     remark: str = ""
-
-
-def number_text(value: float) -> str:
-    """A result as people read it."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if math.isnan(value):
-        return "n/a"
-    if 1e4 <= abs(value) < 1e15:  # such as a total cost
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e4 else f"{value:.3g}"
-
-
-def interval_text(lower: float, upper: float) -> str:
-    return "" if math.isnan(lower) else f"{number_text(lower)} to {number_text(upper)}"
 
 
 def row_names(section: Section, rows: Array) -> list[str]:
@@ -78,7 +61,7 @@ def scores_table(model: Breakdown, scores: Scores) -> Table:
         value = column.values.item()
         is_idle = math.isnan(value) or (key == "scores_out_of_range" and not value)
         if not (section.is_limit(column) or key in _SAID_IN_WORDS or is_idle):
-            shown = f"{value:.2%}" if key == "outside_share" else number_text(value)
+            shown = percent(value) if key == "outside_share" else number_text(value)
             rows.append([title(key), shown, interval_text(*section.intervals(column)[0])])
     against = " against the baseline" if scores.baseline else ", with or without a label"
     heading = joined(model.singles[0].name, f"{scores.total.count:,} predictions{against}")
@@ -115,7 +98,7 @@ def feed_facts(model: Breakdown) -> dict[str, str]:
     facts |= {title(key): f"{n:,}" for key, n in counts.items() if n or key != "late"}
     if not math.isnan(share):
         predictions = "Predictions of the current window" if model.is_by_time else "Predictions"
-        facts[f"{predictions} with a label"] = f"{share:.1%}"
+        facts[f"{predictions} with a label"] = percent(share)
     return facts
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._inputs.arrays import ArrayLike
-from ..charts import Chart, short
+from ..charts import Chart
 from ..text import Table
 from ..views import Matrix
 
@@ -96,16 +96,3 @@ class Panel:
         self.figures = [block for block in blocks if isinstance(block, Figure)]
         self.matrices = [block for block in blocks if isinstance(block, MatrixFigure)]
         self.tables = [block for block in blocks if isinstance(block, Listing)]
-
-
-def range_text(lower: float, upper: float) -> str:
-    return "" if math.isnan(lower) else f"{short(lower)} to {short(upper)}"
-
-
-def percent(share: float) -> str:
-    """A share that reads as none or as all only if it is."""
-    if math.isnan(share):
-        return "n/a"
-    if 0 < share < 0.001:
-        return f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
-    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}"

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._analysis.wording import percent
 from .. import plots, text
 from ..breakdown import Breakdown, joined
 from ..charts import cut_short
 from ..tables import class_table
 from ..views import Matrix, curves_of, usual_matrix
-from .blocks import Figure, Listing, MatrixFigure, percent
+from .blocks import Figure, Listing, MatrixFigure
 
 MAX_LISTED, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
 _ROC = "Nearer the top left is better."

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ..._analysis.wording import start_text
+from ..._analysis.wording import percent, start_text
 from ..._inputs.arrays import Array
 from ..._measures.catalog import title
 from ..breakdown import Breakdown, joined
 from ..charts import Line, Style
 from ..records import Section
 from ..timeline import Timeline, places, points
-from .blocks import Block, Figure, Tile, percent
+from .blocks import Block, Figure, Tile
 
 _COUNTERS = {
     "taken": ("Lines taken", "Since the monitor started"),

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..._analysis.verdict import Finding
+from ..._analysis.wording import interval_text, short
 from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown
-from ..charts import short
 from ..contest import contest_sentences
 from ..records import Section
 from ..snapshot import Snapshot
-from .blocks import Banner, Summary, Tile, range_text
+from .blocks import Banner, Summary, Tile
 from .choices import Focus
 from .history import MEANINGS, leading_figure, result_key
 
@@ -96,7 +96,8 @@ def _tiles(
         if section is None or math.isnan(value := section.columns[key].values.item()):
             continue
         name, flag, tone = key.removeprefix("estimated_"), "", ""
-        details = [range_text(*section.intervals(section.columns[key])[0])]
+        lower, upper = section.intervals(section.columns[key])[0]
+        details = [interval_text(lower, upper, short)]
         if judged and not math.isnan(before := judged.baseline_value(name)):
             details.append(f"Baseline {short(before)}")
         if judged and (own := [finding for finding in findings if result_key(finding) == key]):

@@ -1,18 +1,26 @@
 """The sections on slices: which are really weak, and whether they are treated alike."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..._analysis.verdict import Finding
-from ..._analysis.wording import counted, listed, metric_text, slice_text, start_text
+from ..._analysis.wording import (
+    counted,
+    interval_text,
+    listed,
+    metric_text,
+    short,
+    slice_text,
+    start_text,
+)
 from ..._inputs.keys import by_column
 from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown, joined
-from ..charts import short
 from ..tables import fairness_table, weak_slice_table
-from .blocks import Block, Listing, range_text
+from .blocks import Block, Listing
 from .choices import Focus
 from .history import result_key
 
@@ -76,7 +84,8 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     values, (lower, upper) = column.values[order], section.intervals(column)[order].T
     slices = [by_column(rows.key_columns, section.keys[row]) for row in order]
     cells = map(slice_text, slices), map("{:,}".format, counts[order]), map(short, values)
-    body = [*map(list, zip(*cells, map(range_text, lower, upper), strict=True))]
+    ranges = map(partial(interval_text, text=short), lower, upper)
+    body = [*map(list, zip(*cells, ranges, strict=True))]
     is_all, name = len(section) == rows.group_count, title(column.metric)
     which = "each slice" if is_all else f"the {len(section)} largest of {rows.group_count:,} slices"
     heading = joined(model.name_of(column.side), f"{name} in {which}")

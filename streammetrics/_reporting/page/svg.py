@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._analysis.wording import start_text
+from ..._analysis.wording import interval_text, short, start_text
 from ..._inputs.arrays import Array
-from ..charts import Band, Chart, Line, short
-from .blocks import range_text
+from ..charts import Band, Chart, Line
 from .scales import Scale
 
 _MAX_READOUTS = 200
@@ -139,12 +138,12 @@ def _readouts(chart: Chart, starts: list[float], x: Scale) -> Iterator[Stretch]:
     words: dict[float, list[str]] = {start: [] for start in starts}
     lines = [line for line in chart.lines if line.role in ("curve", "real")][:3]
     for line in lines:
-        name = line.label.removesuffix(", with its 95% band") + " " if lines[1:] else ""
+        name = f"{line.short_label or line.label} " if lines[1:] else ""
         for start, value in _known(np.column_stack([line.x, line.y])):
             words[start].append(name + short(int(value) if value > 1 and not value % 1 else value))
     for band in chart.bands[:1] if len(lines) == 1 else ():
         for start, lower, upper in _known(np.column_stack([band.x, band.lower, band.upper])):
-            words[start].append(f"interval {range_text(lower, upper)}")
+            words[start].append(f"interval {interval_text(lower, upper, short)}")
     places = x(starts)
     edges = np.r_[0, (places[1:] + places[:-1]) / 2, 100].clip(0, 100).round(2).tolist()
     names = map(start_text, chart.x.moments(starts) if chart.x.zone else map(int, starts))

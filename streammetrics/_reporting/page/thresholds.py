@@ -7,13 +7,13 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import partial
 
 from ..._analysis.criteria import Costs
+from ..._analysis.wording import percent, short
 from ..._metrics.binary import BinaryMetrics
 from ..._metrics.score_distribution import ScoreDistribution
 from ..breakdown import Breakdown, joined
-from ..charts import short
 from ..text import Table
 from ..views import all_scores, ranked_rows
-from .blocks import Block, Listing, percent
+from .blocks import Block, Listing
 from .choices import Focus
 
 _REMARK = "These thresholds were chosen on the rows shown, so expect a little less from new rows."
