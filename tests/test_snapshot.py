@@ -12,7 +12,7 @@ import pytest
 from kinds import KINDS, WRAPPERS, arguments, full, make, part
 from pages import Page, shop_rows
 from prometheus_client import generate_latest
-from support import binary, close, filled, samples
+from support import ROOT, binary, close, filled, samples
 
 import streammetrics as sm
 from streammetrics._reporting.page.live import live_page
@@ -306,3 +306,47 @@ def test_a_plain_key_that_is_a_tuple_stays_whole_in_every_output(capsys, tmp_pat
     page = Page(live_page(model, baseline=None, query={"by.group": address, "span": "all"}))
     assert f"Rows counted {count:,}" in page.text().replace(":", "")
     assert len(sm.plot_roc(model).get_legend_handles_labels()[1]) == 2
+
+
+def with_results(kind, results):
+    """A model of some nesting with rows, whose leaf is a subclass with another `compute`."""
+    *wrappers, leaf = kind.split()
+    plain = make(leaf)
+    model = type("Own", (type(plain),), {"compute": results})(**vars(plain.options))
+    for wrapper in reversed(wrappers):
+        model = WRAPPERS[wrapper](model)
+    return filled(model, **arguments(kind))
+
+
+@pytest.mark.parametrize("nesting", ["", "window grouped "])
+@pytest.mark.parametrize("leaf", ["binary", "multiclass", "multilabel", "paired"])
+def test_a_subclass_with_only_its_own_results_reaches_every_output(nesting, leaf, capsys, tmp_path):
+    side = "a_" * (leaf == "paired")
+    model = with_results(nesting + leaf, lambda self: {f"{side}profit": 10.0 * self.count})
+    assert printed(capsys, model, as_json=True)[f"{side}profit"] == 10 * model.count
+    assert "Profit" in printed(capsys, model) or side
+    sm.report(model, tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text("utf-8"))
+    assert ("What each threshold gives" in page.text()) == (leaf in ("binary", "paired"))
+    assert b"profit" in generate_latest(Collector(model, "m"))
+
+
+@pytest.mark.parametrize("kind", ["binary", "grouped multiclass"])
+@pytest.mark.parametrize("value", ["v2", [1, 2], {"a": 1}])
+def test_a_result_that_is_no_number_is_named(kind, value):
+    model = with_results(kind, lambda self: {"rows": self.count, "version": value})
+    for read in (list, sm.Snapshot.table):
+        with pytest.raises(sm.InputError, match=r"Own.compute\(\) .* 'version' is"):
+            read(sm.snapshot(model))
+    with pytest.raises(sm.InputError, match="'version' is"):
+        generate_latest(Collector(model))
+
+
+def test_only_the_snapshot_asks_which_kind_a_model_has():
+    package = ROOT / "streammetrics"
+    files = [*package.glob("_reporting/**/*.py"), *package.glob("integrations/*prometheus*.py")]
+    kinds = "Metrics|ScoreDistribution|Grouped|Window|LabelJoin"
+    asks = re.compile(rf"isinstance\(.*({kinds})|case \w*({kinds})\(|is_pair\(")
+    files.append(package / "cli" / "output.py")
+    asking = {file.stem for file in files if asks.search(file.read_text("utf-8"))}
+    assert {"breakdown", "views"} <= asking <= {"breakdown", "views", "intervals", "bounds"}

@@ -1,7 +1,11 @@
-"""Every result of one model, in sections. Only this asks which kind of metrics it has."""
+"""Every result of one model, in sections.
+
+This and `views` ask which kind of metrics a model has, so that no output needs to.
+"""
 
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import cast
 
@@ -145,7 +149,7 @@ class Breakdown(Nesting):
             return None
         keys, panes, stack = cells(cast(Groups | Panes, self.source.state))
         slots = np.flatnonzero([*map(chosen.state.slot_of.__contains__, keys)])
-        stack = self._selected(stack, slots, len(slots))
+        stack = stack.take(slots)
         table: Columns = {"count": stack.row_counts()[0]}
         names = self.rules.metrics if self.has_labels else ["flag_rate", "mean"]
         for key in (c.key for n in names for c in self.overall.columns.values() if c.metric == n):
@@ -166,7 +170,7 @@ class Breakdown(Nesting):
         keys = [*selected(chosen.state.keys, order)]
         if count > len(keys):  # The groups whose own window is empty come last.
             keys += [k for k in self.every_group or () if k not in chosen][: count - len(keys)]
-        stack = self._selected(chosen.state.slots, order, count)
+        stack = chosen.state.slots.take(order, count)
         return self._section("group", keys, stack, self._table(stack))
 
     def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> "Breakdown":
@@ -190,14 +194,36 @@ class Breakdown(Nesting):
         return joined(self.name, self.pair_names.get(side, ""))
 
     @property
-    def pos_label(self) -> Label | None:
-        """The positive label of a single binary model, or None for other kinds."""
-        return self.total.pos_label if isinstance(self.total, BinaryMetrics) else None
+    def positives(self) -> tuple[Label, int] | None:
+        """The label that a single model counts as positive, and its rows, if it has one."""
+        if not isinstance(self.total, BinaryMetrics):
+            return None
+        return self.total.pos_label, int(self.built_in_results["positives"])
 
     @property
-    def has_threshold(self) -> bool:
-        """Whether a single model flags the rows whose score reaches a threshold."""
-        return self.pos_label is not None or not (self.has_labels or self.classes)
+    def threshold(self) -> float | None:
+        """From what score a single model flags a row: NaN if none is set, None if none can be."""
+        return self.built_in_results.get("threshold")
+
+    @property
+    def average(self) -> str | None:
+        """How the overall results join those of the classes, if they do."""
+        return "macro" if isinstance(self.leaf, PerClassMetrics) else None
+
+    @cached
+    def built_in_results(self) -> Results:
+        """Those of a single model with one score for each row, whatever a subclass leaves out."""
+        match self.total:
+            case BinaryMetrics() as rows:
+                return BinaryMetrics.compute(rows)
+            case ScoreDistribution() as rows if not rows.options.classes:
+                return ScoreDistribution.compute(rows)
+        return {}
+
+    @property
+    def awaits_labels(self) -> bool:
+        """Whether labels come after their predictions, so that new rows may have none yet."""
+        return bool(self._reading.counters)
 
     @cached
     def paired_test(self) -> PairedTest | None:
@@ -242,7 +268,8 @@ class Breakdown(Nesting):
         baseline = self.baseline if self.baseline and self.baseline.has_scores else None
         if reading.scored is None or not (baseline or reading.predictions):
             return None
-        given = {column.metric for column in self._columns(self._empty_results).values()}
+        blank = self._columns({key: [value] for key, value in self._empty_results.items()})
+        given = {column.metric for column in blank.values()}
         labelled = Nesting(self.source, request.span, self._end) if self.has_labels else None
         rows = recent(reading.scored) if reading.predictions and self.is_current else reading.scored
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
@@ -275,16 +302,21 @@ class Breakdown(Nesting):
     def _stack(self, parts: Iterable[Accumulator]) -> Stack:
         return self.leaf.state.stack([part.state for part in parts])
 
-    def _selected(self, stack: Stack, slots: Array, size: int) -> Stack:
-        """Some slots in this order, and then empty ones up to `size`."""
-        places = np.full(len(stack), -1, np.int32)
-        places[slots] = np.arange(len(slots))
-        return self.leaf.state.stack().merge([(stack, places)], size)
+    def _numbers(self, key: str, values: ArrayLike) -> Array:
+        """A user's `compute` may return anything."""
+        found = np.asarray(values)
+        if found.ndim == 1 and found.dtype.kind in "biufO":
+            with suppress(TypeError, ValueError):
+                return found.astype(float) if found.dtype == object else found
+        raise InputError(
+            f"each result of {type(self.leaf).__name__}.compute() must be one number, but "
+            f"{key!r} is {brief(values[0])}"
+        )
 
     def _columns(self, table: Mapping[str, ArrayLike]) -> dict[str, Column]:
         """The columns that were asked for."""
         split = partial(side_and_metric, self.leaf)
-        columns = {key: Column(*split(key), np.asarray(values)) for key, values in table.items()}
+        columns = {key: Column(*split(key), self._numbers(key, own)) for key, own in table.items()}
         if self._reading.predictions:  # Their flag rate is the true one, as it waits for no label.
             columns = {k: c for k, c in columns.items() if not c.metric.startswith("flag_rate")}
         if self._request.chosen is None:

@@ -1,17 +1,20 @@
 """Two binary models side by side: which is better, and whether that could be chance."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._analysis.comparison import Comparison
+from .._analysis.comparison import Comparison, compare
 from .._analysis.difference import Difference, plain_difference
 from .._analysis.wording import interval_text, number_text
 from .._kernels.threads import cached
 from .._measures.catalog import title
 from .._measures.paired_test import PairedTest
 from .._metrics.uncertainty import is_quick
+from ..exceptions import InputError
 from .breakdown import Breakdown
 from .text import Table
+from .views import binary_rows
 
 _DOMINANCE = {
     "a": "{a} is on or above {b} everywhere",
@@ -43,6 +46,26 @@ class Contest:
         names = [n for n, gap in self.comparison.differences.items() if not math.isnan(gap)]
         a, b = self.first.total, self.second.total
         return {name: plain_difference(a, b, name) for name in names if is_quick(name)}
+
+
+def contest_of(models: Sequence[Breakdown]) -> Contest | None:
+    """None unless they are a pair, or two binary models with scores."""
+    singles = [single for model in models for single in model.singles]
+    if len(singles) != 2:
+        return None
+    a, b = singles
+    if (first := binary_rows(a)) is None or (second := binary_rows(b)) is None:
+        return None
+    try:
+        found = compare(first, second)
+    except InputError:  # Predicted labels have no curves to compare.
+        return None
+    return Contest(a, b, found, models[0].paired_test, models[0].is_watched)
+
+
+def unfit_for_contest(models: Sequence[Breakdown]) -> list[str]:
+    """The names of the models to blame if there is no contest."""
+    return [m.name for m in models if binary_rows(m) is None] or [m.name for m in models]
 
 
 def contest_sentences(contest: Contest) -> list[str]:

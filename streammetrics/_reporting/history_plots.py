@@ -89,7 +89,7 @@ def history_chart(
         for periods, column in history_of(model, metric)
     ]
     # A join's newest periods may have no label yet, and the chart must not hide that.
-    joins = [m.scores for _, m in models if m.scores and "pending" in m.feed.columns]
+    joins = [m.scores for _, m in models if m.scores and m.awaits_labels]
     waiting = [scores.summary_of_periods for scores in joins]
     timeline = Timeline([*(periods for _, periods, _ in series), *filter(None, waiting)])
     for (name, periods, column), style in zip(series, styles(), strict=False):

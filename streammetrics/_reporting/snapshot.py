@@ -1,14 +1,12 @@
 """Every result of any accumulator, for whatever shows or exports it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack, cast
 
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.comparison import compare
 from .._analysis.criteria import Criteria
 from .._analysis.reading import Reading
 from .._compose.window import Moment
@@ -19,11 +17,10 @@ from .._inputs.keys import Key
 from .._measures.bounds import Bounds
 from .._measures.catalog import ResultNames
 from .._measures.intervals import Interval, normal_quantile
-from .._metrics.binary import BinaryMetrics
 from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source
-from .contest import Contest as Contest
+from .contest import Contest, contest_of
 from .nesting import Request, Span
 from .records import Column, Record, Scope, Section
 
@@ -187,13 +184,7 @@ class Snapshot:
             >>> sm.snapshot({"old": old, "new": new}).contest.comparison.better
             'b'
         """
-        match [single.total for single in self.singles]:
-            case [BinaryMetrics() as first, BinaryMetrics() as second]:
-                with suppress(InputError):  # Predicted labels have no curves to compare.
-                    found, pair = compare(first, second), self.models[0]
-                    a, b = self.singles
-                    return Contest(a, b, found, pair.paired_test, pair.is_watched)
-        return None
+        return contest_of(self.models)
 
     def __repr__(self) -> str:
         return f"Snapshot(models={[model.name for model in self.models]})"

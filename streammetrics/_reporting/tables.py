@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,10 @@ from .breakdown import Breakdown, joined
 from .records import Column, Section
 from .scores import Scores
 from .text import Table, row_names, start_texts
+from .views import chief_keys
 
 _CHECK_REMARK = "These intervals are for the labelled rows, and hold for all periods together."
 _BRACKETS = "The 95% interval of each value is in brackets."
-_TABLE_COLUMNS = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
-_PAIR_COLUMNS = ("a_count", "a_positives", "a_roc_auc", "b_roc_auc", "a_f1", "b_f1")
-_SCORE_COLUMNS = ("count", "flag_rate", "mean", "p05", "median", "p95")
 _DRIFT_COLUMNS = (
     *("scored_rows", "flag_rate", "mean", "has_own_baseline"),
     *("drift_ks", "drift_ks_limit", "drift_class_shift", "has_drifted"),
@@ -158,7 +156,7 @@ def _table(
     remark: str | None = None,
 ) -> Table:
     """Some rows of a section, with those of the columns that any row has a value for."""
-    shown = _defined(section, keys or _chief_keys(section, model.rules.asked_for))
+    shown = _defined(section, keys or chief_keys(model, section))
     header = [_row_title(model, section)]
     for column in shown:
         side = model.pair_names.get(column.side, "") if column.is_metric else ""
@@ -209,24 +207,6 @@ def _largest(section: Section, count: int) -> Array:
 def _defined(section: Section, keys: Iterable[str]) -> list[Column]:
     columns = filter(None, map(section.columns.get, dict.fromkeys(keys)))
     return [c for c in columns if not (section.is_limit(c) or np.isnan(c.values).all())]
-
-
-def _chief_keys(section: Section, asked_for: Collection[str]) -> list[str]:
-    """The few columns that fit in a table."""
-    columns = section.columns
-    if section.scope == "class":
-        keys = list(columns)
-    elif all(key in columns for key in _SCORE_COLUMNS):
-        keys = list(_SCORE_COLUMNS)
-    elif all(column.side for column in columns.values()):
-        keys = list(_PAIR_COLUMNS)
-    else:
-        # Accuracy says little about a binary model, whose positives are often rare.
-        known = [k for k in _TABLE_COLUMNS if k != "accuracy" or "positives" not in columns]
-        keys = ["count", "positives", *known]
-        if not any(key in columns for key in known):
-            keys += [key for key, column in columns.items() if column.is_metric]
-    return keys + [key for key, column in columns.items() if column.metric in asked_for]
 
 
 def _worst(classes: Section, count: int) -> Array:

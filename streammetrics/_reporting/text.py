@@ -108,11 +108,12 @@ def facts(single: Breakdown) -> dict[str, str]:
     found = {"Rows counted": f"{model.count:,}", "Rows omitted": f"{model.omitted:,}"}
     if results.get("out_of_range"):
         found["Scores outside 0 to 1"] = number_text(results["out_of_range"])
-    if single.classes is not None and single.has_labels:
-        found["Average over classes"] = "macro"
-    if single.pos_label is not None:
-        found["Positive label"] = f"{single.pos_label} ({results['positives']:,} rows)"
-    if (threshold := results.get("threshold")) is not None and single.has_threshold:
+    if single.average:
+        found["Average over classes"] = single.average
+    if single.positives:
+        label, rows = single.positives
+        found["Positive label"] = f"{label} ({rows:,} rows)"
+    if (threshold := single.threshold) is not None:
         found["Threshold"] = (
             "none, as scores are not probabilities" if math.isnan(threshold) else f"{threshold:g}"
         )

@@ -1,4 +1,7 @@
-"""What plots draw from a model beside its results: curves, scores by class, and its matrix."""
+"""What a model has to show beside its sections: curves, scores by class, and its matrix.
+
+This and `breakdown` ask which kind of metrics a model has, so that no output needs to.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,11 +14,26 @@ from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryState
 from .._metrics.multiclass import MulticlassMetrics
+from .._metrics.paired import PairedMetrics
 from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
 from .breakdown import Breakdown, joined
 from .records import Column, Section
+
+_CHIEF_KEYS: dict[type, tuple[str, ...]] = {
+    # Accuracy says little about a binary model, whose positives are often rare.
+    BinaryMetrics: (
+        *("count", "positives", "roc_auc", "average_precision"),
+        *("precision", "recall", "f1"),
+    ),
+    PerClassMetrics: (
+        *("count", "roc_auc", "average_precision"),
+        *("accuracy", "precision", "recall", "f1"),
+    ),
+    PairedMetrics: ("a_count", "a_positives", "a_roc_auc", "b_roc_auc", "a_f1", "b_f1"),
+    ScoreDistribution: ("count", "flag_rate", "mean", "p05", "median", "p95"),
+}
 
 
 class Matrix(NamedTuple):
@@ -32,6 +50,25 @@ class Matrix(NamedTuple):
 
     def text(self, row: int, column: int) -> str:
         return format(self.counts[row, column], ",.0f" if self.counts.dtype.kind == "i" else ".4g")
+
+
+def chief_keys(model: Breakdown, section: Section) -> list[str]:
+    """The few results that fit in a table, and those that were asked for."""
+    columns = section.columns
+    if section.scope == "class":
+        return list(columns)
+    usual = next((keys for kind, keys in _CHIEF_KEYS.items() if isinstance(model.leaf, kind)), ())
+    keys = [key for key in usual if key in columns]
+    if not any(columns[key].is_metric for key in keys):
+        keys += [key for key, column in columns.items() if column.is_metric or key == "count"]
+    return keys + [key for key, c in columns.items() if c.metric in model.rules.asked_for]
+
+
+def has_curves(single: Breakdown, max_classes: int) -> bool:
+    """Whether a model is binary, or kept the scores of few enough classes to draw."""
+    if classes := single.classes:
+        return "roc_auc" in classes.columns and len(classes) <= max_classes
+    return binary_rows(single) is not None
 
 
 def curves_of(model: Breakdown, *, by_group: bool = False) -> Iterator[tuple[str, BinaryMetrics]]:
@@ -57,11 +94,15 @@ def labelled_scores(model: Breakdown) -> tuple[BinaryState, list[str]]:
     raise InputError("by_class needs binary or multiclass metrics with labels and scores")
 
 
+def binary_rows(single: Breakdown) -> BinaryMetrics | None:
+    """The rows of a binary model, which can be set against another's."""
+    return single.total if isinstance(single.total, BinaryMetrics) else None
+
+
 def ranked_rows(single: Breakdown) -> BinaryMetrics | None:
     """The rows of a binary model, if it has scores for both classes."""
-    if not isinstance(rows := single.total, BinaryMetrics):
-        return None
-    return None if math.isnan(rows.compute()["roc_auc"]) else rows
+    rows = binary_rows(single)
+    return None if rows is None or math.isnan(single.built_in_results["roc_auc"]) else rows
 
 
 def all_scores(model: Breakdown) -> ScoreDistribution | None:

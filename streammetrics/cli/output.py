@@ -12,7 +12,7 @@ from .._files.terminal import for_terminal
 from .._inputs.keys import parts_of
 from .._reporting import text
 from .._reporting.breakdown import Breakdown, Source
-from .._reporting.contest import contest_sentences, contest_table
+from .._reporting.contest import contest_sentences, contest_table, unfit_for_contest
 from .._reporting.page import write_page
 from .._reporting.snapshot import Snapshot, snapshot
 from .._reporting.tables import all_tables, fairness_table, period_grid, records, weak_slice_table
@@ -39,11 +39,8 @@ def present_comparison(models: Mapping[str, Source], *, as_json: bool, report: P
     results = snapshot(models, metrics=None)
     contest = results.contest
     if contest is None:
-        unfit = [model.name for model in results.models if model.pos_label is None]
-        raise ValueError(
-            f"{' and '.join(unfit or models)}: compare takes states of one binary model with "
-            "scores; try show"
-        )
+        unfit = " and ".join(unfit_for_contest(results.models))
+        raise ValueError(f"{unfit}: compare takes states of one binary model with scores; try show")
     if report:
         write_page(results, report, {})
     if as_json:

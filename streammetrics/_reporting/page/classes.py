@@ -10,7 +10,7 @@ from .. import plots, text
 from ..breakdown import Breakdown, joined
 from ..charts import cut_short
 from ..tables import class_table
-from ..views import Matrix, curves_of, usual_matrix
+from ..views import Matrix, curves_of, has_curves, usual_matrix
 from .blocks import Figure, Listing, MatrixFigure
 
 MAX_LISTED, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
@@ -46,7 +46,8 @@ def _mistakes(matrix: Matrix) -> list[list[str]]:
 
 
 def curve_figures(singles: Sequence[Breakdown]) -> Iterator[Figure]:
-    found = [curve for single in singles if _has_curves(single) for curve in curves_of(single)]
+    drawn = (single for single in singles if has_curves(single, plots.MAX_CURVES))
+    found = [curve for single in drawn for curve in curves_of(single)]
     measured = [(name, rows, rows.compute_all()) for name, rows in found[: plots.MAX_CURVES]]
     for metric, (heading, caption, chart) in _CURVES.items():
         curves = [
@@ -64,10 +65,3 @@ def confusion_matrices(singles: Sequence[Breakdown]) -> Iterator[MatrixFigure]:
             at = "" if matrix.threshold is None else f"At the threshold {matrix.threshold:g}. "
             caption = f"{at}A cell's shade is its share of the row."
             yield MatrixFigure(joined(single.name, "Confusion matrix"), caption, matrix)
-
-
-def _has_curves(single: Breakdown) -> bool:
-    """Whether a model is binary, or kept the scores of few enough classes to draw."""
-    if classes := single.classes:
-        return "roc_auc" in classes.columns and len(classes) <= plots.MAX_CURVES
-    return single.pos_label is not None

@@ -39,7 +39,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
     if "taken" not in counts:
         counts["count"] = model.source.count
     share, scope = counts.pop("labelled_share", math.nan), "so far"
-    if "pending" in counts and model.is_by_time and model.scores and model.scores.periods:
+    if model.awaits_labels and model.is_by_time and model.scores and model.scores.periods:
         # A join's own share is that of a window which may end with its newest label.
         periods, scope = model.scores.periods, "in the kept periods"
         rows, labelled = periods.row_counts, _labelled_rows(model, periods)
@@ -49,7 +49,7 @@ def feed_blocks(model: Breakdown, counters: Mapping[str, int]) -> Iterator[Block
             gap = f"No label counts yet for the {count:,} predictions since {since}."
             yield joined(model.name, f"{gap} Results from labels say nothing of that time.")
         yield from _volume(model.name, periods, {"predictions": rows, "with a label": labelled})
-    elif model.periods and model.periods.columns.keys() & {"count", "a_count"}:
+    elif model.periods and any(c.metric == "count" for c in model.periods.columns.values()):
         yield from _volume(model.name, model.periods, {"": model.periods.row_counts})
     if not math.isnan(share):
         meaning = f"Of the predictions {scope}"

@@ -33,7 +33,6 @@ def score_blocks(model: Breakdown) -> Iterator[Block]:
 
 
 def _figure(single: Breakdown, title: str, caption: str, chart: Chart) -> Figure:
-    cut = single.overall.results().get("threshold", math.nan)
-    if single.has_threshold and not math.isnan(cut):
+    if (cut := single.threshold) is not None and not math.isnan(cut):
         chart = chart._replace(rules=[Rule("x", cut, f"threshold {cut:g}", "threshold")])
     return Figure(joined(single.name, title), caption, chart)

@@ -21,6 +21,7 @@ _NO_COSTS = "F1 does not know what each kind of error costs; give the costs for 
 _NO_LABELS = "Without labels of both classes, a threshold can be chosen only by what it flags."
 _ALARM = "The model has got worse. Look for the cause before you move its threshold."
 _MIN_ROWS = 30  # of each class, for advice
+_FEW_ROWS = f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
 _WORTH_MOVING = 0.02  # as a share of the F1 or the cost in use
 
 
@@ -29,15 +30,19 @@ def threshold_blocks(model: Breakdown, focus: Focus) -> list[Block]:
     blocks: list[Block] = []
     costs = model.rules.costs("cost")
     for single in model.singles:
-        is_first = single is model.singles[0]
+        is_first, in_use = single is model.singles[0], single.threshold
+        if in_use is None:
+            continue
         if rows := ranked_rows(single):
             cuts = _cuts(rows, costs, model.baseline_value("recall") if is_first else math.nan)
-            in_use = rows.compute()["threshold"]
-            advice = _advice(rows, in_use, next(iter(cuts.values())), costs)
+            positives = single.built_in_results["positives"]
+            advice = _FEW_ROWS
+            if min(positives, rows.count - positives) >= _MIN_ROWS:
+                advice = _advice(rows, in_use, next(iter(cuts.values())), costs)
             if not math.isnan(in_use):
                 cuts = {"In use now": in_use} | cuts
             table = _table(rows, cuts, costs)
-        elif is_first and single.has_threshold and (scores := all_scores(model)):
+        elif is_first and (scores := all_scores(model)):
             advice, table = _NO_LABELS, _flag_table(scores)
         else:
             continue
@@ -82,9 +87,6 @@ def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> Table:
 
 
 def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: Costs) -> str:
-    positives = rows.compute()["positives"]
-    if min(positives, rows.count - positives) < _MIN_ROWS:
-        return f"There are too few rows for advice, which needs {_MIN_ROWS} of each class."
     merit = partial(rows.cost, **costs) if costs else rows.f1
     name, then = "the cost a row" if costs else "F1", merit(threshold=best)
     if math.isnan(in_use):
