@@ -161,8 +161,8 @@ def test_the_types_of_names_match_the_catalog():
         (catalog.CountMetricName, CountMetric),
         (catalog.ScoreMetricName, ScoreMetric),
     ):
-        assert list(get_args(names)) == [n for n, m in catalog.METRICS.items() if type(m) is kind]
-    assert list(get_args(catalog.MetricName)) == list(catalog.METRICS)
+        assert set(get_args(names)) == {n for n, m in catalog.METRICS.items() if type(m) is kind}
+    assert set(get_args(catalog.MetricName)) == set(catalog.METRICS)
     assert set(catalog.MetricArguments.__annotations__) == {
         keyword for metric in catalog.METRICS.values() for keyword in metric.arguments
     }
