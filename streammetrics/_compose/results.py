@@ -1,15 +1,16 @@
 """The results of a stack of plain states: with intervals, and with the reason for a gap."""
 
-import re
 from contextlib import suppress
+from operator import methodcaller
 
 import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.state import Stack, State
-from .._inputs.arrays import Array
+from .._inputs.arrays import Array, ArrayLike
 from .._measures.catalog import METRICS
 from .._measures.metric import Arguments
+from .._metrics.class_columns import decoded
 from .._metrics.paired import side_and_metric
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError, Option
@@ -31,28 +32,69 @@ def results(
     arguments: Arguments,
 ) -> Columns:
     """`leaf.tabulate`, and at a level the two ends of each metric's interval after it."""
-    metrics = [metrics] if isinstance(metrics, str) and metrics != "all" else metrics
     found = leaf.tabulate(stack, metrics, **arguments)
     if level is None:
         return found
     table: Columns = {}
-    for name, column in found.items():
-        table[name], metric = column, side_and_metric(leaf, name)[1]
-        asked, given = name, dict(arguments)
-        if leaf.kind in ("binary", "paired") and metric in METRICS:
-            given = {k: v for k, v in arguments.items() if k in METRICS[metric].arguments}
-        elif top := re.fullmatch(r"top_(\d+)_accuracy", name):
-            asked, metric, given = "top_k_accuracy", "top_k_accuracy", {"k": int(top[1])}
-        metric = CLASS_SHARES.get(metric, metric)
+    for key, column in found.items():
+        table[key] = column
         # A bootstrap for each state is too slow to run unasked.
-        if metric in METRICS and (is_quick(metric) or metrics not in (None, "all")):
-            ends = uncertainty(
-                leaf, stack, asked, level, frequency_weights=frequency_weights, **given
-            )
-            table[f"{name}_lower"], table[f"{name}_upper"] = ends.lower, ends.upper
+        if metrics not in (None, "all") or not is_resampled(leaf, key):
+            ends = intervals(leaf, stack, key, column, level, frequency_weights, arguments)
+            if ends is not None:
+                table[f"{key}_lower"], table[f"{key}_upper"] = ends.T
     if len(table) == len(found):
         raise InputError("none of these results has an interval; leave out ", Option("level"))
     return table
+
+
+def is_resampled(leaf: Accumulator, key: str) -> bool:
+    """Whether a result's interval takes a bootstrap."""
+    metric = side_and_metric(leaf, key)[1]
+    return metric in METRICS and not is_quick(metric)
+
+
+def intervals(
+    leaf: Accumulator,
+    stack: Stack,
+    key: str,
+    values: ArrayLike,
+    level: float,
+    frequency_weights: bool,
+    arguments: Arguments,
+) -> Array | None:
+    """The two ends for each of a result's values, or None if it has no interval."""
+    questions = leaf.tabulator
+    asked = {"name": key, "level": level}
+    is_offered = questions.arguments_of("confidence_interval", asked) == asked
+    if is_offered and not questions.inherits("confidence_interval"):
+        weights = {"frequency_weights": True} if frequency_weights else {}
+        return _own_intervals(
+            leaf, stack, {**asked, **weights, **questions.arguments_of(key, arguments)}
+        )
+    metric = decoded(side_and_metric(leaf, key)[1])[0]
+    is_known = CLASS_SHARES.get(metric, metric) in METRICS
+    if not (is_known and questions.built_in and key in questions.built_in.keywords):
+        return None
+    given = {k: v for k, v in arguments.items() if k in questions.built_in.keywords[key]}
+    found = uncertainty(leaf, stack, key, level, frequency_weights=frequency_weights, **given)
+    ends = np.column_stack([found.lower, found.upper])
+    if questions.inherits("compute", "compute_all", key):
+        return ends
+    # The interval is that of the built-in metric, which a subclass may have replaced.
+    is_missing = np.isnan(values := np.asarray(values, float))
+    is_same = (np.isclose(values, found.value, 1e-9, 1e-12) | is_missing).all()
+    return np.where(is_missing[:, np.newaxis], np.nan, ends) if is_same else None
+
+
+def _own_intervals(leaf: Accumulator, stack: Stack, given: Arguments) -> Array | None:
+    """By a user's own `confidence_interval`, which raises ValueError where there is none."""
+    ends, has_any = np.full((len(stack), 2), np.nan), False
+    for slot, state in enumerate(list(stack) or [leaf.state]):
+        with suppress(ValueError):
+            method = methodcaller("confidence_interval", **given)
+            ends[slot : slot + 1], has_any = method(leaf.with_state(state)), True
+    return ends if has_any else None
 
 
 def require_suited(

@@ -1,27 +1,25 @@
 """The shell around every kind of state: locking, buffering, device staging and merging."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import chain, filterfalse
-from typing import Any, Generic, Literal, Self, cast
+from typing import Generic, Self, cast
 
 from .._inputs import devices
-from .._inputs.arrays import Array, ArrayLike, brief
+from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
 from .._inputs.stored import Saved
 from .._tables import as_html, as_text, cells
-from ..exceptions import InputError
 from .buffer import Buffer, Contents
 from .state import AnyState, Learned, Options, Stack, changed_options
 from .stateful import Stateful, require_same_options, twin_of
+from .tabulating import BuiltIn, Tabulator
+from .tabulating import Columns as Columns
+from .tabulating import Metrics as Metrics
+from .tabulating import Results as Results
+from .tabulating import all_results as all_results
 from .untraced import keep_untraced
-
-Results = dict[str, float | int]
-Columns = dict[str, Array | list[Any]]
-Metrics = Sequence[str] | Literal["all"] | None
 
 _HEADLINE = ("count", "accuracy", "f1", "roc_auc", "a_count", "a_roc_auc", "b_roc_auc", "median")
 
@@ -314,7 +312,8 @@ class Accumulator(Stateful, Generic[AnyState]):
         Args:
             stack: The states.
             metrics: Names of results; by default those of `compute`, or "all" for `compute_all`.
-            **arguments: The arguments of the named metrics, such as `threshold`.
+            **arguments: Such as `threshold`. Each metric takes those that are its own, and one
+                that none takes is refused.
 
         Returns:
             A column for each result, with an entry for each state.
@@ -324,18 +323,18 @@ class Accumulator(Stateful, Generic[AnyState]):
             >>> len(m.tabulate(m.empty().state.stack([m.state] * 3), ["f1"])["f1"])
             3
         """
-        rows, refusals = [], []
-        for state in stack:
-            part = self._holding(Contents(state, self._nothing.learned))
-            try:
-                rows.append(_results(part, metrics, arguments))
-            except InputError as refusal:  # One part's stray scores must not cost the whole table.
-                rows.append({})
-                refusals.append(refusal)
-        if refusals and len(refusals) == len(rows):
-            raise refusals[0]
-        names = dict.fromkeys(chain(*rows)) or _results(self.empty(), metrics, arguments)
-        return {name: [row.get(name, math.nan) for row in rows] for name in names}
+        parts = (self._holding(Contents(state, self._nothing.learned)) for state in stack)
+        return self.tabulator.table(stack, parts, metrics, arguments)
+
+    @property
+    def tabulator(self) -> Tabulator:
+        """What `tabulate` goes by: which results are built in, and what arguments each takes.
+
+        Examples:
+            >>> sm.BinaryMetrics().tabulator.arguments_of("f1", {"threshold": 0.3, "beta": 2})
+            {'threshold': 0.3}
+        """
+        return Tabulator(self, self._built_in())
 
     def dump(self) -> Saved:
         state, learned, *_ = self._flush()
@@ -362,6 +361,9 @@ class Accumulator(Stateful, Generic[AnyState]):
     def _repr_html_(self) -> str:
         rows = (cells("th", [name]) + cells("td", [v]) for name, v in self.compute().items())
         return as_html(self._caption(), [], rows)
+
+    def _built_in(self) -> BuiltIn | None:
+        return None
 
     def _caption(self) -> str:
         return type(self).__name__
@@ -433,33 +435,6 @@ class Accumulator(Stateful, Generic[AnyState]):
 
     def _become(self, other: Self) -> None:
         self._hold(other._flush())
-
-
-def _results(model: Accumulator, metrics: Metrics, arguments: dict[str, object]) -> Results:
-    """One row of a table. A name is that of a result, or else of a method."""
-    if metrics is None or metrics == "all":
-        return all_results(model) if metrics else model.compute()
-    known = {} if arguments else model.compute()
-    if not (arguments or known.keys() >= set(metrics)):
-        known = model.compute_all() | known
-    for name in filterfalse(known.__contains__, metrics):
-        if not arguments and name in model.empty().compute_all():  # it does not suit these rows
-            known[name] = math.nan
-        elif name.startswith("_") or not callable(method := getattr(model, name, None)):
-            raise ValueError(f"{type(model).__name__} has no metric {brief(name)}")
-        else:
-            known[name] = method(**arguments)
-    return {name: known[name] for name in metrics}
-
-
-def all_results(model: Accumulator) -> Results:
-    """`compute_all`, with what a subclass has added to `compute` or changed there."""
-    for kind in type(model).__mro__:
-        if "compute_all" in vars(kind):
-            break
-        if "compute" in vars(kind):
-            return model.compute_all() | model.compute()
-    return model.compute_all()
 
 
 def leaf_of(model: Stateful) -> Accumulator:

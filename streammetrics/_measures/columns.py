@@ -131,6 +131,8 @@ def measured(
             found[name + MAX_ERROR][np.isnan(found[name])] = np.nan
     if pooled:
         found |= measured(*pooled, counted, omitted, keys)[0]
+    for cut in {own["threshold"] for _, own in calls.values() if "threshold" in own}:
+        found["threshold"] = states.blanked(np.full(len(states.rows), float(cut)), "scores")
     return found, states
 
 

@@ -79,6 +79,11 @@ MEASURES: Mapping[str, Metric] = {
         "Quantile", quantile, NEITHER, (-math.inf, math.inf), bounds_function=quantile_bounds
     ),
 }
+KEYWORDS = {key: dict[str, bool]() for key in ROW_KEYS} | {
+    name + end: MEASURES[name].arguments if name in MEASURES else {}
+    for name in (*MEASURES, *_PERCENTILES)
+    for end in ("", MAX_ERROR)
+}
 
 
 def table(

@@ -6,21 +6,25 @@ from typing import cast
 from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.buffer import Buffer
 from .._core.state import Stack
+from .._core.tabulating import BuiltIn, Given
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import UNSET, Batch, NanPolicy, prediction_given
 from .._inputs.binary_rows import EXTREME_SCORES, refuse_one_hot
 from .._inputs.categories import Label
 from .._inputs.options import declared_thresholds
 from .._measures import columns
-from .._measures.catalog import METRICS
+from .._measures.catalog import MAX_ERROR, METRICS
 from .._measures.confusion import ConfusionMatrix
 from .._measures.evaluator import Evaluator
-from .._measures.metric import Arguments
 from .binary_methods import BinaryMethods
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, Thresholds
 from .binary_state import BinaryStack, BinaryState
 from .negative_label import NegativeLabel
 from .shortcuts import FLOAT_TYPES, MAX_EVENTS, BinaryBuffer, unchanged
+
+KEYWORDS = {key: dict[str, bool]() for key in columns.ROW_KEYS} | {
+    name + end: metric.arguments for name, metric in METRICS.items() for end in ("", MAX_ERROR)
+}
 
 
 class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
@@ -160,18 +164,11 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             return matrix
         return replace(matrix, classes=(self.neg_label, self.pos_label))
 
-    def tabulate(
-        self, stack: Stack[BinaryState], metrics: Metrics = None, **arguments: object
-    ) -> Columns:
-        kind, keys = type(self), () if metrics is None or isinstance(metrics, str) else metrics
-        if (
-            kind.compute is not BinaryMethods.compute
-            or kind.compute_all is not BinaryMethods.compute_all
-            or any(hasattr(kind, key) for key in set(keys) - {*METRICS, *columns.ROW_KEYS})
-        ):  # only each state's own methods can give these results
-            return super().tabulate(stack, metrics, **arguments)
-        table = cast(BinaryStack, stack).table(self.options, metrics, cast(Arguments, arguments))
-        return {**table}
+    def _built_in(self) -> BuiltIn:
+        return BuiltIn(BinaryMetrics, KEYWORDS, self._built_in_columns)
+
+    def _built_in_columns(self, stack: Stack, metrics: Metrics, arguments: Given) -> Columns:
+        return {**cast(BinaryStack, stack).table(self.options, metrics, arguments)}
 
     def _evaluator(self) -> Evaluator:
         return self.state.evaluator(self.options)

@@ -87,6 +87,11 @@ class ClassEvaluator(ABC):
     def scored_share(self) -> float:
         """The share of the weight that came with scores."""
 
+    @property
+    def out_of_range(self) -> int:
+        """The cells whose score lies outside [0, 1], if the kind takes any."""
+        return 0
+
     @abstractmethod
     def offers(self, need: Need) -> bool:
         """Whether the state has what some metrics need."""

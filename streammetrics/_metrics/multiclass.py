@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .._core.state import Options
+from .._core.tabulating import BuiltIn
 from .._inputs import devices, options
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET, Batch, NanPolicy, checked_policy, prediction_given
@@ -17,7 +18,7 @@ from .._measures.calibration import Strategy, calibration_curve
 from .._measures.classes import ClassConfusionMatrix
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
-from . import class_pairs
+from . import class_columns, class_pairs
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS
 from .binary_state import BinaryState
@@ -207,6 +208,13 @@ class MulticlassMetrics(PerClassMetrics[MulticlassState], kind="multiclass"):
     def _evaluator(self, scope: Scope) -> MulticlassEvaluator:
         ignored = self._classes.find(self.options.ignore_label)
         return MulticlassEvaluator(self.state, scope, ignored, self.options.from_logits)
+
+    def _built_in(self) -> BuiltIn:
+        own = {f"top_{k}_accuracy": list[str]() for k in self.options.top_k}
+        own["top_k_accuracy"] = ["k"]
+        if self.options.one_vs_one:
+            own["roc_auc_ovo"] = ["max_fpr", "average"]
+        return self._built_in_of(MulticlassMetrics, class_columns.keywords(own, ()))
 
     def _reduced_on_device(self, call: devices.Call) -> devices.Call:
         if len(call.columns) != 2:

@@ -6,6 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
+from .._core.tabulating import BuiltIn
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, brief
 from .._inputs.batch import UNSET, Batch, NanPolicy, prediction_given
@@ -18,6 +19,7 @@ from .._measures.evaluator import Evaluator
 from .._measures.scoring import Scoring
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
+from . import class_columns
 from .binary import BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, BinaryOptions, SharedOptions, Thresholds
 from .binary_state import BinaryState
@@ -28,6 +30,9 @@ from .negative_label import NegativeLabel
 from .per_class import PerClassMetrics
 
 _FAR = float(np.finfo(np.float32).max)
+_KEYWORDS = class_columns.keywords(
+    dict.fromkeys(MultilabelEvaluator.OVERALL, ("threshold",)), ["out_of_range"]
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -231,6 +236,9 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
 
     def _evaluator(self, scope: Scope) -> MultilabelEvaluator:
         return MultilabelEvaluator(self.state, scope, self._scoring, self._classes)
+
+    def _built_in(self) -> BuiltIn:
+        return self._built_in_of(MultilabelMetrics, _KEYWORDS)
 
 
 def _checked_thresholds(

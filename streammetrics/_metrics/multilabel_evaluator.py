@@ -72,6 +72,10 @@ class MultilabelEvaluator(ClassEvaluator):
         excess = np.zeros(1) if self._state.excess is None else self._state.excess
         return noise.row_weights(sketches.totals(), rows, None if are_frequencies else excess)
 
+    @property
+    def out_of_range(self) -> int:
+        return self._out_of_range
+
     @cached
     def _out_of_range(self) -> int:
         cells = sum(int(np.sum(bins.out_of_range)) for bins in self._sketches.bins())

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeGuard, TypeVar
+from typing import Self, TypeGuard, TypeVar, Unpack, cast
 
 import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack, State
+from .._core.tabulating import BuiltIn, Given
 from .._inputs import options
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch, NanPolicy
@@ -15,9 +16,12 @@ from .._inputs.binary_rows import refuse_one_hot
 from .._inputs.categories import Label
 from .._inputs.stored import Saved, require
 from .._measures import paired_test
+from .._measures.bounds import Bounds
+from .._measures.catalog import MetricArguments, MetricName
+from .._measures.intervals import Interval
 from .._measures.paired_test import PairedTest
 from .._sketch.pairs import Pairs, PairSummary
-from .binary import BinaryMetrics
+from .binary import KEYWORDS, BinaryMetrics
 from .binary_options import DEFAULT_MAX_BINS, SharedOptions, Thresholds
 from .binary_state import BinaryState
 from .negative_label import NegativeLabel
@@ -26,6 +30,9 @@ Value = TypeVar("Value")
 
 _PASS_ROWS = 1 << 19
 _SHARED_KEYS = ("count", "positives", "omitted")  # Both models have the same rows.
+_KEYWORDS = {key: KEYWORDS[key] for key in _SHARED_KEYS} | {
+    f"{side}_{key}": keywords for side in "ab" for key, keywords in KEYWORDS.items()
+}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -236,21 +243,56 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
         pair = self.copy()
         return _prefixed("a", pair.a.compute_all()) | _prefixed("b", pair.b.compute_all())
 
-    def tabulate(
-        self, stack: Stack[PairedState], metrics: Metrics = None, **arguments: object
-    ) -> Columns:
-        keys = [] if metrics is None or isinstance(metrics, str) else list(metrics)
-        own_keys = [f"a_{key}" if key in _SHARED_KEYS else key for key in keys]
-        if type(self) is not PairedMetrics or any(k[:2] not in ("a_", "b_") for k in own_keys):
-            return super().tabulate(stack, metrics, **arguments)
-        found: Columns = {}
-        for side, model in self._models.items():
-            names = [key[2:] for key in own_keys if key[0] == side]
-            if names or not keys:
-                states = model.state.stack([getattr(state, side) for state in stack])
-                table = model.tabulate(states, names or metrics, **arguments)
-                found |= _prefixed(side, table)
-        return {key: found[own] for key, own in zip(keys, own_keys, strict=True)} or found
+    def bounds(self, name: str, **arguments: Unpack[MetricArguments]) -> Bounds:
+        """An interval that is certain to hold the exact value of one model's metric.
+
+        Args:
+            name: Its key in the results, such as "b_roc_auc".
+            **arguments: Its arguments, such as `threshold` or `max_fpr`.
+
+        Returns:
+            The lowest and highest value that the metric can have.
+
+        Examples:
+            >>> pair = sm.PairedMetrics()
+            >>> pair.update([1, 1], [0.9, 0.8], [0.9, 0.4])
+            >>> pair.bounds("b_recall")
+            Bounds(lower=0.5, upper=0.5)
+        """
+        model, metric = self._asked(name)
+        return model.bounds(metric, **arguments)
+
+    def confidence_interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        frequency_weights: bool = False,
+        seed: int = 0,
+        **arguments: Unpack[MetricArguments],
+    ) -> Interval:
+        """An interval for the sampling noise of one model's metric.
+
+        Args:
+            name: Its key in the results, such as "b_roc_auc".
+            level: The share of samples whose interval should hold the true value.
+            frequency_weights: Whether a weight of 3 stands for three rows.
+            seed: The seed of the bootstrap, for the metrics that use one.
+            **arguments: The metric's arguments, such as `threshold`.
+
+        Returns:
+            The interval that this model gives alone. To compare the two, use `roc_auc_test`.
+
+        Examples:
+            >>> pair = sm.PairedMetrics()
+            >>> pair.update([1, 1], [0.9, 0.8], [0.9, 0.4])
+            >>> pair.confidence_interval("b_recall") == pair.b.confidence_interval("recall")
+            True
+        """
+        model, metric = self._asked(name)
+        return model.confidence_interval(
+            metric, level, frequency_weights=frequency_weights, seed=seed, **arguments
+        )
 
     def roc_auc_test(self, *, anytime: bool = False, frequency_weights: bool = False) -> PairedTest:
         """DeLong's paired test of the two ROC AUCs.
@@ -278,13 +320,35 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             a, b, state.summaries, state.a.row_weights(frequency_weights), anytime
         )
 
+    def _asked(self, key: str) -> tuple[BinaryMetrics, MetricName]:
+        side, metric = side_and_metric(self, key)
+        if not side:
+            raise ValueError(f"a pair has two models; ask for a_{key} or b_{key}")
+        return self.a if side == "a" else self.b, cast(MetricName, metric)
+
+    def _built_in(self) -> BuiltIn:
+        return BuiltIn(PairedMetrics, _KEYWORDS, self._built_in_columns)
+
+    def _built_in_columns(self, stack: Stack, metrics: Metrics, arguments: Given) -> Columns:
+        keys = [] if metrics is None or isinstance(metrics, str) else list(metrics)
+        own_keys = [f"a_{key}" if key in _SHARED_KEYS else key for key in keys]
+        found: Columns = {}
+        for side, model in self._models.items():
+            names = [key[2:] for key in own_keys if key[0] == side]
+            if names or not keys:
+                taken = {keyword for name in names for keyword in KEYWORDS[name]}
+                given = {k: v for k, v in arguments.items() if k in taken or not keys}
+                states = model.state.stack([getattr(state, side) for state in stack])
+                found |= _prefixed(side, model.tabulate(states, names or metrics, **given))
+        return {key: found[own] for key, own in zip(keys, own_keys, strict=True)} or found
+
 
 def _prefixed(side: str, results: Mapping[str, Value]) -> dict[str, Value]:
     return {f"{side}_{name}": value for name, value in results.items()}
 
 
 def is_pair(model: Accumulator) -> TypeGuard[PairedMetrics]:
-    return model.kind == PairedMetrics.kind
+    return isinstance(model, PairedMetrics)
 
 
 def first_model(model: Accumulator) -> Accumulator:

@@ -1,11 +1,12 @@
 """What multiclass and multilabel accumulators share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Literal, Self, Unpack, overload
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal, Self, Unpack, cast, overload
 
 from .._core.accumulator import Accumulator, Metrics, Results
-from .._core.state import AnyState
+from .._core.state import AnyState, State
+from .._core.tabulating import BuiltIn
 from .._core.untraced import keep_untraced
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.batch import UNSET
@@ -17,6 +18,7 @@ from .._measures.catalog import MetricName
 from .._measures.intervals import Interval
 from .._tables import Table
 from .binary import BinaryMetrics
+from .class_columns import ClassTable
 from .class_evaluator import Averaging, ClassEvaluator, Confidence, Scope
 from .class_methods import ClassArguments, ClassMethods, Labels
 
@@ -258,6 +260,12 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
         chosen = None if labels is None else self._classes.chosen(labels)
         every_class = every_class or chosen is not None
         return self._evaluator(Scope(chosen, every_class, confidence or Confidence()))
+
+    def _built_in_of(self, kind: type, keywords: Mapping[str, Collection[str]]) -> BuiltIn:
+        def evaluator(state: State, labels: Labels, every_class: bool) -> ClassEvaluator:
+            return self.with_state(cast(AnyState, state)).evaluator(labels, every_class)
+
+        return BuiltIn(kind, keywords, ClassTable(evaluator, self._nothing.state, keywords).columns)
 
     def _value(
         self, name: str, average: Averaging | None, labels: Labels = None, **arguments: object

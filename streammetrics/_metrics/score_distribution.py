@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics, Results, leaf_of
 from .._core.state import Options, Stack, State
+from .._core.tabulating import BuiltIn, Given
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, row_shape
 from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy, prediction_given
@@ -250,14 +251,15 @@ class ScoreDistribution(Accumulator[State], kind="score_distribution"):
         found = distribution.table([bins], scoring, None, omitted)
         return {key: column.item() for key, column in found.items()}
 
-    def tabulate(self, stack: Stack, metrics: Metrics = None, **arguments: object) -> Columns:
-        if type(self) is not ScoreDistribution:  # only its own methods can give its results
-            return super().tabulate(stack, metrics, **arguments)
+    def _built_in(self) -> BuiltIn:
+        return BuiltIn(ScoreDistribution, distribution.KEYWORDS, self._built_in_columns)
+
+    def _built_in_columns(self, stack: Stack, metrics: Metrics, arguments: Given) -> Columns:
         states = cast(BinaryStack, stack)
         if self._classes:
             states = self._blank.stack([state.scores for state in cast(Stack[ClassScores], stack)])
         scoring = states.scoring(self._binary)
-        keys = None if metrics == "all" else [metrics] if isinstance(metrics, str) else metrics
+        keys = None if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
         return {**distribution.table(chunks, scoring, keys, omitted, **cast(Arguments, arguments))}
 
@@ -296,4 +298,4 @@ class ScoreDistribution(Accumulator[State], kind="score_distribution"):
 
 def has_labels(model: Accumulator) -> bool:
     """Whether the rows of any nesting come with labels."""
-    return leaf_of(model).kind != ScoreDistribution.kind
+    return not isinstance(leaf_of(model), ScoreDistribution)

@@ -14,7 +14,8 @@ from .._measures.noise import Uncertain
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_state import BinaryStack
-from .class_evaluator import Averaging, Confidence
+from .class_columns import Question
+from .class_evaluator import Confidence
 from .class_methods import Labels
 from .paired import is_pair, side_and_metric
 from .per_class import PerClassMetrics
@@ -55,8 +56,8 @@ def uncertainty(
             "pass binary, multiclass or multilabel metrics"
         )
 
-    average = cast(Averaging | None, arguments.pop("average", "auto"))
-    labels = cast(Labels, arguments.pop("labels", None))
+    name, average, given, _ = Question.of(metric, arguments)
+    labels = cast(Labels, arguments.get("labels"))
     if average is None:
         raise InputError(Option("average"), " must give one value; for one class, pass m[label]")
     confidence = Confidence(level, frequency_weights)
@@ -64,10 +65,10 @@ def uncertainty(
     def measure(state: State) -> tuple[float, ...]:
         own = template.with_state(state).evaluator(labels, confidence=confidence)
         try:
-            ends = cast(Interval, own.interval(metric, average, arguments))
+            ends = cast(Interval, own.interval(name, average, given))
         except InputError:
             return math.nan, math.nan, math.nan
-        return float(own.value(metric, average, arguments)), *ends
+        return float(own.value(name, average, given)), *ends
 
     value, lower, upper = np.reshape([*map(measure, stack)], (-1, 3)).T
     return Uncertain(value, (upper - lower) / (2 * z), lower, upper)

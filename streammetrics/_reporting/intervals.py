@@ -5,12 +5,13 @@ from typing import cast
 import numpy as np
 
 from .._analysis.criteria import Rules
+from .._compose.results import intervals, is_resampled
 from .._core.accumulator import Accumulator
 from .._core.state import Stack
 from .._inputs.arrays import Array
-from .._measures.catalog import METRICS, MetricName
+from .._measures.catalog import MetricName
 from .._metrics.per_class import PerClassMetrics
-from .._metrics.uncertainty import is_quick, uncertainty
+from .._metrics.uncertainty import is_quick
 from .records import Column
 
 MAX_LOOPED_ROWS = 200  # Averages over classes take milliseconds for each row.
@@ -26,18 +27,15 @@ def state_intervals(
     bootstrap: bool,
 ) -> Array | None:
     """For rows that each are a state of one kind."""
-    is_formula = is_quick(column.metric) or column.metric not in METRICS
+    is_formula = not is_resampled(leaf, column.key)
     if isinstance(leaf, PerClassMetrics):  # Resampling every class would take minutes.
         limit = (_MAX_RESAMPLED_ROWS if bootstrap else MAX_LOOPED_ROWS) * is_formula
     else:
         limit = len(stack) if is_formula else _MAX_RESAMPLED_ROWS * bootstrap
     if len(stack) > limit:
         return None
-    try:
-        found = uncertainty(leaf, stack, column.key, level, **rules.costs(column.metric))
-    except ValueError:  # This is no metric of the catalog, or the kind is a user's own.
-        return None
-    return np.column_stack([found.lower, found.upper])
+    costs = rules.costs(column.metric)
+    return intervals(leaf, stack, column.key, column.values, level, False, costs)
 
 
 def class_intervals(
