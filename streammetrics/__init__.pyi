@@ -40,12 +40,15 @@ from ._metrics.score_distribution import ScoreDistribution as ScoreDistribution
 from ._reporting.history_plots import plot_drift as plot_drift
 from ._reporting.history_plots import plot_estimate as plot_estimate
 from ._reporting.history_plots import plot_history as plot_history
+from ._reporting.model_results import ModelResults as ModelResults
 from ._reporting.page import report as report
 from ._reporting.plots import plot_calibration as plot_calibration
 from ._reporting.plots import plot_confusion_matrix as plot_confusion_matrix
 from ._reporting.plots import plot_precision_recall as plot_precision_recall
 from ._reporting.plots import plot_roc as plot_roc
+from ._reporting.records import Column as Column
 from ._reporting.records import Record as Record
+from ._reporting.records import Section as Section
 from ._reporting.score_plots import plot_scores as plot_scores
 from ._reporting.snapshot import Snapshot as Snapshot
 from ._reporting.snapshot import snapshot as snapshot

@@ -38,6 +38,7 @@ from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError
 from .intervals import class_intervals, state_intervals
+from .model_results import ModelResults
 from .nesting import Nesting, Request
 from .records import ROW_COUNTS, Column, Scope, Section, columns_of
 from .scores import Scores, recent
@@ -46,16 +47,14 @@ from .slices import fairness_of, weak_slices_of
 _MAX_LISTED_CLASSES = 2000  # Of more, only those with rows are listed.
 
 
-class Breakdown(Nesting):
-    """One named model, taken apart. A section is None where the model has no such rows.
+class Breakdown(Nesting, ModelResults):
+    """One named model, taken apart, with what our own outputs need beyond `ModelResults`.
 
     Attributes:
-        name: The model's name.
         pair_names: What to call the sides "a" and "b" of a pair.
         rules: What counts as worse, and what errors cost.
         baseline: What the model is set against, or None.
         has_labels: Whether its rows have labels, which those of a `ScoreDistribution` have not.
-        covers: Which rows the results cover, in words.
         scores: What the scores say without labels, for a join or with a baseline; else None.
     """
 
@@ -74,7 +73,6 @@ class Breakdown(Nesting):
 
     @cached
     def overall(self) -> Section:
-        """The results of all groups together."""
         results = dict.fromkeys(self._empty_results, math.nan) | self._results(self.total)
         table = {key: [value] for key, value in results.items()}
         return self._section("overall", [None], self._stack([self.total]), table)
@@ -96,12 +94,10 @@ class Breakdown(Nesting):
 
     @cached
     def groups(self) -> Section | None:
-        """The results of each group."""
         return self.largest_groups(self.group_count)
 
     @cached
     def periods(self) -> Section | None:
-        """The results of each kept pane, whatever the span."""
         stack = self._stack(self.panes)
         return (
             self._section("period", self.starts, stack, self._table(stack)) if self.panes else None
@@ -109,21 +105,18 @@ class Breakdown(Nesting):
 
     @cached
     def feed(self) -> Section:
-        """How the rows arrived: a join's counters, and a window's `late`."""
         late = {"late": late_rows(self.source)} if self.has_window else {}
         counts = self._reading.counters | late
         return Section("feed", [None], columns_of({key: [n] for key, n in counts.items()}))
 
     @property
     def sections(self) -> list[Section]:
-        """Every section that the model has."""
         found = self.overall, self.classes, self.groups, self.periods, self.feed
         own = [section for section in found if section is not None]
         return own + (self.scores.sections if self.scores else [])
 
     @cached
     def verdict(self) -> Verdict:
-        """Whether the model is worse than the baseline, or than its own earlier periods."""
         return self._judge.verdict()
 
     @property
@@ -133,14 +126,12 @@ class Breakdown(Nesting):
 
     @cached
     def weak_slices(self) -> Table | None:
-        """The slices that are worse than the others, by each metric that the verdict judges."""
         return (
             weak_slices_of(self.grouped, self.rules) if self.grouped and self.has_labels else None
         )
 
     @cached
     def fairness(self) -> Table | None:
-        """The gaps between the groups of each key column, for a binary model."""
         return fairness_of(self.grouped) if self.grouped and self.has_labels else None
 
     def by_period(self, count: int) -> Section | None:
@@ -163,7 +154,6 @@ class Breakdown(Nesting):
         return self._judge.labels.baseline_value(metric)
 
     def largest_groups(self, count: int) -> Section | None:
-        """The results of the groups with the most rows, at the cost of those alone."""
         if (chosen := self.largest(count)) is None:
             return None
         count, order = min(count, self.group_count), sorted_places(chosen.state.keys)
@@ -190,7 +180,6 @@ class Breakdown(Nesting):
         return self._sides if is_pair(self.leaf) else [self]
 
     def name_of(self, side: str) -> str:
-        """The name of one model of a pair, or of this model for an empty `side`."""
         return joined(self.name, self.pair_names.get(side, ""))
 
     @property

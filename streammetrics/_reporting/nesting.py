@@ -2,12 +2,13 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from .._analysis.baseline import Baseline
 from .._analysis.criteria import Criteria
 from .._analysis.reading import has_periods
 from .._compose.grouped import Grouped
+from .._compose.nested_state import Span as Span
 from .._compose.nesting import (
     groups_of,
     key_columns,
@@ -21,8 +22,6 @@ from .._compose.nesting import (
 from .._compose.window import Moment, Start, Window
 from .._core.accumulator import Accumulator, Metrics, leaf_of
 from .._kernels.threads import cached
-
-Span = Literal["all", "current"]
 
 
 class Request(NamedTuple):
@@ -66,7 +65,7 @@ class Nesting:
     @cached
     def in_span(self) -> Accumulator:
         """The rows of the span without their window: a single model, or groups of them."""
-        return without_panes(self.source, "current" if self.is_current else "total", self._now)
+        return without_panes(self.source, "current" if self.is_current else "all", self._now)
 
     @property
     def grouped(self) -> Grouped | None:

@@ -15,6 +15,7 @@ from .._measures.bounds import Bounds
 from .._measures.catalog import MAX_ERROR, METRICS
 from .._measures.intervals import Interval
 from .._measures.metric import CountMetric
+from .._public import public
 
 Scope = Literal["overall", "class", "group", "period", "feed"]
 
@@ -25,6 +26,7 @@ ENDS = ("lower", "upper")
 _ROWS_AT_ONCE = 4096
 
 
+@public
 class Record(NamedTuple):
     """One result of one model.
 
@@ -59,8 +61,20 @@ class Record(NamedTuple):
     interval: Interval
 
 
+@public
 class Column(NamedTuple):
-    """One result for each row of a section. `side` is "a" or "b" for a pair, and else empty."""
+    """One result for each row of a `Section`.
+
+    Attributes:
+        side: "a" or "b" for a model of a pair, and else empty.
+        metric: The result's name, without the side.
+        values: A NumPy array with a number for each row, which is NaN where it is undefined.
+
+    Examples:
+        >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+        >>> section.columns["recall"]
+        Column(side='', metric='recall', values=array([0.5]))
+    """
 
     side: str
     metric: str
@@ -68,12 +82,23 @@ class Column(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in `compute()`."""
+        """Its name in `compute()`.
+
+        Examples:
+            >>> sm.Column("b", "recall", np.array([0.5])).key
+            'b_recall'
+        """
         return f"{self.side}_{self.metric}" if self.side else self.metric
 
     @property
     def is_metric(self) -> bool:
-        """Whether it judges the model, unlike a count of rows, a setting or a largest error."""
+        """Whether it judges the model, unlike a count of rows, a setting or a largest error.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.columns["recall"].is_metric, section.columns["count"].is_metric
+            (True, False)
+        """
         return self.metric not in _NOT_METRICS and not self.metric.endswith(MAX_ERROR)
 
 
@@ -82,15 +107,24 @@ def columns_of(table: Mapping[str, ArrayLike]) -> dict[str, Column]:
     return {key: Column("", key, np.asarray(values)) for key, values in table.items()}
 
 
+@public
 @dataclass(frozen=True)
 class Section:
     """Results in columns, with a row for each class, group or period, or one row for all.
 
     Attributes:
-        keys: The class, group key or start of each row.
-        columns: The results, by their names in `compute()`.
-        key_names: The names of the key columns, if groups have them.
-        find_intervals: Gives the ends for a column, a level and `bootstrap`, if it has any.
+        scope: What a row covers: "overall", "class", "group", "period" or "feed".
+        keys: The class, group key or start of each row, or one None for all rows.
+        columns: A `Column` for each result, by its name in `compute()`.
+        key_names: The names of the parts of each key, if groups came as columns, or else None.
+        find_intervals: What `intervals` calls.
+
+    Examples:
+        >>> m = sm.Grouped(sm.BinaryMetrics())
+        >>> m.update([1, 1], [0.9, 0.4], groups=["DE", "FR"])
+        >>> section = sm.snapshot(m).models[0].groups
+        >>> section.keys, section.columns["recall"].values
+        (['DE', 'FR'], array([1., 0.]))
     """
 
     scope: Scope
@@ -104,17 +138,39 @@ class Section:
 
     @property
     def starts(self) -> Sequence[Start]:
-        """The keys of a section of periods."""
+        """The keys of a section of periods: times, or for a window by rows their first rows.
+
+        Examples:
+            >>> m = sm.Window(sm.BinaryMetrics(), size=2)
+            >>> m.update([0, 1, 1], [0.2, 0.9, 0.4])
+            >>> sm.snapshot(m).models[0].periods.starts
+            [0, 2]
+        """
         return cast(Sequence[Start], self.keys)
 
     @property
     def row_counts(self) -> Array:
-        """How many rows each group or period has. A user's own kind may not say, and gets ones."""
+        """How many rows each group or period has. A user's own kind may not say, and gets ones.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.row_counts
+            array([3])
+        """
         counts = (c.values for c in self.columns.values() if c.metric in ("count", "scored_rows"))
         return next(counts, np.ones(len(self), int))
 
     def rows(self) -> Iterator[Results]:
-        """The results of each row, as `compute()` gives them."""
+        """Read the section row by row.
+
+        Returns:
+            A dict for each of `keys`, as `compute()` gives it.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> [row["recall"] for row in section.rows()]
+            [0.5]
+        """
         for start in range(0, len(self), _ROWS_AT_ONCE):
             some = [c.values[start : start + _ROWS_AT_ONCE].tolist() for c in self.columns.values()]
             yield from (
@@ -122,37 +178,109 @@ class Section:
             )
 
     def results(self) -> Results:
-        """The results of a section that has one row."""
+        """Read a section that has one row.
+
+        Returns:
+            A dict, as `compute()` gives it.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.results()["count"]
+            3
+        """
         return next(self.rows(), {})
 
     def is_limit(self, column: Column) -> bool:
-        """Whether a column holds the largest error of another, or an end of its interval."""
+        """Say whether a column only repeats what `bounds` or `intervals` gives for another.
+
+        Args:
+            column: One of `columns`.
+
+        Returns:
+            Whether it holds the largest error of another, or an end of its interval.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.is_limit(section.columns["roc_auc_max_error"])
+            True
+        """
         name, _, end = column.key.rpartition("_")
         return column.key.endswith(MAX_ERROR) or (end in ENDS and self._has_ends(name))
 
     def max_errors(self, column: Column) -> Array:
-        """How far each value can be from the exact one, or NaN where that is not known."""
+        """Say how far each value can be from the exact one.
+
+        Args:
+            column: One of `columns`.
+
+        Returns:
+            A distance for each row, or NaN if the result states none.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.max_errors(section.columns["roc_auc"])
+            array([0.])
+        """
         errors = self.columns.get(column.key + MAX_ERROR)
         return np.full(len(self), np.nan) if errors is None else errors.values
 
     def bounds(self, column: Column) -> Array:
-        """The lower and upper bound of each value. Counts are exact unless they state an error."""
+        """Find the range that is certain to hold each exact value.
+
+        Args:
+            column: One of `columns`.
+
+        Returns:
+            A lower and an upper end for each row, or NaN where none is known.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.bounds(section.columns["recall"])
+            array([[0.5, 0.5]])
+        """
         entry, errors = METRICS.get(column.metric), self.max_errors(column)
-        if isinstance(entry, CountMetric) or not column.is_metric:
+        if isinstance(entry, CountMetric) or not column.is_metric:  # exact, unless they say not
             errors = np.nan_to_num(errors)
         with np.errstate(invalid="ignore"):  # An infinite value may have an infinite error.
             ends = np.column_stack([column.values - errors, column.values + errors])
         return ends.clip(entry.floor, entry.cap) if entry else ends
 
     def intervals(self, column: Column, level: float = 0.95, *, bootstrap: bool = False) -> Array:
-        """The ends of each value's confidence interval. Slow ones need `bootstrap`."""
+        """Find the confidence interval of each value.
+
+        Args:
+            column: One of `columns`.
+            level: The level of the intervals. Those of estimates have the snapshot's.
+            bootstrap: Whether to find those that are slow to resample too.
+
+        Returns:
+            A lower and an upper end for each row, or NaN where there is none.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> section.intervals(section.columns["recall"]).round(2)
+            array([[0.09, 0.91]])
+        """
         if self._has_ends(column.key):
             return np.column_stack([self.columns[f"{column.key}_{end}"].values for end in ENDS])
         ends = self._found_ends(column, level, bootstrap)
         return np.full((len(self), 2), np.nan) if ends is None else ends
 
     def with_intervals(self, level: float, metrics: Collection[str] | None = None) -> "Section":
-        """The same, with `_lower` and `_upper` after each of the metrics that has an interval."""
+        """Make the ends of the confidence intervals columns of their own.
+
+        Args:
+            level: The level of the intervals.
+            metrics: The metrics that get them; by default all.
+
+        Returns:
+            A section with `<key>_lower` and `<key>_upper` after each column that has an interval.
+
+        Examples:
+            >>> section = sm.snapshot(sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4])).models[0].overall
+            >>> round(section.with_intervals(0.95).results()["recall_upper"], 2)
+            0.91
+        """
         columns = {}
         for key, column in self.columns.items():
             columns[key] = column

@@ -17,6 +17,7 @@ from .._inputs.keys import Key
 from .._measures.bounds import Bounds
 from .._measures.catalog import ResultNames
 from .._measures.intervals import Interval, normal_quantile
+from .._public import public
 from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source
@@ -112,12 +113,13 @@ def _require_parts(models: Sequence[Breakdown], where: Iterable[str], since: Mom
         raise InputError(f"where names the column {brief(unknown[0])}; choose from {known}")
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Snapshot:
     """What `snapshot` returns. Iterate over it for each `Record`, or ask for `table()`.
 
     Attributes:
-        models: Each named model, with its results in columns, which exporters read.
+        models: A `ModelResults` for each named model, with its results in columns.
         level: The level of the confidence intervals.
         bootstrap: Whether intervals that are slow to resample are included.
 
