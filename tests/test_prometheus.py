@@ -32,9 +32,7 @@ def test_every_catalogued_metric_is_served():
     m = live("binary")
     found = samples(exposition(m))
     assert {f"m_{name}" for name in METRICS} - {name for name, *_ in found} == {
-        "m_fbeta",
-        "m_cost",
-        "m_total_cost",
+        f"m_{name}" for name in METRICS if METRICS[name].needs_arguments
     }
     assert (found["m_rows",], found["m_ks",]) == (300, m.ks())
     assert found["m_roc_auc_max_error",] == m.compute()["roc_auc_max_error"] > 0

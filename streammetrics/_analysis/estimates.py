@@ -21,6 +21,7 @@ from .._metrics.class_states import MulticlassState
 from .._metrics.paired import first_model
 from .._metrics.score_distribution import has_labels
 from .._metrics.score_state import ClassScores
+from .._public import public
 from .._sketch.bins import Bins
 from .._tables import Table
 from ..exceptions import InputError, Option
@@ -128,6 +129,7 @@ class Reference(NamedTuple):
         return Evaluator(bins, Scoring(own.thresholds or self.thresholds, own.from_logits), 0)
 
 
+@public
 class Estimate(BinaryMethods):
     """What the metrics of unlabelled rows probably are. `estimate` makes it.
 
@@ -244,6 +246,10 @@ class Estimate(BinaryMethods):
     def bounds(self, name: MetricName, **arguments: Unpack[MetricArguments]) -> NoReturn:
         """Refuse, since nothing is certain without labels.
 
+        Args:
+            name: Any metric.
+            **arguments: Its arguments.
+
         Examples:
             >>> m = sm.evaluate([0, 1] * 50, [0.2, 0.8] * 50)
             >>> sm.estimate(m, m).bounds("f1")
@@ -354,6 +360,7 @@ def estimate(
     return by_part(*both, request.fit, lambda served, part: Estimate(served, scores_of(part)))
 
 
+@public
 @dataclass(frozen=True)
 class EstimateCheck:
     """A metric as it was estimated from the scores alone, and as the labels show it.

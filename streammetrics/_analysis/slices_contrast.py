@@ -111,8 +111,7 @@ class Side:
     def _merged(self, targets: Array, size: int) -> Stack:
         if size == len(targets) and (targets == np.arange(size)).all():
             return self._slots
-        stack: Stack = self._leaf.state.stack().merge([(self._slots, targets)], size)
-        return stack
+        return self._slots.moved(targets, size)
 
     def _measure(self, stack: Stack, trials_a_row: float) -> Sample:
         leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]

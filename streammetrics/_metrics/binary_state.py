@@ -299,6 +299,12 @@ class BinaryStack(Stack[BinaryState]):
         chunks = self.sketches.bins()
         return columns.table(chunks, self.scoring(options), metrics, omitted, pooled, **arguments)
 
+    def row_weights(self, totals: Array, frequency_weights: bool) -> Array:
+        """The weight of one independent row by class and slot, given that of all the rows."""
+        positives = self.sketches.positive_rows
+        rows = np.array([self.sketches.rows - positives, positives])
+        return noise.row_weights(totals, rows, None if frequency_weights else self.class_excess)
+
     def noise(
         self, metric: Metric, options: SharedOptions, arguments: Arguments, frequency_weights: bool
     ) -> noise.Noise:

@@ -1,13 +1,13 @@
 """What each pane is compared with: a reference, or else the earlier panes of its own group."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from ..._compose.clock import NO_PANE
 from ..._inputs.arrays import Array
-from .gauge import AnyGauge, OwnParts, at
+from .gauge import Gauge, OfBaseline, OfRun, OfSlot, at
 from .history import History
 
 MIN_PANES = 4  # before a group's own panes serve; fewer say too little of how panes vary
@@ -16,17 +16,23 @@ _AMPLE_PANES, _AMPLE_ROWS = 128, 50_000
 _MIN_EFFECTIVE_ROWS = 3  # of a pane with ten times as many rows, or it is left out
 
 
-class Baselines(NamedTuple):
+class Baselines(NamedTuple, Generic[OfBaseline]):
     """What runs are compared with."""
 
-    fit: OwnParts
+    fit: OfBaseline
     spread: Array  # the variance between its panes beyond sampling noise
     panes: Array  # how many showed that
     worth: Array  # how many such panes it amounts to
     usual_gap: Array  # of a pane, where the gap is a distance
 
     @classmethod
-    def of(cls, gauge: AnyGauge, fit: OwnParts, readings: OwnParts, owners: Array) -> "Baselines":
+    def of(
+        cls,
+        gauge: Gauge[OfSlot, OfRun, OfBaseline],
+        fit: OfBaseline,
+        readings: OfSlot,
+        owners: Array,
+    ) -> "Baselines[OfBaseline]":
         """With the DerSimonian-Laird spread of some panes, each of which is part of its owner."""
         served = at(fit, owners)
         gap = gauge.gap(gauge.sums(readings, served), served)
@@ -45,7 +51,7 @@ class Baselines(NamedTuple):
         return cls(fit, spread + usual**2, panes, worth, usual)
 
 
-def read_sound(history: History, gauge: AnyGauge) -> tuple[History, OwnParts]:
+def read_sound(history: History, gauge: Gauge[OfSlot, OfRun, OfBaseline]) -> tuple[History, OfSlot]:
     """The readings, without any slot in which a stray weight outweighs all the other rows.
 
     Such a row cannot be taken out, and would be all that a run or a baseline with it shows.
@@ -58,7 +64,9 @@ def read_sound(history: History, gauge: AnyGauge) -> tuple[History, OwnParts]:
     return history.only(slots), at(readings, slots)
 
 
-def of_reference(reference: History, gauge: AnyGauge) -> Baselines:
+def of_reference(
+    reference: History, gauge: Gauge[OfSlot, OfRun, OfBaseline]
+) -> Baselines[OfBaseline]:
     """A baseline for each of the reference's groups."""
     if (reference.panes == NO_PANE).all():
         readings = gauge.read(reference.blank.stack())
@@ -70,8 +78,12 @@ def of_reference(reference: History, gauge: AnyGauge) -> Baselines:
 
 
 def of_earlier_panes(
-    history: History, gauge: AnyGauge, readings: OwnParts, is_wanted: Array, is_short: bool
-) -> Iterator[tuple[Baselines, Array]]:
+    history: History,
+    gauge: Gauge[OfSlot, OfRun, OfBaseline],
+    readings: OfSlot,
+    is_wanted: Array,
+    is_short: bool,
+) -> Iterator[tuple[Baselines[OfBaseline], Array]]:
     """Baselines of ever more panes, and which of them can serve each slot, or -1.
 
     They include the rows that have left the window. If it `is_short`, those first serve alone.

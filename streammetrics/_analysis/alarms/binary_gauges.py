@@ -3,12 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
+from ..._core.state import Stack
 from ..._inputs.arrays import Array
-from ..._measures import calibration, columns, confusion, noise
+from ..._measures import calibration, columns, confusion
 from ..._measures.catalog import METRICS
 from ..._measures.confusion import Counts
 from ..._measures.metric import Arguments, CountMetric, Metric, ScoreMetric
@@ -17,7 +18,7 @@ from ..._measures.scoring import Scoring
 from ..._metrics.binary_options import BinaryOptions
 from ..._metrics.binary_state import BinaryStack
 from ..._sketch.bins import Bins
-from .gauge import MIN_ROWS, Gap, Gauge, OwnParts
+from .gauge import MIN_ROWS, AddingGauge, Gap, Parts
 
 _MEAN_GAP = math.sqrt(2 / math.pi)  # the mean size of a standard normal variable
 
@@ -33,16 +34,16 @@ class Sums(NamedTuple):
         return self.squares / self.weights
 
 
-class Fit(NamedTuple):
+class Fit(NamedTuple, Generic[Parts]):
     """A baseline of two classes."""
 
     value: Array
     variances: Array  # by class
     jump: Array
-    own: OwnParts  # what else the gauge needs of its rows
+    own: Parts  # what else the gauge needs of its rows
 
     @classmethod
-    def of(cls, metric: Metric, found: Noise, own: OwnParts) -> "Fit":
+    def of(cls, metric: Metric, found: Noise, own: Parts) -> "Fit[Parts]":
         variances, is_skewed = found.variances, metric.direction * found.slope <= 0
         jump = np.maximum(np.abs(found.slope), found.jump) * is_skewed
         size = found.trials
@@ -68,7 +69,7 @@ class Fit(NamedTuple):
         return Gap(size, variance, self.jump * variance / own, own)
 
 
-class BinaryGauge(Gauge[BinaryStack]):
+class BinaryGauge(AddingGauge[Sums, Fit[Sums]]):
     """What the gauges of two classes share."""
 
     def __init__(
@@ -87,18 +88,18 @@ class BinaryGauge(Gauge[BinaryStack]):
         """The terms that add up, from sums that hold what was measured in their place."""
         return sums.terms
 
-    def read(self, stack: BinaryStack) -> Sums:
+    def read(self, stack: Stack) -> Sums:
         def measure(bins: Bins) -> dict[str, Array]:
             weights = np.array([*map(bins.sum, bins.table.weights.T)])
             return {"weights": weights, "terms": self.measure(bins)}
 
         need = self.metric.need(self.arguments)
-        stack, scoring = stack.meeting(need, self.options)
+        stack, scoring = _binary(stack).meeting(need, self.options)
         found, states = columns.gathered(stack.sketches.bins(), scoring, measure)
         weights = found["weights"]
         if np.isnan(states.blanked(np.zeros(len(stack)), need)).all():
             states.require(need, self.name)
-        squares = weights * row_weights(stack, weights, self.frequency_weights)
+        squares = weights * stack.row_weights(weights, self.frequency_weights)
         terms = self.terms(Sums(weights, squares, found["terms"]))
         is_usable = scoring.has_scores | (need == "default threshold")
         return Sums(weights * is_usable, squares * is_usable, terms * is_usable)
@@ -106,23 +107,23 @@ class BinaryGauge(Gauge[BinaryStack]):
     def effective_rows(self, readings: Sums) -> Array:
         return np.asarray(readings.weights.sum(axis=0) ** 2 / readings.squares.sum(axis=0))
 
-    def fit(self, stack: BinaryStack) -> Fit:
-        found = stack.noise(self.metric, self.options, self.arguments, self.frequency_weights)
+    def fit(self, stack: Stack) -> Fit[Sums]:
+        found = _binary(stack).noise(
+            self.metric, self.options, self.arguments, self.frequency_weights
+        )
         return Fit.of(self.metric, found, self.read(stack))
 
-    def values(self, sums: Sums, fit: Fit, rows: Callable[[], BinaryStack]) -> Array:
+    def values(self, sums: Sums, fit: Fit[Sums], rows: Callable[[], Stack]) -> Array:
         def measure(bins: Bins) -> dict[str, Array]:
             return {"value": self.metric.value(bins, self.scoring, self.arguments)}
 
-        stack, _ = rows().meeting(self.metric.need(self.arguments), self.options)
+        stack, _ = _binary(rows()).meeting(self.metric.need(self.arguments), self.options)
         return columns.gathered(stack.sketches.bins(), self.scoring, measure)[0]["value"]
 
 
-def row_weights(stack: BinaryStack, totals: Array, frequency_weights: bool) -> Array:
-    """The weight of one independent row by class and slot, given that of all the rows."""
-    positives = stack.sketches.positive_rows
-    rows = np.array([stack.sketches.rows - positives, positives])
-    return noise.row_weights(totals, rows, None if frequency_weights else stack.class_excess)
+def _binary(stack: Stack) -> BinaryStack:
+    assert isinstance(stack, BinaryStack)
+    return stack
 
 
 class ExactGauge(BinaryGauge):
@@ -131,7 +132,7 @@ class ExactGauge(BinaryGauge):
     @abstractmethod
     def values(self, sums: Sums, *_: object) -> Array: ...
 
-    def gap(self, sums: Sums, fit: Fit) -> Gap:
+    def gap(self, sums: Sums, fit: Fit[Sums]) -> Gap:
         heavier = sums.units / fit.own.units
         heavier = np.where(np.isnan(heavier), heavier[::-1], heavier)
         return fit.gap(self.metric, self.values(sums), heavier * self.fewer(sums, fit.own))
@@ -196,7 +197,7 @@ class RankGauge(BinaryGauge):
         weight = 1 / inverse_rows.sum(axis=0)
         return np.nan_to_num([weight, weight * sums.terms, *weight**2 * inverse_rows])
 
-    def gap(self, sums: Sums, fit: Fit) -> Gap:
+    def gap(self, sums: Sums, fit: Fit[Sums]) -> Gap:
         (weight, total, *variances), (own_weight, _, *own_variances) = sums.terms, fit.own.terms
         scales = np.divide(variances, own_variances) * (own_weight / weight) ** 2
         return fit.gap(self.metric, total / weight, scales)
@@ -227,14 +228,14 @@ class CalibrationGauge(BinaryGauge):
         units = np.where(units > 0, units, units[::-1])
         return np.array([gaps, units[0] * of_negatives + units[1] * of_positives])
 
-    def fit(self, stack: BinaryStack) -> Fit:
+    def fit(self, stack: Stack) -> Fit[Sums]:
         sums = self.read(stack)
         (gaps, variances), total = sums.terms, sums.weights.sum(axis=0)
         is_ample = self.effective_rows(sums) >= MIN_ROWS
         value = np.where(is_ample, np.abs(gaps).sum(axis=0) / total, np.nan)
         return Fit(value, variances / total**2, 0 * value, sums)
 
-    def gap(self, sums: Sums, fit: Fit) -> Gap:
+    def gap(self, sums: Sums, fit: Fit[Sums]) -> Gap:
         (gaps, variances), total = sums.terms, sums.weights.sum(axis=0)
         value = (np.abs(gaps) - _MEAN_GAP * np.sqrt(variances)).sum(axis=0) / total
         variance, jump = variances.sum(axis=0) / total**2, sums.squares.sum(axis=0) / total**2

@@ -53,7 +53,7 @@ class Sums(NamedTuple):
     third: Array  # its third cumulant
 
 
-class ClassGauge(Gauge[Stack]):
+class ClassGauge(Gauge[Array, Sums, Fit]):
     """Its readings are an array of evaluators."""
 
     def __init__(

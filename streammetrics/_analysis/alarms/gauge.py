@@ -2,18 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
+from ..._core.state import Stack
 from ..._inputs.arrays import Array
 
 MIN_ROWS = 10  # behind a baseline, of the kind that decides its metric
 
 # An array, or a named tuple of parts. The last axis has an entry for each pane, run or baseline.
 Parts = TypeVar("Parts")
-OwnParts: TypeAlias = Any  # parts whose names only their gauge knows
-Slots = TypeVar("Slots")  # the stacks that a gauge reads
+
+
+class _Valued(Protocol):
+    @property
+    def value(self) -> Array:
+        """The metric, or NaN with too few rows."""
+
+
+# The parts whose names only their gauge knows: of a slot, of a run of panes, and of a baseline.
+OfSlot = TypeVar("OfSlot")
+OfRun = TypeVar("OfRun")
+OfBaseline = TypeVar("OfBaseline", bound=_Valued)
 
 
 def each(function: Callable[..., Array], *parts: Parts) -> Parts:
@@ -43,7 +54,7 @@ class Gap(NamedTuple):
     baseline_variance: Array
 
 
-class Gauge(ABC, Generic[Slots]):
+class Gauge(ABC, Generic[OfSlot, OfRun, OfBaseline]):
     """Reads panes as sums, which add up to those of a run, and compares runs to baselines."""
 
     is_distance = False  # whether a change in either direction widens the gap
@@ -51,29 +62,33 @@ class Gauge(ABC, Generic[Slots]):
     collapse = 8.0  # A pane that is worse by so many standard deviations is not merely an odd one.
 
     @abstractmethod
-    def read(self, stack: Slots) -> OwnParts:
+    def read(self, stack: Stack) -> OfSlot:
         """All that `sums` needs of each slot."""
 
     @abstractmethod
-    def effective_rows(self, readings: OwnParts) -> Array:
+    def effective_rows(self, readings: OfSlot) -> Array:
         """How many unweighted rows have the noise of each slot."""
 
     @abstractmethod
-    def fit(self, stack: Slots) -> OwnParts:
-        """Each slot as a baseline. Its part `value` is the metric, or NaN with too few rows."""
+    def fit(self, stack: Stack) -> OfBaseline:
+        """Each slot as a baseline."""
 
-    def fit_reference(self, stack: Slots) -> OwnParts:
+    def fit_reference(self, stack: Stack) -> OfBaseline:
         return self.fit(stack)
 
-    def sums(self, readings: OwnParts, fit: OwnParts) -> OwnParts:
-        return readings
+    @abstractmethod
+    def sums(self, readings: OfSlot, fit: OfBaseline) -> OfRun: ...
 
     @abstractmethod
-    def gap(self, sums: OwnParts, fit: OwnParts) -> Gap: ...
+    def gap(self, sums: OfRun, fit: OfBaseline) -> Gap: ...
 
     @abstractmethod
-    def values(self, sums: OwnParts, fit: OwnParts, rows: Callable[[], Slots]) -> Array:
+    def values(self, sums: OfRun, fit: OfBaseline, rows: Callable[[], Stack]) -> Array:
         """What to report of some runs. If their sums do not show it, `rows` merges their panes."""
 
 
-AnyGauge: TypeAlias = Gauge[Any]
+class AddingGauge(Gauge[OfRun, OfRun, OfBaseline]):
+    """Its readings add up as they are, whatever the baseline."""
+
+    def sums(self, readings: OfRun, fit: OfBaseline) -> OfRun:
+        return readings

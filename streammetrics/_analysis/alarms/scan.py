@@ -8,13 +8,13 @@ n, so by Doob's inequality the chance that it has ever reached n / p is at most 
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from ..._inputs.arrays import Array
 from .baselines import MIN_PANES, Baselines
-from .gauge import AnyGauge, OwnParts, at, each
+from .gauge import Gauge, OfBaseline, OfRun, OfSlot, at, each
 
 _CHANGE = 1.75  # the likely size of a change, in standard errors of a pane
 _RECOVERY = 7.0  # the log of the likelihood ratio that ends an alarm
@@ -27,20 +27,20 @@ _USUAL, _FREEDOM = 2, 2.5  # the deviate at which a pane's heavy tail begins, an
 _BLOCK = 16_384  # about so many panes are worked on at once
 
 
-class Panes(NamedTuple):
+class Panes(NamedTuple, Generic[OfSlot]):
     """The panes of some groups, by group and then by time."""
 
-    readings: OwnParts
+    readings: OfSlot
     rows: Array
     groups: Array
     serving: Array  # the baseline of the runs that start here
     limits: Array  # of the evidence
 
 
-class Runs(NamedTuple):
+class Runs(NamedTuple, Generic[OfRun]):
     """Sums over some runs of panes."""
 
-    sums: OwnParts
+    sums: OfRun
     rows: Array
     squares: Array  # of the panes' rows, which say how even the panes are
     outlying: Array  # the panes' rows, times the part of their excess that heavy tails explain
@@ -57,24 +57,24 @@ class Excess(NamedTuple):
     total: Array  # all the variance of its gap
 
 
-class Episode(NamedTuple):
+class Episode(NamedTuple, Generic[OfRun]):
     """Places among the panes. `end` is the first that is well again, or the end of its group."""
 
     start: int
     raised: int
     end: int
     baseline: int
-    sums: OwnParts  # of its panes
+    sums: OfRun  # of its panes
 
 
-class Scan(NamedTuple):
+class Scan(NamedTuple, Generic[OfSlot, OfRun, OfBaseline]):
     """The search for one metric's alarms."""
 
-    gauge: AnyGauge
+    gauge: Gauge[OfSlot, OfRun, OfBaseline]
     tolerance: float
-    baselines: Baselines
+    baselines: Baselines[OfBaseline]
 
-    def episodes(self, panes: Panes) -> Iterator[Episode]:
+    def episodes(self, panes: Panes[OfSlot]) -> Iterator[Episode[OfRun]]:
         """A group's baseline stays as it was when its first alarm began."""
         firsts = np.flatnonzero(np.diff(panes.groups, prepend=-1))
         borders = firsts[np.diff(firsts // _BLOCK, prepend=-1) > 0].tolist()
@@ -82,7 +82,7 @@ class Scan(NamedTuple):
             for start, raised, end, baseline, sums in self._episodes(at(panes, slice(first, stop))):
                 yield Episode(first + start, first + raised, first + end, baseline, sums)
 
-    def _episodes(self, panes: Panes) -> Iterator[Episode]:
+    def _episodes(self, panes: Panes[OfSlot]) -> Iterator[Episode[OfRun]]:
         evidence, lengths, alone = self._evidence(panes)
         over = np.flatnonzero(evidence.sum(axis=0) >= panes.limits)
         raises = over[np.diff(panes.groups[over], prepend=-1) > 0]
@@ -110,10 +110,10 @@ class Scan(NamedTuple):
                 is_over = (evidence[:, first:stop] * fits).sum(axis=0) >= panes.limits[first:stop]
                 raised = first + int(np.append(is_over, True).argmax())
 
-    def _one(self, baseline: int) -> Baselines:
+    def _one(self, baseline: int) -> Baselines[OfBaseline]:
         return at(self.baselines, slice(baseline, baseline + 1))
 
-    def _evidence(self, panes: Panes) -> tuple[Array, Array, Runs]:
+    def _evidence(self, panes: Panes[OfSlot]) -> tuple[Array, Array, Runs[OfRun]]:
         """The ratio of each run by its length and last pane, those lengths, and each pane alone.
 
         Long runs are tried at fewer lengths, each of which counts for those that it skips.
@@ -145,7 +145,7 @@ class Scan(NamedTuple):
             runs, length = _extended(runs, length, pieces, step), length + step
         return np.array(evidence), np.array(lengths), alone
 
-    def _outlying(self, alone: Runs, baselines: Baselines) -> Array:
+    def _outlying(self, alone: Runs[OfRun], baselines: Baselines[OfBaseline]) -> Array:
         """The part of each pane's excess that is no evidence, since healthy days can be very odd.
 
         Past a usual deviate, the variation between panes is taken to have Student's tails. It is
@@ -158,7 +158,7 @@ class Scan(NamedTuple):
         is_odd = (beyond > 0) & (excess.size < self.gauge.collapse * np.sqrt(excess.total))
         return np.where(is_odd & (tails > 0), excess.size * (1 - kept), 0)
 
-    def _excess(self, runs: Runs, baselines: Baselines) -> Excess:
+    def _excess(self, runs: Runs[OfRun], baselines: Baselines[OfBaseline]) -> Excess:
         """By the likelihood-ratio test of two Poisson counts with the same gap, noise and skew."""
         gap = self.gauge.gap(runs.sums, baselines.fit)
         size = np.minimum(gap.size, _MAX_GAP) - baselines.usual_gap - self.tolerance
@@ -177,7 +177,9 @@ class Scan(NamedTuple):
         z = np.sqrt(np.fmax(square, 0)) * np.fmax(1 - runs.outlying / runs.rows / size, 0)
         return Excess(size, variance, jump, z, sampling, variance + shared)
 
-    def _start(self, alone: Runs, first: int, last: int, baseline: Baselines) -> int:
+    def _start(
+        self, alone: Runs[OfRun], first: int, last: int, baseline: Baselines[OfBaseline]
+    ) -> int:
         """Where the strongest run that ends at `last` starts, or a milder one that led up to it."""
         start, needed = last + 1, 0.0
         while start > first:
@@ -191,7 +193,7 @@ class Scan(NamedTuple):
             needed = _CLEARLY_BAD
         return start
 
-    def _well_panes(self, totals: Runs, baseline: Baselines) -> int:
+    def _well_panes(self, totals: Runs[OfRun], baseline: Baselines[OfBaseline]) -> int:
         """How many of a run's first panes are far likelier to be well than as bad as the run.
 
         They hardly dilute a run whose bad panes hold most of the rows that decide its metric.
@@ -200,7 +202,9 @@ class Scan(NamedTuple):
         ratios = np.where(heads.z < _CLEARLY_BAD, _wellness(heads, heads.size[-1]), 0)[:-1]
         return 1 + int(np.nanargmax(ratios)) if (ratios >= _NOT_YET).any() else 0
 
-    def _length(self, totals: Runs, known: int, baseline: Baselines, lengths: Array) -> int:
+    def _length(
+        self, totals: Runs[OfRun], known: int, baseline: Baselines[OfBaseline], lengths: Array
+    ) -> int:
         """How many panes are bad, from their running totals, given that the first `known` are.
 
         An alarm ends with the first run that is not clearly bad, and is far likelier to be within
@@ -231,11 +235,11 @@ def _wellness(runs: Excess, level: Array) -> Array:
     return np.asarray(level * (level / 2 - runs.size) / (runs.variance + runs.jump * level))
 
 
-def _running(alone: Runs, panes: slice) -> Runs:
+def _running(alone: Runs[OfRun], panes: slice) -> Runs[OfRun]:
     """The runs from the first of some panes up to each."""
     return each(lambda own: own[..., panes].cumsum(axis=-1), alone)
 
 
-def _extended(runs: Runs, length: int, pieces: Runs, step: int) -> Runs:
+def _extended(runs: Runs[OfRun], length: int, pieces: Runs[OfRun], step: int) -> Runs[OfRun]:
     """Each run of `length` panes, with the piece of `step` panes that follows it."""
     return each(lambda run, piece: run[..., :-step] + piece[..., length:], runs, pieces)

@@ -1,7 +1,7 @@
 """Gauges that need no current labels. They read each pane as a histogram, and histograms add up."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,14 +21,12 @@ from .. import drifting
 from ..estimates import Reference, score_state
 from ..expected_labels import by_class
 from ..isotonic import FLOAT32_ROUNDING, ends, middles
-from .binary_gauges import Fit, row_weights
-from .gauge import MIN_ROWS, Gap, Gauge
+from .binary_gauges import Fit
+from .gauge import MIN_ROWS, AddingGauge, Gap
 
 _CELLS = 32
 _CLASSES = 31  # the commonest; all others count as one more
 _PRIOR_ROWS = 2  # of all groups, in each cell of one group's reference
-
-Scores: TypeAlias = Stack[BinaryState] | Stack[ClassScores]
 
 
 class Histogram(NamedTuple):
@@ -45,7 +43,7 @@ class Histograms(NamedTuple):
     units: Array  # the weight of one independent row, by class
 
     @classmethod
-    def of(cls, stack: Scores, edges: Sequence[float], frequency_weights: bool) -> "Histograms":
+    def of(cls, stack: Stack, edges: Sequence[float], frequency_weights: bool) -> "Histograms":
         if not isinstance(stack, BinaryStack):
             states = [*map(score_state, stack)]
             blank = BinaryState(Sketch(states[0].sketch.max_bins if states else None, np.empty(0)))
@@ -58,10 +56,10 @@ class Histograms(NamedTuple):
             sides = [np.bincount(cells, own, width * len(sizes)) for own in bins.table.weights.T]
             parts.append(np.reshape(sides, (2, -1, width)))
         found = np.concatenate(parts, axis=1).swapaxes(1, 2)
-        units = row_weights(stack, found.sum(axis=1), frequency_weights)
+        units = stack.row_weights(found.sum(axis=1), frequency_weights)
         if stack.predicted:  # Without scores, the predicted classes still need their noise.
             pooled = stack.pooled()
-            of_all = row_weights(pooled, pooled.sketches.totals(), frequency_weights)
+            of_all = pooled.row_weights(pooled.sketches.totals(), frequency_weights)
             units = np.where(stack.has_scores, units, of_all)
         return cls(found * stack.has_scores, units)
 
@@ -127,7 +125,7 @@ class Shares(NamedTuple):
         return ks, np.abs(self.classes - other.classes).sum(axis=0) / 2
 
 
-class DriftGauge(Gauge[Scores]):
+class DriftGauge(AddingGauge[Tallies, Shares]):
     """The KS distance at the baseline's quantiles or, if that is more, the shift in the classes."""
 
     is_distance = True
@@ -142,7 +140,7 @@ class DriftGauge(Gauge[Scores]):
         if isinstance(sample, ClassScores):
             self.classes = sample.predicted.keys[sample.predicted.weights.argsort()[-_CLASSES:]]
 
-    def read(self, stack: Scores) -> Tallies:
+    def read(self, stack: Stack) -> Tallies:
         found = Histograms.of(stack, self.edges, self.frequency_weights)
         weights, squares = found.pooled()
         if self.classes is None:
@@ -162,7 +160,7 @@ class DriftGauge(Gauge[Scores]):
     def effective_rows(self, readings: Tallies) -> Array:
         return Shares.of(readings).rows
 
-    def fit(self, stack: Scores) -> Shares:
+    def fit(self, stack: Stack) -> Shares:
         return Shares.of(self.read(stack))
 
     def gap(self, sums: Tallies, fit: Shares) -> Gap:
@@ -187,7 +185,7 @@ class Cells(NamedTuple):
     rates: Array  # of positives, by cell
 
 
-class EstimateGauge(Gauge[Scores]):
+class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
     """A metric of the labels that the scores lead one to expect, with the noise of labels."""
 
     exact_lengths = 2  # since each run takes a pass over its cells
@@ -198,7 +196,7 @@ class EstimateGauge(Gauge[Scores]):
         options: Options,
         reference: Reference,
         arguments: Arguments,
-        histograms: Callable[[Scores, Sequence[float]], Histograms],
+        histograms: Callable[[Stack, Sequence[float]], Histograms],
     ) -> None:
         """Gauges of one request share their `histograms`, since their cells are mostly the same."""
         self.arguments, self._histograms = arguments, histograms
@@ -213,17 +211,17 @@ class EstimateGauge(Gauge[Scores]):
         self.first_flagged = int(self.scores.searchsorted(cut))
         self.rates = reference.fit.rates(self.scores)[:, np.newaxis]
 
-    def read(self, stack: Scores) -> Histogram:
+    def read(self, stack: Stack) -> Histogram:
         return self._histograms(stack, self.edges).pooled()
 
     def effective_rows(self, readings: Histogram) -> Array:
         return np.asarray(readings.weights.sum(axis=0) ** 2 / readings.squares)
 
-    def fit(self, stack: Scores) -> Fit:
+    def fit(self, stack: Stack) -> Fit[Cells]:
         sums = self.read(stack)
         return self._fit(sums, np.broadcast_to(self.rates, sums.weights.shape))
 
-    def fit_reference(self, stack: Scores) -> Fit:
+    def fit_reference(self, stack: Stack) -> Fit[Cells]:
         weights, units = found = self._histograms(stack, self.edges)
         prior = _PRIOR_ROWS * units.mean(axis=0)
         rates = (weights[1] + prior * self.rates) / (weights.sum(axis=0) + prior)
@@ -231,7 +229,7 @@ class EstimateGauge(Gauge[Scores]):
         fit.value[(weights.sum(axis=1) / units).min(axis=0) < MIN_ROWS] = np.nan
         return fit
 
-    def gap(self, sums: Histogram, fit: Fit) -> Gap:
+    def gap(self, sums: Histogram, fit: Fit[Cells]) -> Gap:
         own, total = fit.own, sums.weights.sum(axis=0)
         values, doubt = self._estimated(shares := sums.weights / total, own)
         gap = fit.gap(self.entry, values, doubt * own.rows * sums.squares / total**2)
@@ -239,7 +237,7 @@ class EstimateGauge(Gauge[Scores]):
         stretch = np.einsum("ij,ij->j", shares, shares / (own.shares + 1 / own.rows)).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
 
-    def values(self, sums: Histogram, fit: Fit, *_: object) -> Array:
+    def values(self, sums: Histogram, fit: Fit[Cells], *_: object) -> Array:
         return self._estimated(sums.weights / sums.weights.sum(axis=0), fit.own)[0]
 
     def _estimated(self, shares: Array, own: Cells) -> tuple[Array, Array | float]:
@@ -264,7 +262,7 @@ class EstimateGauge(Gauge[Scores]):
         ranges = np.column_stack([self.scores, self.scores])
         return tiled(ranges, by_class(weights.T, (weights * rates).T), 1, True)
 
-    def _fit(self, sums: Histogram, rates: Array) -> Fit:
+    def _fit(self, sums: Histogram, rates: Array) -> Fit[Cells]:
         rows, shares = self.effective_rows(sums), sums.weights / sums.weights.sum(axis=0)
         bins = self._bins(shares * rows, rates)
         found = noise.of_bins(self.metric, [bins], self.scoring, self.arguments, None)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from ..references import Model
 from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
 from .binary_gauges import gauge_for
 from .class_gauge import ClassGauge
-from .gauge import MIN_ROWS, AnyGauge, OwnParts
+from .gauge import MIN_ROWS, Gauge, OfBaseline, OfRun, OfSlot
 from .history import History
 from .score_gauges import DriftGauge, EstimateGauge, Histograms
 
@@ -103,7 +104,8 @@ class Watch:
     def history(self, name: str) -> History:
         return self._rows.history(self._by_group, name == DRIFT or name.startswith(ESTIMATED))
 
-    def gauge(self, name: str, arguments: Arguments) -> AnyGauge:
+    def gauge(self, name: str, arguments: Arguments) -> Gauge[Any, Any, Any]:
+        """Each sort has parts of its own, which a caller can only hand back to it."""
         reference, leaf, request = self._reference, self._rows.leaf, self._request
         if name == DRIFT or name.startswith(ESTIMATED):
             score_distribution(leaf)  # This refuses a kind that has none.
@@ -124,8 +126,8 @@ class Watch:
         return gauge_for(name)(name, leaf.options, arguments, request.frequency_weights)
 
     def baselines(
-        self, name: str, gauge: AnyGauge, history: History, readings: OwnParts
-    ) -> tuple[list[Baselines], Array]:
+        self, name: str, gauge: Gauge[OfSlot, OfRun, OfBaseline], history: History, readings: OfSlot
+    ) -> tuple[list[Baselines[OfBaseline]], Array]:
         """The baselines, and for each slot the place among them all of its own, or -1."""
         parts, serving = [], np.full(len(history.groups), -1)
         if self._reference:
