@@ -53,7 +53,8 @@ def resumed(
             scratch.unlink()  # A kill during a save left this behind.
         with _explained(path):
             found = find(path) if path.exists() else Found(make(None), Note(), None)
-            if isinstance(found.model, LabelJoin) and storage.version_of(path) == 1:
+            is_format_1 = path.exists() and storage.version_of(path) == 1
+            if is_format_1 and isinstance(found.model, LabelJoin):
                 found = found._replace(model=_with_ids_as_read(found.model))
             found = found._replace(note=found.note._replace(period=_period(found)))
         empty = make(found.note.period)
