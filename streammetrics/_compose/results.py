@@ -117,4 +117,4 @@ def require_suited(
         return
     with suppress(InputError):  # One state is asked first, which spares most calls the merge.
         return ask(stack[int((stack.row_counts()[0] * gaps).argmax())])
-    ask(leaf.state.stack().merge([(stack, np.zeros(len(stack), np.int32))], 1)[0])
+    ask(stack.total())

@@ -1,7 +1,7 @@
 """The binary accumulator."""
 
 from dataclasses import replace
-from typing import cast
+from typing import TYPE_CHECKING, Self, cast
 
 from .._core.accumulator import Accumulator, Columns, Metrics
 from .._core.buffer import Buffer
@@ -122,6 +122,18 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
         elif not self._buffer.take(y_true, y_score, sample_weight):
             super().update(y_true, y_score, sample_weight=sample_weight)
 
+    if TYPE_CHECKING:  # This shows the arguments, yet a subclass may take others.
+
+        def __call__(
+            self,
+            y_true: ArrayLike,
+            y_score: ArrayLike = UNSET,
+            *,
+            y_pred: ArrayLike = UNSET,
+            sample_weight: ArrayLike | None = None,
+        ) -> Self:
+            """Count a batch as `update` does, and return the results of that batch alone."""
+
     def check(
         self,
         y_true: ArrayLike,
@@ -157,6 +169,16 @@ class BinaryMetrics(BinaryMethods, Accumulator[BinaryState], kind="binary"):
             'ham'
         """
         return self.learned.label
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether at least half of the weight came with scores, as metrics of scores need.
+
+        Examples:
+            >>> sm.evaluate([1], [0.9]).has_curves, sm.evaluate([1], y_pred=[1]).has_curves
+            (True, False)
+        """
+        return bool(self._evaluator().scoring.has_scores)
 
     def confusion_matrix(self, threshold: float | None = None) -> ConfusionMatrix:
         matrix = super().confusion_matrix(threshold)

@@ -88,6 +88,11 @@ class ClassEvaluator(ABC):
         """The share of the weight that came with scores."""
 
     @property
+    @abstractmethod
+    def is_exact(self) -> bool:
+        """Whether no bin holds two scores, and no row lacks what a metric on offer needs."""
+
+    @property
     def out_of_range(self) -> int:
         """The cells whose score lies outside [0, 1], if the kind takes any."""
         return 0

@@ -59,6 +59,15 @@ class MulticlassEvaluator(ClassEvaluator):
     def scored_share(self) -> float:
         return 1 - self._state.predicted_weight / (float(self._cell_weights.sum()) or 1)
 
+    @property
+    def is_exact(self) -> bool:
+        if (state := self._state).predicted_rows:
+            return not state.has_scores
+        if state.keeps_scores and state.top.size < state.size:  # Format 1 has no top scores.
+            return False
+        pairs = () if state.pairs is None else state.pairs.bins()
+        return all(b.is_exact for b in (state.top.sketch.bins(), *state.sketches.bins(), *pairs))
+
     def offers(self, need: Need) -> bool:
         return need == "default threshold" or self._has_sketches
 

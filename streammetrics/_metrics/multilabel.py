@@ -1,8 +1,6 @@
 """The accumulator for rows that can have any number of labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Unpack
 
 import numpy as np
 
@@ -13,9 +11,6 @@ from .._inputs.batch import UNSET, Batch, NanPolicy, prediction_given
 from .._inputs.categories import Label
 from .._inputs.classes import MAX_SCORED_CLASSES, Classes, ClassNames, checked_axis
 from .._inputs.label_rows import LabelRule
-from .._measures import operating
-from .._measures.catalog import CountArguments, CountMetricName
-from .._measures.evaluator import Evaluator
 from .._measures.scoring import Scoring
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
@@ -143,6 +138,36 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
         """
         return list(self._classes.labels)
 
+    @property
+    def pos_label(self) -> Label:
+        """The value of a cell that has the label.
+
+        Examples:
+            >>> sm.MultilabelMetrics(2, pos_label="yes").pos_label
+            'yes'
+        """
+        return self._rule.cells.positive
+
+    @property
+    def neg_label(self) -> Label | None:
+        """The value of a cell that lacks it, or None if it was not declared and has not come.
+
+        Examples:
+            >>> sm.evaluate([[1, -1]], [[0.9, 0.2]], labels=2).neg_label
+            -1
+        """
+        return self.learned.label
+
+    @property
+    def out_of_range(self) -> int:
+        """How many cells have a score more than 0.001 outside [0, 1]. Logits never count.
+
+        Examples:
+            >>> sm.evaluate([[1, 0]], [[7.0, 0.2]], labels=2).out_of_range
+            1
+        """
+        return self.evaluator().out_of_range
+
     def __getitem__(self, label: Label) -> BinaryMetrics:
         state, column = self.state, self._classes.column(label)
         scored, predicted = (s.merge([], state.width) for s in (state.sketches, state.predicted))
@@ -153,6 +178,27 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
             own = own.with_excess(state.excess[:, column])
         model = BinaryMetrics(**vars(_options_of(self.options, column)))
         return model.with_state(own, self.learned)
+
+    def confusion_matrix(self, threshold: Threshold = None) -> Array:
+        """The counts of each label, as scikit-learn's `multilabel_confusion_matrix` gives them.
+
+        Args:
+            threshold: Another threshold than the default, or one for each label. Where it falls
+                inside a bin, the counts are the estimates that the other metrics use.
+
+        Returns:
+            An array of the shape (labels, 2, 2), with `[[tn, fp], [fn, tp]]` for each label. It
+            has ints, or floats if rows were weighted.
+
+        Examples:
+            >>> m = sm.evaluate([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.4]], labels=2)
+            >>> m.confusion_matrix().tolist()
+            [[[0, 0], [0, 2]], [[1, 0], [1, 0]]]
+        """
+        evaluator = self._evaluator(Scope(every_class=True))
+        tp, fp, tn, fn = evaluator.counts(threshold).likeliest
+        counts = np.column_stack([tn, fp, fn, tp]).reshape(-1, 2, 2)
+        return counts if evaluator.is_weighted else counts.round().astype(np.int64)
 
     def hamming_loss(self, threshold: Threshold = None) -> float:
         """The share of cells that are predicted wrongly.
@@ -181,58 +227,6 @@ class MultilabelMetrics(PerClassMetrics[MultilabelState], kind="multilabel"):
             0.5
         """
         return float(self._value("subset_accuracy", "auto"))
-
-    def best_threshold(self, name: CountMetricName, **arguments: Unpack[CountArguments]) -> Array:
-        """For each label, the highest threshold at which a count metric is at its best.
-
-        Args:
-            name: The metric, such as "f1", "youden", "fbeta" or "cost".
-            **arguments: `beta` for "fbeta", and the costs for "cost".
-
-        Returns:
-            The thresholds, which `threshold=` takes. Infinity means that never predicting the
-            label is best, and is also given for a label that has no rows.
-
-        Examples:
-            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
-            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
-            >>> m.best_threshold("f1"), m.f1(threshold=m.best_threshold("f1"))
-            (array([0.9, 0.2]), 1.0)
-        """
-        found = np.array([own.best_threshold(name, **arguments) for own in self._each_label()])
-        return np.where(np.isnan(found), np.inf, found)
-
-    def threshold_at(
-        self,
-        *,
-        precision: float | None = None,
-        recall: float | None = None,
-        fpr: float | None = None,
-    ) -> Array:
-        """For each label, the threshold that meets one constraint.
-
-        Args:
-            precision: The lowest precision allowed.
-            recall: The lowest recall allowed.
-            fpr: The highest false positive rate allowed.
-
-        Returns:
-            The thresholds as `BinaryMetrics` finds them, with NaN where none meets the limit.
-
-        Examples:
-            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
-            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
-            >>> m.threshold_at(recall=0.5)
-            array([0.9, 0.4])
-        """
-        limits = {"precision": precision, "recall": recall, "fpr": fpr}
-        each = (own.bins_for("threshold_at") for own in self._each_label())
-        return np.array([operating.threshold_at(bins, **limits) for bins in each])
-
-    def _each_label(self) -> Iterator[Evaluator]:
-        evaluator = self.evaluator(every_class=True)
-        sketches = evaluator.sketches("a threshold")
-        return (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
 
     def _evaluator(self, scope: Scope) -> MultilabelEvaluator:
         return MultilabelEvaluator(self.state, scope, self._scoring, self._classes)

@@ -45,6 +45,16 @@ class MultilabelEvaluator(ClassEvaluator):
             return 1.0
         return float(1 - self._unscored.sum() / self._pooled.totals().sum())
 
+    @property
+    def is_exact(self) -> bool:
+        is_mixed = self._unscored is not None and self._unscored.any() and self.scoring.has_scores
+        is_whole = not (is_mixed or self._state.unjudged)
+        return is_whole and all(bins.is_exact for bins in self._sketches.bins())
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(np.any(bins.weighted) for bins in self._pooled.bins())
+
     def offers(self, need: Need) -> bool:
         cells = int(self._pooled.rows.sum())
         is_in_range = need == "scores" or are_probabilities(cells, self._out_of_range)
@@ -129,7 +139,7 @@ class MultilabelEvaluator(ClassEvaluator):
         if name not in (*WITHIN_ROWS, "subset_accuracy"):
             known = ", ".join(WITHIN_ROWS)
             raise ValueError(f'{name} has no average="samples"; those with one are {known}')
-        if self.chosen is not None or given.keys() - {"beta"} or (given and name != "fbeta"):
+        if self.chosen is not None or "threshold" in given:
             raise ValueError(
                 f"{name} of whole rows is counted over all labels at the default threshold, and "
                 "takes no other; choose those when you create the accumulator"
@@ -137,6 +147,8 @@ class MultilabelEvaluator(ClassEvaluator):
         self.counts(None)  # This refuses if there is no default threshold.
         state = self._state
         if name == "subset_accuracy":
+            if given:
+                raise ValueError(f"{next(iter(given))}= is no argument of {name}; leave it out")
             return np.array([1.0, 0.0]), np.array([state.right, state.wrong])
         fp, fn, tp = np.array(np.unravel_index(state.outcomes.keys, [state.width + 1] * 3), float)
         values = count_function(name, checked(name, given))(Counts(tp, fp, 0 * tp, fn))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeGuard, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Self, TypeGuard, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -190,6 +190,18 @@ class PairedMetrics(Accumulator[PairedState], kind="paired"):
             (1.0, 0.0)
         """
         super().update(y_true, y_score_a, y_score_b, sample_weight=sample_weight)
+
+    if TYPE_CHECKING:  # This shows the arguments, yet a subclass may take others.
+
+        def __call__(
+            self,
+            y_true: ArrayLike,
+            y_score_a: ArrayLike,
+            y_score_b: ArrayLike,
+            *,
+            sample_weight: ArrayLike | None = None,
+        ) -> Self:
+            """Count a batch as `update` does, and return the results of that batch alone."""
 
     def check(
         self,

@@ -1,8 +1,11 @@
 """What multiclass and multilabel accumulators share."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal, Self, Unpack, cast, overload
+
+import numpy as np
 
 from .._core.accumulator import Accumulator, Metrics, Results
 from .._core.state import AnyState, State
@@ -13,8 +16,10 @@ from .._inputs.batch import UNSET
 from .._inputs.categories import Label
 from .._inputs.classes import Classes
 from .._inputs.devices import any_remote
+from .._measures import operating
 from .._measures.bounds import Bounds
-from .._measures.catalog import MetricName
+from .._measures.catalog import CountArguments, CountMetricName, MetricName
+from .._measures.evaluator import Evaluator
 from .._measures.intervals import Interval
 from .._tables import Table
 from .binary import BinaryMetrics
@@ -76,6 +81,14 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
         else:
             super().update(y_true, y_score, y_pred=y_pred, sample_weight=sample_weight)
 
+    @overload
+    def __call__(
+        self, y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> Self: ...
+    @overload
+    def __call__(
+        self, y_true: ArrayLike, *, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self: ...
     def __call__(self, *columns: ArrayLike, **keywords: ArrayLike) -> Self:
         keep_untraced(type(self))
         # The rows are checked once for both, unless a subclass's own `update` must see them.
@@ -150,6 +163,17 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
             (True, False)
         """
         return self.evaluator().offers("scores")
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every result is what keeping all the rows would have given.
+
+        Examples:
+            >>> y, scores = np.arange(100) % 2, np.linspace([0, 1], [1, 0], 100)
+            >>> [sm.evaluate(y, scores, classes=2, max_bins=n).is_exact for n in (100, 16)]
+            [True, False]
+        """
+        return self.evaluator().is_exact
 
     @overload
     def bounds(
@@ -240,6 +264,55 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
         evaluator = self.evaluator(arguments.pop("labels", None), average is None, confidence)
         return evaluator.interval(name, average, arguments)
 
+    def best_threshold(self, name: CountMetricName, **arguments: Unpack[CountArguments]) -> Array:
+        """For each class against the rest, the highest threshold at which a metric is best.
+
+        Args:
+            name: A count metric, such as "f1", "youden", "fbeta" or "cost".
+            **arguments: `beta` for "fbeta", and the costs for "cost".
+
+        Returns:
+            The thresholds, which a multilabel `threshold=` takes. Infinity means that never
+            predicting the class is best, or that the metric is undefined at every threshold.
+
+        Examples:
+            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
+            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
+            >>> m.best_threshold("f1"), m.f1(threshold=m.best_threshold("f1"))
+            (array([0.9, 0.2]), 1.0)
+        """
+
+        def best(own: Evaluator) -> float:
+            return math.inf if math.isnan(found := own.best_threshold(name, **arguments)) else found
+
+        return self._of_each_class(best)
+
+    def threshold_at(
+        self,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        fpr: float | None = None,
+    ) -> Array:
+        """For each class against the rest, the threshold that meets one constraint.
+
+        Args:
+            precision: The lowest precision allowed.
+            recall: The lowest recall allowed.
+            fpr: The highest false positive rate allowed.
+
+        Returns:
+            The thresholds as `BinaryMetrics` finds them, with NaN where none meets the limit.
+
+        Examples:
+            >>> scores = [[0.9, 0.1], [0.6, 0.2], [0.3, 0.4]]
+            >>> m = sm.evaluate([[1, 0], [0, 1], [0, 1]], scores, labels=2)
+            >>> m.threshold_at(recall=0.5)
+            array([0.9, 0.4])
+        """
+        limits = {"precision": precision, "recall": recall, "fpr": fpr}
+        return self._of_each_class(lambda own: operating.threshold_at(own.bins, **limits))
+
     def evaluator(
         self, labels: Labels = None, every_class: bool = False, confidence: Confidence | None = None
     ) -> ClassEvaluator:
@@ -260,6 +333,13 @@ class PerClassMetrics(ClassMethods, Accumulator[AnyState]):
         chosen = None if labels is None else self._classes.chosen(labels)
         every_class = every_class or chosen is not None
         return self._evaluator(Scope(chosen, every_class, confidence or Confidence()))
+
+    def _of_each_class(self, measure: Callable[[Evaluator], float]) -> Array:
+        """An ignored class has NaN."""
+        evaluator = self.evaluator(every_class=True)
+        sketches = evaluator.sketches("a threshold")
+        each = (Evaluator(sketches[at].bins(), evaluator.scoring, 0) for at in range(len(sketches)))
+        return np.where(evaluator.is_averaged, [*map(measure, each)], np.nan)
 
     def _built_in_of(self, kind: type, keywords: Mapping[str, Collection[str]]) -> BuiltIn:
         def evaluator(state: State, labels: Labels, every_class: bool) -> ClassEvaluator:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.accumulator import Accumulator, Columns, Metrics, Results, leaf_of
 from .._core.state import Options, Stack, State
-from .._core.tabulating import BuiltIn, Given
+from .._core.tabulating import BuiltIn
 from .._inputs import options
 from .._inputs.arrays import Array, ArrayLike, as_floats, row_shape
 from .._inputs.batch import ABSENT, UNSET, Batch, NanPolicy, prediction_given
@@ -254,14 +254,14 @@ class ScoreDistribution(Accumulator[State], kind="score_distribution"):
     def _built_in(self) -> BuiltIn:
         return BuiltIn(ScoreDistribution, distribution.KEYWORDS, self._built_in_columns)
 
-    def _built_in_columns(self, stack: Stack, metrics: Metrics, arguments: Given) -> Columns:
+    def _built_in_columns(self, stack: Stack, metrics: Metrics, given: Arguments) -> Columns:
         states = cast(BinaryStack, stack)
         if self._classes:
             states = self._blank.stack([state.scores for state in cast(Stack[ClassScores], stack)])
         scoring = states.scoring(self._binary)
         keys = None if isinstance(metrics, str) else metrics
         chunks, omitted = states.sketches.bins(), states.row_counts()[1]
-        return {**distribution.table(chunks, scoring, keys, omitted, **cast(Arguments, arguments))}
+        return {**distribution.table(chunks, scoring, keys, omitted, **given)}
 
     def _evaluator(self) -> Evaluator:
         evaluator = self.scores.evaluator(self._binary)

@@ -7,6 +7,8 @@ from river.metrics.base import ClassificationMetric
 
 from .._core.accumulator import Accumulator
 from .._inputs.categories import Label
+from .._metrics.binary import BinaryMetrics
+from .._metrics.multiclass import MulticlassMetrics
 from ..exceptions import InputError
 from ._logged import OneMetric
 
@@ -48,7 +50,7 @@ class Metric(ClassificationMetric):  # type: ignore[misc]
         self.arguments, self.accumulator = arguments, template.empty()
         leaf = template.layers()[-1]
         self._positive, self._classes = (getattr(leaf, n, None) for n in ("pos_label", "classes"))
-        if self._positive is None and self._classes is None:
+        if not isinstance(leaf, BinaryMetrics | MulticlassMetrics):
             raise InputError(f"expected binary or multiclass metrics, not {type(leaf).__name__}")
 
     def update(self, y_true: Label, y_pred: Mapping[Label, float] | Label, w: float = 1.0) -> None:
