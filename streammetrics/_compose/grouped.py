@@ -22,6 +22,7 @@ from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
 from .nested_state import GroupsOfPanes, Span, headlines
+from .own_update import NO_ROWS
 from .pane_state import Panes, as_panes
 from .results import require_suited
 from .wrapper import Part, Template, Wrapper
@@ -87,8 +88,8 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
             raise InputError(
                 "Grouped needs ", Argument("groups"), "=: a key for each row, or one for the batch"
             )
-        batch = self._template.check(*columns, **keywords)
-        batch.columns["group"], batch.grouping = read_keys(groups, batch)
+        if (batch := self._read(*columns, **keywords)) is not NO_ROWS:
+            batch.columns["group"], batch.grouping = read_keys(groups, batch)
         return batch
 
     @property

@@ -1,7 +1,6 @@
 """Turn what a join is given into columns that it can hold, and those back into a batch."""
 
 import datetime as dt
-import inspect
 import math
 
 import numpy as np
@@ -20,6 +19,7 @@ from .._metrics.paired import is_pair
 from ..exceptions import Argument, InputError
 from .held import CLASS, Columns
 from .nested_state import layout_and_limit
+from .own_update import is_overridden, row_reader, signature_of
 from .unlabelled import has_scores, score_distribution
 
 
@@ -31,8 +31,12 @@ class JoinCodec:
     """
 
     def __init__(self, template: Accumulator, default_label: Label | None) -> None:
-        self._template, self.leaf, self._default = template, leaf_of(template), default_label
-        self._checks_halves = _checks_halves(self.leaf)
+        self._read, self.leaf, self._default = (
+            row_reader(template),
+            leaf_of(template),
+            default_label,
+        )
+        self.checks_halves = _checks_halves(template)
         self.scores = score_distribution(template) if has_scores(template) else None
         layout, self.max_groups = layout_and_limit(template.state)
         self.layout = layout if layout and not layout.by_rows else None  # of a window by time
@@ -70,10 +74,10 @@ class JoinCodec:
     def check_predictions(self, columns: Columns) -> None:
         given = {name: _plainest(c) for name, c in columns.items() if name != "groups"}
         scores = given.pop(CLASS if CLASS in given else "y_score")
-        if self._checks_halves:
+        if self.checks_halves:
             self.leaf.check(ABSENT, scores, **given)
         else:  # A wrong keyword must raise now, or it would stop every release.
-            inspect.signature(self.leaf.check).bind(ABSENT, scores, **given)
+            signature_of(self.leaf).bind(ABSENT, scores, **given)
 
     def labels(self, y_true: ArrayLike, rows: int) -> Categories:
         """Labels as a row of codes for each id. They are not checked yet."""
@@ -84,7 +88,7 @@ class JoinCodec:
         return Categories(codes.reshape(rows, width), names)
 
     def check_labels(self, column: Categories) -> Batch:
-        if not self._checks_halves:
+        if not self.checks_halves:
             return Batch((0,), 0)
         codes = column.codes.reshape(len(column.codes), *self.label_shape)
         scores = [ABSENT] * (2 if is_pair(self.leaf) else 1)
@@ -100,11 +104,9 @@ class JoinCodec:
             codes = np.where(codes < 0, names.index(self._default), codes)
         given = self._arguments(columns, moments, key_names)
         labels = _plainest(Categories(codes.reshape(shape), names))
-        if isinstance(labels, Categories) and not self._checks_halves:
+        if isinstance(labels, Categories) and not self.checks_halves:
             labels = np.array(names, object)[labels.codes]
-        return self._template.check(
-            labels, given.pop(CLASS if CLASS in given else "y_score"), **given
-        )
+        return self._read(labels, given.pop(CLASS if CLASS in given else "y_score"), **given)
 
     def scores_batch(
         self, columns: Columns, moments: Array, key_names: tuple[str, ...] | None
@@ -145,16 +147,20 @@ class JoinCodec:
         return Categories(matrix, None)
 
 
-def _checks_halves(leaf: Accumulator) -> bool:
+def _checks_halves(template: Accumulator) -> bool:
     """Whether the `check` of a target is ours, which can take labels and scores apart."""
+    leaf = leaf_of(template)
     kinds = [kind for kind in type(leaf).__mro__ if "check" in vars(kind)]
-    ours = [is_built_in(kind) for kind in kinds if kind is not Accumulator]
-    if any(ours) and not ours[0]:
-        raise InputError(
-            f"a join holds and saves rows as they come, so {type(leaf).__name__}'s own check "
-            "cannot convert them; convert them first, and use a target without that check"
-        )
-    return any(ours)
+    if not any(is_built_in(kind) for kind in kinds if kind is not Accumulator):
+        return False
+    for layer, method in [(leaf, "check"), *((layer, "update") for layer in template.layers())]:
+        if is_overridden(layer, method):
+            raise InputError(
+                f"a join holds and saves rows as they come, so {type(layer).__name__}'s own "
+                f"{method} cannot see or convert them; do that before you add them, and use a "
+                f"target without that {method}"
+            )
+    return True
 
 
 def _plainest(column: Categories) -> Array | Categories:

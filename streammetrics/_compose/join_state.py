@@ -192,10 +192,12 @@ class JoinState:
             last -= 1
         return max(steps.start(last), times.EARLIEST)
 
-    def labelled_share(self, held: Selection, target: State, end: int | None) -> float:
+    def labelled_share(
+        self, held: Selection, target: State, end: int | None, pending: int
+    ) -> float:
         """Of the predictions in a window by time, or else of all. `target` has the labelled."""
         labelled = target.size + target.omitted
-        rows = labelled + self.totals["expired"] + self.held.unlabelled
+        rows = labelled + self.totals["expired"] + pending
         if layout := self.rules.codec.layout:
             last = cast(Timed, target).newest if end is None else layout.steps.number(end)
             if last is not None:

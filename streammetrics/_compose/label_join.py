@@ -321,14 +321,16 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
         """
         moment = None if now is None else times.checked(now, "now", self._state.rules.codec.zone)
         state, target = self._read()
-        last, share = state.window_end(moment), None
+        last, share, counters = state.window_end(moment), None, state.counters()
         if not state.rules.has_default:
             held = state.held.predictions(state.held.live())
-            contents = state.count(held.where(held.labels >= 0), target.buffer.contents, NEVER)[0]
+            labelled = held.where(held.labels >= 0)
+            contents, refused = state.count(labelled, target.buffer.contents, NEVER)
             target = target.with_state(contents.flush().state, contents.learned)
-            share = state.labelled_share(held, target.state, last)
+            counters["pending"] += refused  # A corrected label may yet make them count.
+            share = state.labelled_share(held, target.state, last, counters["pending"])
         end = None if last is None else times.as_datetime(last)
-        return JoinView(target, end, state.counters(), share)
+        return JoinView(target, end, counters, share)
 
     def current(self) -> Template:
         """The rows that have a result.
@@ -389,6 +391,8 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
     def counters(self) -> dict[str, int]:
         """All five counters at one moment, at a cost that does not grow with the rows held.
 
+        A kind of your own is the exception, since only its `check` can tell which rows it refuses.
+
         Returns:
             `pending`, `expired`, `duplicates`, `corrected` and `unmatched_labels`.
 
@@ -398,6 +402,8 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
             >>> join.counters()
             {'pending': 0, 'expired': 0, 'duplicates': 0, 'corrected': 1, 'unmatched_labels': 1}
         """
+        if not self._state.rules.codec.checks_halves:
+            return self.view().counters
         with self._lock:
             return self._settled()[0].counters()
 
@@ -413,7 +419,7 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
         """
         return self._state.as_target_learns
 
-    pending = _counter("pending", "Predictions held without a label.")
+    pending = _counter("pending", "Predictions held without a label, or in a row that is refused.")
     expired = _counter("expired", "Predictions that got no label in time, and no default one.")
     duplicates = _counter("duplicates", "Predictions for a held id, and labels like the one held.")
     corrected = _counter("corrected", "Labels that differed from the one held.")

@@ -18,6 +18,7 @@ from .clock import PaneLayout
 from .clock import Start as Start
 from .group_state import Groups
 from .nested_state import PanesOfGroups
+from .own_update import NO_ROWS
 from .pane_state import Panes
 from .window_options import Length, WindowOptions, configure, read_length
 from .wrapper import Template, Wrapper
@@ -71,8 +72,8 @@ class Window(Wrapper[Template, Panes], kind="window"):
     def check(
         self, *columns: ArrayLike, timestamp: ArrayLike | None = None, **keywords: ArrayLike
     ) -> Batch:
-        batch = self._template.check(*columns, **keywords)
-        if steps := self._steps:
+        batch = self._read(*columns, **keywords)
+        if (steps := self._steps) and batch is not NO_ROWS:
             moments = times.Times(timestamp, batch, steps.zone)
             pane = steps.number(moments.first)
             is_one = moments.last < steps.start(pane + 1)

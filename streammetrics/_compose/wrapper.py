@@ -21,10 +21,11 @@ from .._inputs.keys import Key
 from .._metrics import shortcuts
 from .._metrics.binary import has_shortcuts
 from .._tables import Table, beside
-from ..exceptions import InputError
+from ..exceptions import Argument, InputError
 from .group_state import KeyNames
 from .limits import too_many_groups
 from .nested_state import Keyed, headlines, layout_and_limit
+from .own_update import has_own_update, may_take, row_reader
 from .results import results
 from .table_rows import table_rows
 
@@ -52,11 +53,19 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         self._steps = self._layout.steps if self._layout and not self._layout.by_rows else None
         limit = partial(_group_limit, self._max_groups) if self._max_groups else None
         nested = partial(shortcuts.NestedBuffer, steps=self._steps, group_limit=limit)
-        super().__init__(options, state, learned, nested if has_shortcuts(self._leaf) else Buffer)
+        self._read, self._has_own_update = row_reader(template), has_own_update(template)
+        self._takes_groups = bool(self._max_groups) or may_take(self._leaf, "groups")
+        self._takes_times = bool(self._layout) or may_take(self._leaf, "timestamp")
+        is_plain = has_shortcuts(self._leaf) and not self._has_own_update
+        super().__init__(options, state, learned, nested if is_plain else Buffer)
 
     def update(
         self,
+        y_true: ArrayLike = UNSET,
+        y_score: ArrayLike = UNSET,
+        /,  # By name they pass through `keywords`, since a kind may take them in any order.
         *columns: ArrayLike,
+        y_pred: ArrayLike = UNSET,
         groups: ArrayLike = UNSET,
         timestamp: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
@@ -65,14 +74,17 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
         """Count a batch or one event. A refused batch raises `InputError` and changes no part.
 
         Args:
-            *columns: The template's columns, usually `y_true` and `y_score`.
+            y_true: The labels, or whatever else the template takes first.
+            y_score: The scores, or whatever else it takes second.
+            *columns: Its further columns, such as the second scores of a pair.
+            y_pred: Predicted labels, in place of scores.
             groups: If there are groups: a key for each row, one key for the batch, or a dict or
                 data frame of columns, whose keys are then tuples. A batch of images or sequences,
                 of shape (B, ...), may have one key for each of the B, and likewise one time.
             timestamp: If there is a window: a time for each row or for the batch, as datetimes
                 (naive is UTC), ISO 8601 text or epoch seconds. The default is now.
             sample_weight: A weight for each row.
-            **keywords: The template's other arguments.
+            **keywords: The template's other arguments, or any of its columns by name.
 
         Examples:
             >>> m = sm.Window(sm.Grouped(sm.BinaryMetrics()), size="1h")
@@ -80,14 +92,35 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
             >>> m.current()["DE"].roc_auc()
             1.0
         """
-        is_plain = len(columns) == 2 and not keywords
-        if is_plain and self._buffer.take_nested(*columns, sample_weight, groups, timestamp):
+        if (
+            y_pred is UNSET
+            and not (columns or keywords)
+            and (timestamp is None or self._takes_times)
+            and self._buffer.take_nested(y_true, y_score, sample_weight, groups, timestamp)
+        ):
             return
-        if self._steps and timestamp is None:  # now, even if the rows wait on a device
-            timestamp = np.datetime64(times.now(), "us")
-        given = {"timestamp": timestamp, "sample_weight": sample_weight}
-        keywords |= {name: value for name, value in given.items() if value is not None}
-        super().update(*columns, **keywords, **({} if groups is UNSET else {"groups": groups}))
+        if y_score is not UNSET:
+            columns = y_true, y_score, *columns
+        elif y_true is not UNSET:
+            columns = y_true, *columns
+        if y_pred is not UNSET:
+            keywords["y_pred"] = y_pred
+        if sample_weight is not None:
+            keywords["sample_weight"] = sample_weight
+        if groups is not UNSET:
+            if not self._takes_groups:
+                raise _needs("groups", "Grouped")
+            keywords["groups"] = groups
+        if timestamp is not None:
+            if not self._takes_times:
+                raise _needs("timestamp", "Window")
+            keywords["timestamp"] = timestamp
+        elif self._steps:  # now, even if the rows wait on a device
+            keywords["timestamp"] = np.datetime64(times.now(), "us")
+        if self._has_own_update:  # It must get a tensor as it came, so nothing is staged.
+            self.add(self.check(*columns, **keywords))
+        else:
+            super().update(*columns, **keywords)
 
     @abstractmethod
     def total(self) -> Template:
@@ -210,6 +243,11 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
             if new := list(filterfalse(known.__contains__, keys)):
                 raise too_many_groups(len(keys), self._max_groups, new)
         return after
+
+
+def _needs(keyword: str, wrapper: str) -> InputError:
+    way_out = f" needs a {wrapper}; put one around the template, or leave it out"
+    return InputError(Argument(keyword), way_out)
 
 
 def _counted_keys(contents: Contents) -> Collection[Key]:
