@@ -35,6 +35,7 @@ def tables_and_spans_are_checked(binary: sm.BinaryMetrics) -> None:
     assert_type(grouped.without_window().total(), sm.BinaryMetrics)
     grouped.without_window("total")  # type: ignore[call-overload]
     grouped.table(["fbeta"], beta=2, treshold=0.2)  # type: ignore[call-arg]
+    grouped.mean("cohen_kappa", ("rows", "linear"), treshold=0.2)  # type: ignore[call-arg]
     grouped["DE"].table(["recall"], threshold="high")  # type: ignore[arg-type]
 
 

@@ -17,6 +17,8 @@ from .._inputs.keys import Key, as_key, read_keys, sorted_places
 from .._inputs.times import Moment
 from .._measures.catalog import ResultName, ResultNames
 from .._measures.kappa import KappaWeights
+from .._metrics.class_evaluator import Averaging
+from .._metrics.class_methods import ArgumentsButWeights
 from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
@@ -33,6 +35,12 @@ if TYPE_CHECKING:
 DEFAULT_MAX_GROUPS = 10_000_000
 
 Shares = Literal["rows", "positives"]
+
+
+class MeanArguments(ArgumentsButWeights, total=False):
+    """As `ResultArguments`, for a method that has `weights` of its own."""
+
+    average: Averaging
 
 
 @dataclass(frozen=True, repr=False)
@@ -196,7 +204,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         self,
         metric: ResultName,
         weights: Shares | KappaWeights | tuple[Shares, KappaWeights] = None,
-        **arguments: object,
+        **arguments: Unpack[MeanArguments],
     ) -> float:
         """The mean of a metric over the groups for which it is defined, such as AUC by user.
 

@@ -12,8 +12,10 @@ from .._inputs.batch import Batch
 from .._inputs.categories import Label
 from .._inputs.stored import Saved, require
 from .._kernels.threads import in_parts
+from .._public import public
 
 
+@public
 @dataclasses.dataclass(frozen=True, repr=False)
 class Options:
     """The base of an accumulator's options: a frozen dataclass of its constructor's arguments.
@@ -30,6 +32,9 @@ class Options:
 
     def defaults(self) -> dict[str, object]:
         """The default of each option. Override this if one depends on the others.
+
+        Returns:
+            A value for each field, by name. A `repr` leaves out the options that have it.
 
         Examples:
             >>> sm.MulticlassMetrics(1000).options.defaults()["max_bins"]
@@ -50,12 +55,13 @@ def changed_options(options: Options) -> dict[str, str]:
     }
 
 
+@public
 class State(ABC):
     """The rows that an accumulator has counted, in a form that merges.
 
     A state never changes: `add` and `merge` return a new one. That is why an accumulator can be
     copied at no cost, read while it is updated, and interrupted at any point. A new kind fills in
-    `size`, `add`, `merge`, `dump` and `load`; the other members only serve speed.
+    `size`, `add`, `merge`, `dump` and `load`; the other members have defaults.
 
     Examples:
         >>> m = sm.evaluate([0, 1], [0.2, 0.9])
@@ -66,48 +72,155 @@ class State(ABC):
     @property
     @abstractmethod
     def size(self) -> int:
-        """The number of rows counted."""
+        """The number of rows counted, whatever their weights. It may be a field of a dataclass.
+
+        Examples:
+            >>> sm.evaluate([0, 1], [0.2, 0.9], sample_weight=[5, 5]).state.size
+            2
+        """
 
     @abstractmethod
     def add(self, batch: Batch) -> Self:
-        """A state with these rows too. It refuses nothing, and keeps none of the batch's arrays."""
+        """Count more rows. This must not raise, since it may run long after `update`.
+
+        Args:
+            batch: Rows that `check` returned, or a part or a run of such batches. Its arrays may
+                be the caller's, so keep none of them.
+
+        Returns:
+            A new state with these rows too.
+
+        Examples:
+            >>> m = sm.BinaryMetrics()
+            >>> m.state.add(m.check([0, 1], [0.2, 0.9])).size, m.state.size
+            (2, 0)
+        """
 
     @abstractmethod
     def merge(self, others: Sequence[Self]) -> Self:
-        """A state with the rows of the others too."""
+        """Put states together. Their order must not matter.
+
+        Args:
+            others: Any number of states, from accumulators with the same options.
+
+        Returns:
+            A new state with the rows of this one and of all the others.
+
+        Examples:
+            >>> state = sm.evaluate([0, 1], [0.2, 0.9]).state
+            >>> state.merge([state, state]).size, state.merge([]).size
+            (6, 2)
+        """
 
     @abstractmethod
     def dump(self) -> Saved:
-        """The state as JSON values and NumPy arrays."""
+        """Describe the state for a file or a pickle.
+
+        Returns:
+            A dict of JSON values and NumPy arrays, which `load` takes.
+
+        Examples:
+            >>> sm.evaluate([0, None], [0.2, 0.9], nan_policy="omit").state.dump()["omitted"]
+            1
+        """
 
     @abstractmethod
     def load(self, saved: Saved) -> Self:
-        """The state that `dump` described. It is called on an empty state of the same options."""
+        """Rebuild a state. This is called on an empty one with the same options.
+
+        Args:
+            saved: The result of `dump`. It may come from a damaged file, so raise `ValueError` for
+                whatever does not fit.
+
+        Returns:
+            A new state with the rows that were saved.
+
+        Examples:
+            >>> saved = sm.evaluate([0, 1], [0.2, 0.9]).state.dump()
+            >>> sm.BinaryMetrics().state.load(saved).size
+            2
+        """
 
     @property
     def omitted(self) -> int:
-        """The number of rows that were left out because they lacked something."""
+        """The number of rows that were left out because they lacked something. By default, 0.
+
+        Examples:
+            >>> sm.evaluate([0, None], [0.2, 0.9], nan_policy="omit").state.omitted
+            1
+        """
         return 0
 
     @property
     def batch_rows(self) -> int:
-        """How many rows of small batches are worth gathering for one call of `add`."""
+        """How many rows of small batches are worth gathering for one call of `add`.
+
+        Examples:
+            >>> sm.BinaryMetrics().state.batch_rows
+            32768
+        """
         return 1 << 15
 
     def compact(self) -> Self:
-        """The same rows in the least memory, for a state that expects no more."""
+        """Save memory in a state that expects no more rows, as an old pane does. Some may yet come.
+
+        Returns:
+            A state with the same rows; by default this one.
+
+        Examples:
+            >>> sm.evaluate([0, 1], [0.2, 0.9]).state.compact().size
+            2
+        """
         return self
 
     def scaled(self, factor: float) -> Self:
-        """The same rows with each weight times a factor. Only `Window.decayed` needs it."""
+        """Weigh every row less. Only `Window.decayed` needs this, and by default it raises.
+
+        Args:
+            factor: What the weight of each row is multiplied by, from 0 to 1.
+
+        Returns:
+            A new state with the same `size`, in which every sum of weights is scaled.
+
+        Examples:
+            >>> m = sm.evaluate([1, 1], [0.8, 0.9])
+            >>> half = m.with_state(m.state.scaled(0.5))
+            >>> half.count, half.confusion_matrix().tp
+            (2, 1.0)
+        """
         raise ValueError(f"a {type(self).__name__} cannot be weighted by age; give it scaled()")
 
     def stack(self, states: Sequence[Self] = ()) -> "Stack[Self]":
-        """These states side by side, with this empty one in any slot that is added later."""
+        """Put states side by side, as groups are kept. This is called on an empty state.
+
+        The default keeps an object for each. Binary states share columns, to hold many groups.
+
+        Args:
+            states: One for each slot. A slot that is added later starts as this empty state.
+
+        Returns:
+            A stack, which has a length, can be indexed, and is what `tabulate` takes.
+
+        Examples:
+            >>> m = sm.evaluate([0, 1], [0.2, 0.9])
+            >>> empty = m.empty().state
+            >>> [state.size for state in empty.stack([m.state, empty])]
+            [2, 0]
+        """
         return StateList(self, states)
 
     def leaves(self) -> "Iterator[State | Stack]":
-        """The states and stacks within this one that count rows themselves."""
+        """Look through groups and panes. A new kind has no need to override this.
+
+        Returns:
+            The states and stacks within this one that count rows themselves; by default this one.
+
+        Examples:
+            >>> m = sm.Window(sm.BinaryMetrics(), size=2)
+            >>> m.update([0, 1, 1], [0.2, 0.9, 0.8])
+            >>> sum(leaf.size for leaf in m.state.leaves())
+            3
+        """
         yield self
 
 

@@ -45,10 +45,12 @@ class _Binned(_Chosen, total=False):
     strategy: Strategy
 
 
-class ClassArguments(CountArguments, _Kappa, _Auc, _Binned, total=False):
-    """What any metric of several classes takes."""
-
+class ArgumentsButWeights(CountArguments, _Counted, _Auc, _Binned, total=False):
     k: int
+
+
+class ClassArguments(ArgumentsButWeights, _Kappa, total=False):
+    """What any metric of several classes takes."""
 
 
 class _ScoreMethod(Protocol):
