@@ -7,6 +7,7 @@ a test for each.
 
 import copy
 import gc
+import inspect
 import linecache
 import math
 import pickle
@@ -21,7 +22,8 @@ import numpy as np
 
 from ._compose.grouped import Grouped
 from ._compose.window import Window
-from ._core.accumulator import Accumulator
+from ._core.accumulator import Accumulator, all_results, leaf_of
+from ._core.state import State
 from ._core.stateful import from_bytes
 from ._inputs.arrays import Array, ArrayLike
 
@@ -41,7 +43,7 @@ def check_accumulator(template: Accumulator, rows: _Rows) -> None:
     """Run every check of the contract, and raise AssertionError at the first that fails.
 
     Args:
-        template: An empty accumulator. It does not change.
+        template: An empty accumulator. It is empty afterwards too.
         rows: The arguments of its `update` by name, each an array with at least 8 rows.
 
     Examples:
@@ -128,15 +130,28 @@ def check_merges_equal_one_stream(template: Accumulator, rows: _Rows) -> None:
     before = [part.to_bytes() for part in parts]
     for merged in (a + b) + c, a + (b + c), sum([c, template.empty(), b, a], template.empty()):
         _require_same(merged, _filled(template, rows), "a merge")
+    # The total of groups or panes merges many states in one call, and some may be empty.
+    whole, nothing = _filled(template, rows), template.empty().state
+    for first, *others in (
+        [a.state, b.state, c.state],
+        [nothing, c.state, nothing, a.state, b.state],
+        [nothing.merge([nothing]), whole.state, nothing],
+        [whole.state],
+    ):
+        merged = whole.with_state(first.merge(others))
+        _require_same(merged, whole, f"a merge with {len(others)} others")
     _require(before == [part.to_bytes() for part in parts], "a merge changed an operand")
 
 
 def check_states_never_change(template: Accumulator, rows: _Rows) -> None:
-    """`add` returns a new state, which keeps none of the caller's arrays."""
+    """`add` returns a new state, which neither keeps nor changes the caller's arrays."""
     model, given = _filled(template, rows), {name: np.array(rows[name]) for name in rows}
     before = model.to_bytes()
     larger = model.with_state(model.state.add(model.check(**given)))
     _require(model.to_bytes() == before, "add changed the state that it was called on")
+    for name, column in given.items():
+        is_same = repr(column.tolist()) == repr(np.asarray(rows[name]).tolist())
+        _require(is_same, f"check or add changed the caller's {name}")
     model.update(**given)
     for column in given.values():
         column[...] = column[0]
@@ -159,6 +174,49 @@ def check_copies_are_whole_and_independent(template: Accumulator, rows: _Rows) -
     _require_same(model, _filled(template, rows), "the original of a copy")
     model.reset()
     _require(model == template, "reset left something behind")
+
+
+def check_saved_states_are_whole(template: Accumulator, rows: _Rows) -> None:
+    """A state that was saved, with rows or without, has the same options and goes on counting."""
+    for batches in (), (rows,):
+        model = _filled(template, *batches)
+        loaded = from_bytes(model.to_bytes())
+        _require(loaded.options == model.options, f"the options came back as {loaded.options}")
+        if list(map(type, loaded.layers())) != list(map(type, model.layers())):
+            loaded = model.restored(loaded.dump())  # Bytes do not keep a subclass.
+        loaded.update(**rows)
+        expected = _filled(template, *batches, rows)
+        _require_results(_results(loaded), _results(expected), "a state that was saved")
+
+
+def check_twins_read_their_own_rows(template: Accumulator, rows: _Rows) -> None:
+    """Groups, panes and copies are twins of the template, and no result of theirs comes from it."""
+    twin = _filled(template, rows)
+    found = _results(twin)
+    try:
+        template.update(**rows)
+        _require_results(found, _results(template), "a twin of the template")
+    finally:
+        template.reset()
+
+
+def check_scaling_equals_weighting(template: Accumulator, rows: _Rows) -> None:
+    """If the state has `scaled`, doubling it equals giving its rows twice the weight."""
+    leaf = leaf_of(template)
+    if type(leaf.state).scaled is State.scaled or leaf is not template:
+        return
+    old, new = _part(rows, slice(0, None, 2)), _part(rows, slice(1, None, 2))
+    first, second = _filled(leaf, old), _filled(leaf, new)
+    before, scaled = first.to_bytes(), first.state.scaled(2.0)
+    _require(first.to_bytes() == before, "scaled changed the state that it was called on")
+    found = _results((first + second).with_state(scaled.merge([second.state])))
+    if "sample_weight" in inspect.signature(leaf.check).parameters:
+        weights = 2.0 * np.asarray(old.get("sample_weight", np.ones(_size(old))))
+        expected = _results(_filled(leaf, {**old, "sample_weight": weights}, new))
+    else:  # Rows that come twice weigh as much, but count for more.
+        twice = _results(_filled(leaf, old, old, new))
+        expected = {name: twice[name] for name in found if type(found[name]) is not int}
+    _require_results(found, expected, "a scaled state")
 
 
 def check_a_refused_batch_changes_nothing(template: Accumulator, rows: _Rows) -> None:
@@ -225,7 +283,10 @@ CHECKS: tuple[Callable[[Accumulator, _Rows], None], ...] = (
     check_states_never_change,
     check_batches_do_not_matter,
     check_merges_equal_one_stream,
+    check_saved_states_are_whole,
     check_copies_are_whole_and_independent,
+    check_twins_read_their_own_rows,
+    check_scaling_equals_weighting,
     check_a_refused_batch_changes_nothing,
     check_it_nests,
     check_threads_lose_nothing,
@@ -258,6 +319,8 @@ def _can_merge(template: Accumulator) -> bool:
 
 def _are_close(expected: Mapping[str, float], found: Mapping[str, float]) -> bool:
     """Equal to rounding or, where both state how far they can be off, within that."""
+    if not expected.keys() <= found.keys():
+        return False
     for name, value in expected.items():
         slack = sum(np.nan_to_num(side.get(f"{name}_max_error", 0)) for side in (expected, found))
         is_close = math.isclose(value, found[name], rel_tol=1e-9, abs_tol=1e-12 + slack)
@@ -268,8 +331,15 @@ def _are_close(expected: Mapping[str, float], found: Mapping[str, float]) -> boo
 
 def _require_same(found: Accumulator, expected: Accumulator, what: str) -> None:
     if found != expected:  # sums of floats depend on their order
-        ours, theirs = ({**m.compute(), "rows": m.count} for m in (expected, found))
-        _require(_are_close(ours, theirs), f"{what} gave {theirs}, not {ours}")
+        _require_results(_results(found), _results(expected), what)
+
+
+def _results(model: Accumulator) -> dict[str, float]:
+    return {**all_results(model), "rows counted": model.count, "rows omitted": model.omitted}
+
+
+def _require_results(found: Mapping[str, float], expected: Mapping[str, float], what: str) -> None:
+    _require(_are_close(expected, found), f"{what} gave {found}, not {expected}")
 
 
 def _require(condition: object, fault: str) -> None:

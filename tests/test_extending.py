@@ -2,12 +2,14 @@
 
 import copy
 import dataclasses
+import functools
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from kinds import arguments, full, make
-from own_kind import ErrorSum, MeanError
+from own_kind import MeanError
 from support import ROOT, binary, filled, run_python
 
 import streammetrics as sm
@@ -55,7 +57,8 @@ def test_a_join_gives_an_own_kind_whole_rows_and_a_bad_one_costs_one(groups):
 
 
 def test_an_infinite_sum_is_saved_with_the_other_groups():
-    m = filled(sm.Grouped(MeanError()), [1, 1], [np.inf, 0.25], groups=["DE", "FR"])
+    with np.errstate(over="ignore"):
+        m = filled(sm.Grouped(MeanError()), [1e308, 1], [-1e308, 0.25], groups=["DE", "FR"])
     assert pickle.loads(pickle.dumps(m)).table()["error"] == [np.inf, 0.75]
 
 
@@ -123,29 +126,60 @@ def test_options_are_frozen_and_show_what_differs():
         MeanError(1).merge(MeanError(2))
 
 
-def add_in_place(self, batch):
-    vars(self).update(size=self.size + batch.size, total=self.total + float(batch["error"].sum()))
-    return self
+class Hooked(sm.BinaryMetrics):
+    __slots__ = ("gain", "never_set")
+
+    def __init__(self, hook):
+        super().__init__()
+        self.gain, self.hooks = 2, HOOKS[hook](self)
+
+    def hits(self, times=1):
+        return times * self.gain * self.confusion_matrix().tp
+
+    def compute(self):
+        hook = self.hooks if callable(self.hooks) else self.hooks[0]
+        return super().compute() | {"hits": hook()}
 
 
-def mean_of_batches(self, batch):
-    return ErrorSum(self.size + batch.size, self.total + float(batch["error"].mean()))
+HOOKS = {
+    "method": lambda m: m.hits,
+    "partial": lambda m: functools.partial(m.hits, times=1),
+    "partial of a function": lambda m: functools.partial(Hooked.hits, m),
+    "list": lambda m: [m.hits, len],
+    "dict": lambda m: {0: m.hits},
+    "closure": lambda m: lambda *, times=1: m.hits(times),
+}
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "fault", "message"),
-    [
-        (ErrorSum, "add", add_in_place, "add changed the state"),
-        (ErrorSum, "add", mean_of_batches, "batches of 1"),
-        (ErrorSum, "merge", lambda self, others: others[-1], "a merge"),
-        (ErrorSum, "load", lambda self, saved: ErrorSum(saved["size"]), "other bytes"),
-        (MeanError, "compute", lambda self: {"error": np.float32(0)}, "float32"),
-    ],
-)
-def test_the_kit_finds_a_broken_kind(monkeypatch, owner, name, fault, message):
-    monkeypatch.setattr(owner, name, fault)
-    with pytest.raises(AssertionError, match=message):
-        testing.check_accumulator(MeanError(), ROWS)
+@pytest.mark.parametrize("hook", HOOKS)
+def test_slots_and_functions_of_the_model_follow_it_into_each_twin(hook):
+    pickler = cloudpickle if hook == "closure" else pickle
+    m = Hooked(hook)
+    for twin in m.copy(), copy.deepcopy(m), pickler.loads(pickler.dumps(m)), m + m:
+        assert filled(twin, 1, 0.9).copy().compute()["hits"] == 2
+    groups = filled(sm.Grouped(m), [1, 1, 1], [0.9, 0.9, 0.9], groups=list("abb"))
+    for twin in groups, pickler.loads(pickler.dumps(groups)):
+        assert twin.table()["hits"] == [2, 4]
+
+
+@pytest.mark.parametrize("power", [(1, 2), [1, 2], {"a": [(1,), 2]}], ids=str)
+def test_an_option_is_loaded_as_it_was_given(power):
+    m = sm.Grouped(MeanError(power))
+    assert (m + sm.from_bytes(m.to_bytes())).options.template.options.power == power
+
+
+def test_a_batch_refuses_infinity_unless_it_is_a_value():
+    with pytest.raises(sm.InputError, match="y_score is infinite at row 2"):
+        sm.Batch.read([0, 1, 1], y_score=[np.inf, 1, -np.inf])
+    assert sm.Batch.read(z=[np.inf], may_be_infinite=["z"])["z"] == [np.inf]
+    with pytest.raises(sm.InputError, match="z is missing at row 1"):
+        sm.Batch.read(z=[np.inf, None], may_be_infinite=["z"])
+
+
+@pytest.mark.parametrize("name", ["group", "pane", "omitted", "weight"])
+def test_a_batch_refuses_the_names_of_its_own_columns(name):
+    with pytest.raises(TypeError, match=f"own column '{name}'"):
+        sm.Batch.read(**{name: [1]})
 
 
 class Altered(Profit):

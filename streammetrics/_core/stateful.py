@@ -17,6 +17,7 @@ from .._kernels.threads import FIRST_USE
 from .._public import public
 from ..exceptions import DamagedStateError
 from . import storage
+from .attributes import attributes_of, give_attributes, rebound
 from .ranks import STATE_KEY, state_key
 from .state import Options
 from .untraced import keep_untraced
@@ -177,6 +178,8 @@ class Stateful(ABC):
             name: value.describe() if isinstance(value, Stateful) else value
             for name, value in vars(self._options).items()
         }
+        if not is_built_in(_KINDS.get(self.kind, type(self))):
+            options = {name: _with_marked_tuples(value) for name, value in options.items()}
         return {"kind": self.kind, "options": options}
 
     def to_bytes(self) -> bytes:
@@ -262,14 +265,17 @@ class Stateful(ABC):
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = memo[id(self)] = self.copy()
         if subclass := _as_subclass(self):
-            vars(twin).update(copy.deepcopy(subclass[1], memo))
+            give_attributes(twin, copy.deepcopy(subclass[1], memo), _OWNER)
         return twin
 
 
 def twin_of(model: Model) -> Model:
     """An object of the same class that shares every attribute."""
     twin = object.__new__(type(model))
-    twin.__dict__.update(model.__dict__)
+    if is_built_in(type(model)):
+        twin.__dict__.update(model.__dict__)
+    else:
+        give_attributes(twin, attributes_of(model), model)
     return twin
 
 
@@ -336,6 +342,7 @@ def from_pickle(data: Bytes, subclasses: Sequence[Subclass]) -> Stateful:
 
 # Pickles store these names, so they must outlive any change of layout.
 from_bytes.__module__ = from_pickle.__module__ = "streammetrics.stateful"
+_OWNER = from_pickle  # In pickled attributes, this stands for the model that has them.
 
 
 def load_with_note(path: str | os.PathLike[str]) -> tuple[Loaded, Saved]:
@@ -370,9 +377,31 @@ def _configured(description: Saved, subclasses: Sequence[Subclass]) -> Stateful:
     for name, value in options.items():
         if isinstance(value, dict) and value.keys() == {"kind", "options"}:
             options[name] = _configured(value, inner)
+        elif not is_built_in(_KINDS.get(kind.kind, kind)):
+            options[name] = _with_tuples(value)
     made = _initialised(object.__new__(kind), options)
-    vars(made).update(attributes)
+    give_attributes(made, attributes, _OWNER)
     return made
+
+
+def _with_marked_tuples(value: object) -> object:
+    """JSON would make a tuple a list, which a user's constructor might keep as another option."""
+    if isinstance(value, list | tuple):
+        items = list(map(_with_marked_tuples, value))
+        return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, dict):
+        return {key: _with_marked_tuples(item) for key, item in value.items()}
+    return value
+
+
+def _with_tuples(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_with_tuples, value))
+    if not isinstance(value, dict):
+        return value
+    if "$tuple" in value:
+        return tuple(map(_with_tuples, value["$tuple"]))
+    return {key: _with_tuples(item) for key, item in value.items()}
 
 
 def _initialised(model: Model, options: Mapping[str, object]) -> Model:
@@ -387,7 +416,8 @@ def _as_subclass(model: Stateful) -> Subclass:
     if is_built_in(type(model)):
         return None
     inherited = vars(_initialised(object.__new__(type(model)), vars(model.options)))
-    return type(model), {name: v for name, v in vars(model).items() if name not in inherited}
+    own = {name: value for name, value in attributes_of(model).items() if name not in inherited}
+    return type(model), {name: rebound(value, model, _OWNER) for name, value in own.items()}
 
 
 def is_built_in(kind: type) -> bool:
@@ -402,7 +432,7 @@ def _class_of(kind: str) -> type[Stateful]:
                 import_module(f"streammetrics.{package}.{kind}")
     require(
         kind in _KINDS,
-        f"its kind {brief(kind)} is unknown; import the module that defines it, "
-        "or upgrade streammetrics",
+        f"its kind {brief(kind)} is not built into this version; upgrade streammetrics or, for a "
+        "kind of your own, open the state in Python after you import the module that defines it",
     )
     return _KINDS[kind]

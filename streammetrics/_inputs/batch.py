@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -20,6 +20,7 @@ NanPolicy = Literal["raise", "omit"]
 Column: TypeAlias = ArrayLike  # an array, or one value that holds for every row
 
 MAX_WEIGHT = 1e100  # so that sums and products of weights stay finite
+_OWN_COLUMNS = {"group", "pane", "omitted", "weight"}
 
 
 class Marker(enum.Enum):
@@ -68,23 +69,43 @@ class Batch:
         self.is_part = False  # whether some of those keys may have no row here
 
     @classmethod
-    def read(cls, sample_weight: ArrayLike | None = None, **columns: ArrayLike) -> "Batch":
-        """Check columns of numbers from any array library, refusing a missing value.
+    def read(
+        cls,
+        sample_weight: ArrayLike | None = None,
+        *,
+        may_be_infinite: Collection[str] = (),
+        **columns: ArrayLike,
+    ) -> "Batch":
+        """Check columns of numbers from any array library, refusing a missing or infinite value.
 
         Args:
             sample_weight: A weight for each row. Rows of weight 0 are dropped unchecked.
-            **columns: Arrays of one shape, or one number each for a single event.
+            may_be_infinite: The names of the columns in which infinity is a value, as in logits.
+            **columns: Arrays of one shape, or one number each for a single event. The names
+                "group", "pane", "omitted" and "weight" are taken.
 
         Returns:
             A batch with a column of floats under each name.
+
+        Examples:
+            >>> sm.Batch.read(price=[3, np.inf])
+            Traceback (most recent call last):
+            streammetrics.exceptions.InputError: price is infinite at row 1
         """
+        if taken := columns.keys() & _OWN_COLUMNS:
+            raise TypeError(f"a batch has its own column {min(taken)!r}; choose another name")
+        if not columns:
+            raise TypeError("a batch needs a column; pass each by its name")
         arrays = {name: as_floats(v, name) for name, v in columns.items()}
         first = next(iter(arrays.values()))
         batch = start_batch(first.shape, sample_weight)
         arrays = {name: batch.aligned(array, name) for name, array in arrays.items()}
         for name, array in arrays.items():
-            if (is_nan := np.isnan(array)).any():
-                raise InputError(Argument(name), " is missing", batch.row(int(is_nan.argmax())))
+            is_good = ~np.isnan(array) if name in may_be_infinite else np.isfinite(array)
+            if not is_good.all():
+                row = int(is_good.argmin())
+                fault = " is missing" if np.isnan(array[row]) else " is infinite"
+                raise InputError(Argument(name), fault, batch.row(row))
         batch.columns.update(arrays)
         return batch
 
