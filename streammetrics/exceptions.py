@@ -31,17 +31,25 @@ class Option(NamedTuple):
     value: object = None
 
     def __str__(self) -> str:
-        return self.name if self.value is None else f"{self.name}={self.value!r}".replace("'", '"')
+        if self.value is None:
+            return self.name
+        text = repr(self.value)
+        if isinstance(self.value, str) and '"' not in self.value and text.startswith("'"):
+            text = f'"{text[1:-1]}"'
+        return f"{self.name}={text if len(text) <= 80 else f'{text[:77]}...'}"
 
 
 Part = Argument | Row | Option
 
 
 class InputError(ValueError):
-    """A batch was refused, and changed nothing.
+    """A batch or an option was refused, and changed nothing.
 
     The message is made of text and named parts, so that a program can find the row, and a
     command line can speak of its own columns and flags.
+
+    Args:
+        *parts: Text, and the `Argument`, `Row` and `Option` of `streammetrics.exceptions`.
 
     Examples:
         >>> try:
@@ -58,22 +66,53 @@ class InputError(ValueError):
         return self.describe(str)
 
     def describe(self, spell: Callable[[Part], str]) -> str:
-        """The message, with each named part as `spell` writes it."""
+        """The message, with each named part as `spell` writes it.
+
+        Args:
+            spell: A function from an `Argument`, a `Row` or an `Option` to its text.
+
+        Returns:
+            The whole message.
+
+        Examples:
+            >>> from streammetrics.exceptions import Argument
+            >>> error = sm.InputError(Argument("price"), " is negative")
+            >>> error.describe(lambda part: f"the column {part}")
+            'the column price is negative'
+        """
         return "".join(part if isinstance(part, str) else spell(part) for part in self.args)
 
     @property
     def argument(self) -> str | None:
-        """The argument that was at fault, if one was."""
+        """The argument that was at fault, if one was.
+
+        Examples:
+            >>> from streammetrics.exceptions import Argument
+            >>> sm.InputError(Argument("price"), " is negative").argument
+            'price'
+        """
         return next((part.name for part in self.args if isinstance(part, Argument)), None)
 
     @property
     def row(self) -> int | None:
-        """The position of the first bad row along the batch's first axis, if one row was bad."""
+        """The position of the first bad row along the batch's first axis, if one row was bad.
+
+        Examples:
+            >>> from streammetrics.exceptions import Row
+            >>> sm.InputError("a price is negative", Row((3,))).row
+            3
+        """
         return next((part.position[0] for part in self.args if isinstance(part, Row)), None)
 
     @property
     def option(self) -> str | None:
-        """The option that offers a way out, if one does."""
+        """The option that offers a way out, if one does.
+
+        Examples:
+            >>> from streammetrics.exceptions import Option
+            >>> sm.InputError("too many; raise ", Option("limit")).option
+            'limit'
+        """
         return next((part.name for part in self.args if isinstance(part, Option)), None)
 
 

@@ -184,8 +184,8 @@ def check_saved_states_are_whole(template: Accumulator, rows: _Rows) -> None:
         _require(loaded.options == model.options, f"the options came back as {loaded.options}")
         if list(map(type, loaded.layers())) != list(map(type, model.layers())):
             loaded = model.restored(loaded.dump())  # Bytes do not keep a subclass.
-        loaded.update(**rows)
-        expected = _filled(template, *batches, rows)
+        loaded.update(**(more := _part(rows, slice(0, None, 3))))
+        expected = _filled(template, *batches, more)
         _require_results(_results(loaded), _results(expected), "a state that was saved")
 
 

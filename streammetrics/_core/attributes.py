@@ -4,6 +4,18 @@ from collections.abc import Mapping
 from functools import partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType
 
+_MAY_READ_A_MODEL = {MethodType, FunctionType, partial, dict, list, tuple}
+
+
+def share_attributes(model: object, twin: object) -> None:
+    """As `give_attributes` with all of the model's, but quick enough for a twin for each group."""
+    twin.__dict__.update(model.__dict__)
+    if isinstance(state := object.__getstate__(model), tuple):
+        give_attributes(twin, state[1], model)
+    for name, value in model.__dict__.items():
+        if type(value) in _MAY_READ_A_MODEL or value is model:
+            twin.__dict__[name] = rebound(value, model, twin)
+
 
 def attributes_of(model: object) -> dict[str, object]:
     """Those in `__dict__`, and those in `__slots__` that are set."""

@@ -15,9 +15,9 @@ from .._inputs.arrays import brief
 from .._inputs.stored import Saved, require
 from .._kernels.threads import FIRST_USE
 from .._public import public
-from ..exceptions import DamagedStateError
+from ..exceptions import DamagedStateError, InputError, Option, Part
 from . import storage
-from .attributes import attributes_of, give_attributes, rebound
+from .attributes import attributes_of, give_attributes, rebound, share_attributes
 from .ranks import STATE_KEY, state_key
 from .state import Options
 from .untraced import keep_untraced
@@ -234,13 +234,13 @@ class Stateful(ABC):
         keys = state_dict if isinstance(state_dict, Mapping) else ()
         parts = [from_bytes(state_dict[key]) for key in keys if STATE_KEY.fullmatch(str(key))]
         if not parts:
-            raise ValueError(f"expected the result of state_dict(), not {brief(state_dict)}")
+            raise InputError(f"expected the result of state_dict(), not {brief(state_dict)}")
         for part in parts:
             require_same_options(self, part, "load")
         total, *others = (self.restored(part.dump()) for part in parts)
         for other in others:
             if not hasattr(total, "merge"):
-                raise ValueError(f"cannot merge {type(self).__name__}s; load one rank's state")
+                raise InputError(f"cannot merge {type(self).__name__}s; load one rank's state")
             total.merge(other)
         self._become(total)
 
@@ -275,7 +275,7 @@ def twin_of(model: Model) -> Model:
     if is_built_in(type(model)):
         twin.__dict__.update(model.__dict__)
     else:
-        give_attributes(twin, attributes_of(model), model)
+        share_attributes(model, twin)
     return twin
 
 
@@ -302,7 +302,7 @@ def reconfigured(model: Model, **changes: object) -> Model:
 def require_same_options(model: Stateful, other: object, verb: str, adjusts: bool = False) -> None:
     """Refuse to put the other's rows into a model. One that adjusts has its `ADJUSTABLE` free."""
     if not isinstance(other, Stateful) or other.kind != model.kind:
-        raise ValueError(f"cannot {verb} {type(other).__name__} into {type(model).__name__}")
+        raise InputError(f"cannot {verb} {type(other).__name__} into {type(model).__name__}")
     free = getattr(model.options, "ADJUSTABLE", ()) if adjusts else ()
     for field in dataclasses.fields(model.options):
         ours, theirs = getattr(model.options, field.name), getattr(other.options, field.name)
@@ -310,10 +310,18 @@ def require_same_options(model: Stateful, other: object, verb: str, adjusts: boo
         if isinstance(ours, Stateful):
             require_same_options(ours, theirs, verb, adjusts)
         elif is_compared and field.name not in free and ours != theirs:
-            raise ValueError(
-                f"cannot {verb} a state with {field.name}={brief(theirs)} into one with "
-                f"{field.name}={brief(ours)}; create both with the same {field.name}"
+            raise InputError(
+                f"cannot {verb} a state with ",
+                *_setting(field.name, theirs),
+                " into one with ",
+                *_setting(field.name, ours),
+                "; create both with the same ",
+                Option(field.name),
             )
+
+
+def _setting(name: str, value: object) -> list[str | Part]:
+    return ["no ", Option(name)] if value is None else [Option(name, value)]
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
@@ -336,7 +344,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Loaded:
 def from_pickle(data: Bytes, subclasses: Sequence[Subclass]) -> Stateful:
     """As `from_bytes`, with users' classes in place of the built-in ones."""
     if not isinstance(data, Bytes):
-        raise ValueError(f"expected the bytes of a saved state, not {type(data).__name__}")
+        raise InputError(f"expected the bytes of a saved state, not {type(data).__name__}")
     return _decoded(data, subclasses)[0]
 
 

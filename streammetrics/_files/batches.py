@@ -102,7 +102,7 @@ class Batch(NamedTuple):
             return self.cells[column].read(text)
         except ValueError as error:
             row = self.row_name(int(find_row()))
-            reason = f"{error}{_WAY_OUT * ('; ' not in str(error))}"
+            reason = error if isinstance(error, cells.CellError) else f"{error}{_WAY_OUT}"
             raise ValueError(f"{self.origin}: column {column.name!r}{row} holds {reason}") from None
 
     def _matrix(self, column: Column, lists: pa.Array) -> Array:

@@ -39,6 +39,17 @@ _OTHER_MARK = {".": ",", ",": "."}
 _MAX_REMEMBERED = 10_000
 
 
+class CellError(ValueError):
+    """What a cell holds, and a way out that is better than to correct the cell."""
+
+    def __init__(self, fault: str, way_out: str) -> None:
+        super().__init__(fault, way_out)
+        self.fault, self.way_out = fault, way_out
+
+    def __str__(self) -> str:
+        return f"{self.fault}; {self.way_out}"
+
+
 @dataclass(frozen=True)
 class Column:
     """A column's name, and the rule by which its cells are read.
@@ -70,9 +81,9 @@ def number(cell: str, decimal: str | None) -> float:
     """NaN if the cell is missing. `decimal` settles numbers such as 1,234."""
     if (listed := items(cell)) is not None:
         if len(listed) != 1:
-            raise ValueError(
-                f"{brief(cell)}, which is not one number; pick one by ending the name with an "
-                "index such as [1], or pass --classes"
+            raise CellError(
+                f"{brief(cell)}, which is not one number",
+                "pick one by ending the name with an index such as [1], or pass --classes",
             )
         cell, decimal = listed[0], "."
     text = normalized(cell).replace("\N{MINUS SIGN}", "-")
@@ -87,9 +98,9 @@ def number(cell: str, decimal: str | None) -> float:
     if mark and _THOUSANDS[mark].fullmatch(digits):
         digits = digits.replace(_OTHER_MARK[mark], "")
     elif not mark and _THOUSANDS["."].fullmatch(digits):
-        raise ValueError(
-            f"{brief(cell)}, whose comma may mark decimals or thousands; "
-            "pass --decimal , or --decimal ."
+        raise CellError(
+            f"{brief(cell)}, whose comma may mark decimals or thousands",
+            "pass --decimal , or --decimal .",
         )
     try:
         return float(digits.replace(",", ".") + ("e-2" if text.endswith("%") else ""))
@@ -142,7 +153,7 @@ def identity(cell: Cell) -> str | None:
     if found := re.fullmatch(r"-?\d(?:[.,]\d+)?([eE])\+\d\d", text):
         value = float(text.replace(",", "."))
         if found[1] == "E" or abs(value) >= 2**53:  # A spreadsheet writes E, and drops digits.
-            raise ValueError(f"{brief(text)}, an id that has lost digits; save ids as text")
+            raise CellError(f"{brief(text)}, an id that has lost digits", "save ids as text")
         text = str(value)
     return re.sub(WHOLE_NUMBER, r"\1", text, flags=re.ASCII)
 

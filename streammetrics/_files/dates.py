@@ -10,7 +10,7 @@ import numpy as np
 
 from .._inputs import times
 from .._inputs.arrays import Array, brief
-from .cells import Json, is_missing
+from .cells import CellError, Json, is_missing
 from .date_spellings import Day, moment_of, not_ahead, readings_of, spelling
 from .time_zones import by_pattern
 
@@ -116,14 +116,16 @@ class TimeReader:
         if is_missing(text):
             if self._may_be_missing:
                 return MISSING
-            raise ValueError("no time; give every row one, or leave such rows out with --where")
+            raise CellError("no time", "give every row one, or leave such rows out with --where")
         try:
             micros = self._micros(text)
+        except CellError as error:
+            raise CellError(f"{brief(text)}, {error.fault}", error.way_out) from None
         except ValueError as error:
             raise ValueError(f"{brief(text)}, {error}") from None
         if micros is None:
-            raise ValueError(
-                f"{brief(text)}, which is not a time; for another spelling pass --time-format"
+            raise CellError(
+                f"{brief(text)}, which is not a time", "for another spelling pass --time-format"
             )
         return micros
 
@@ -201,15 +203,15 @@ class TimeReader:
 
     def _counted(self, text: str) -> int | None:
         if not self.unit and (doubt := _doubt(text)):
-            raise ValueError(
-                f"which is ambiguous: it may be {doubt[0]} or epoch seconds; "
-                f"pass --time-format {doubt[1]} or --time-format s"
+            raise CellError(
+                f"which is ambiguous: it may be {doubt[0]} or epoch seconds",
+                f"pass --time-format {doubt[1]} or --time-format s",
             )
         zero, scale, tick = UNITS[self.unit or "s"]
         ticks = (_number(text) - zero) * scale
         if abs(ticks * tick) >= EPOCH_SECONDS[1] * times.SECOND:
-            raise ValueError(
-                "which is thousands of years away; name its unit, as in --time-format ms"
+            raise CellError(
+                "which is thousands of years away", "name its unit, as in --time-format ms"
             )
         if self.unit == "excel" and text.isdecimal() and not self._votes["time of day"]:
             return times.instant(times.as_datetime(round(ticks) * tick).date(), "", self.zone)
@@ -229,14 +231,15 @@ class TimeReader:
         readings = not_ahead(readings)
         proven = [order.removesuffix("-first") for order in ORDERS if self._votes[order]]
         if len(proven) > 1:
-            raise ValueError(
+            raise CellError(
                 f"but the column has dates with the {proven[0]} first and with the {proven[1]} "
-                "first; write them all in one order"
+                "first",
+                "write them all in one order",
             )
         if len(set(readings.values())) > 1:
             parts = " or the ".join(order.removesuffix("-first") for order in readings)
             options = " or ".join(f"--time-format {order}" for order in readings)
-            raise ValueError(f"which is ambiguous: the {parts} may come first; pass {options}")
+            raise CellError(f"which is ambiguous: the {parts} may come first", f"pass {options}")
         return next(iter(readings.values()))
 
 

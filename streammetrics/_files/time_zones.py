@@ -6,6 +6,8 @@ import re
 import zoneinfo
 from collections import defaultdict
 
+from .cells import CellError
+
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?(?:[ \[].*)?")
 
 
@@ -36,9 +38,9 @@ def in_zone(moment: dt.datetime, zone: str, home: dt.tzinfo) -> dt.datetime | No
     meanings = at_home or _abbreviations(moment.year, None).get(zone.upper(), set())
     if len(meanings) != 1:
         known = " or ".join(sorted(map(str, meanings))) or "no known offset"
-        raise ValueError(
-            f"whose time zone stands for {known}; "
-            "write an offset such as +02:00, or name its place with --time-zone"
+        raise CellError(
+            f"whose time zone stands for {known}",
+            "write an offset such as +02:00, or name its place with --time-zone",
         )
     return moment.replace(tzinfo=next(iter(meanings)))
 

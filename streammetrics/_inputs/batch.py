@@ -307,7 +307,7 @@ def are_weights(values: Array) -> bool:
 
 def checked_policy(nan_policy: NanPolicy) -> NanPolicy:
     if nan_policy not in ("raise", "omit"):
-        raise ValueError(f'nan_policy must be "raise" or "omit", not {nan_policy!r}')
+        raise InputError(Option("nan_policy"), f' must be "raise" or "omit", not {nan_policy!r}')
     return nan_policy
 
 

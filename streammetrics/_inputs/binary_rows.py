@@ -105,7 +105,7 @@ class BinaryRule(NamedTuple):
             found += ", which is not a class label; are ", Argument(name)
             found += " and ", Argument("y_score"), " swapped?"
             if name == "y_true" and 0 < label < 1:
-                found += " If not, pass ", Option("soft_labels", True), " to BinaryMetrics"
+                found += " If not, use BinaryMetrics(", Option("soft_labels", True), ") in Python"
             return InputError(*found)
         if negative is None and self.pos_label is None:
             return InputError(

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..exceptions import InputError, Option
 from .arrays import Array, ArrayLike, as_floats, brief
 
 MIN_BINS, MAX_BINS = 16, 1 << 26
@@ -18,15 +19,16 @@ def whole_number(value: object, name: str, least: int, most: int) -> int:
     except TypeError:
         number = least - 1
     if isinstance(value, bool) or not least <= number <= most:
-        raise ValueError(
-            f"{name} must be a whole number from {least} to {most}, not {brief(value)}"
+        raise InputError(
+            Option(name) if name.isidentifier() else name,
+            f" must be a whole number from {least} to {most}, not {brief(value)}",
         )
     return number
 
 
 def flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {brief(value)}")
+        raise InputError(Option(name), f" must be True or False, not {brief(value)}")
     return bool(value)
 
 
@@ -40,7 +42,9 @@ def declared_thresholds(thresholds: ArrayLike) -> tuple[float, ...] | None:
         return None
     array = as_floats(thresholds, "thresholds")
     if array.ndim > 1 or not np.isfinite(array).all():
-        raise ValueError(f"thresholds must be a list of finite numbers, not {brief(thresholds)}")
+        raise InputError(
+            Option("thresholds"), f" must be a list of finite numbers, not {brief(thresholds)}"
+        )
     values = (array.ravel() + 0.0).tolist()
     return (*values[:1], *sorted(set(values) - set(values[:1])))
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .. import _kernels
-from ..exceptions import Argument, InputError
+from ..exceptions import Argument, InputError, Option
 from .arrays import Array, ArrayLike, as_array, brief, is_missing, library_of
 from .batch import Batch
 
@@ -55,8 +55,9 @@ def duration(value: object, name: str, examples: str = '"30s", "5m", "1h" or "7d
             size = _UNITS.get(unit[0] if unit.removesuffix("s") in _WORDS else unit, math.nan)
             micros += (float(number) if "." in number else int(number)) * size
     if not 1 <= micros <= LONGEST:
-        raise ValueError(
-            f"{name} must be a timedelta or a duration such as {examples}, not {brief(value)}"
+        raise InputError(
+            Option(name),
+            f" must be a timedelta or a duration such as {examples}, not {brief(value)}",
         )
     return round(micros)
 

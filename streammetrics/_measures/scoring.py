@@ -37,9 +37,10 @@ class Scoring(NamedTuple):
             return options.default_threshold(self.thresholds or None, self.from_logits)
         try:
             if math.isnan(given):
-                raise ValueError("threshold is NaN; pass a number")
+                raise InputError(Option("threshold"), " is NaN; pass a number")
         except TypeError:
-            raise ValueError(f"threshold must be one number, not {brief(given)}") from None
+            fault = f" must be one number, not {brief(given)}"
+            raise InputError(Option("threshold"), fault) from None
         return float(given)
 
     def out_of_range(self, count: int | Array) -> int | Array:
@@ -70,9 +71,12 @@ class Scoring(NamedTuple):
                 Option("from_logits", True),
             )
         if self.thresholds is not None:
-            raise InputError("this accumulator has no default threshold; pass threshold=")
+            raise InputError(
+                "this accumulator has no default threshold; pass ", Option("threshold")
+            )
         raise InputError(
-            f"the default threshold of 0.5 is for probabilities, but {cause}; pass threshold=, "
-            "or create the accumulator with thresholds=[...] or ",
+            f"the default threshold of 0.5 is for probabilities, but {cause}; for logits use ",
             Option("from_logits", True),
+            ", and otherwise give the metric a threshold, or declare one with ",
+            Option("thresholds"),
         )

@@ -3,7 +3,13 @@
 from .._files.terminal import for_terminal
 from ..exceptions import InputError, Option
 
-_FLAGS = {
+_MAX_LISTED = 20
+_AS_IN_PYTHON = (
+    "baseline classes default_label drift_tolerance false_alarm fn_cost fp_cost keep max_groups "
+    "max_held max_series max_wait metric neg_label pos_label prefix shift step threshold time_zone "
+    "tn_cost tolerance tp_cost"
+)
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in _AS_IN_PYTHON.split()} | {
     "from_logits": "--logits",
     "key_name": "--by",
     "nan_policy": "--missing",
@@ -14,9 +20,15 @@ _FLAGS = {
 
 
 def flag(option: str, value: object = None) -> str:
-    """The flag that sets one of the library's options, with its value if it takes one."""
-    name = _FLAGS.get(option, f"--{option.replace('_', '-')}")
-    return name if value is None or value is True else f"{name} {value}"
+    """The flag that sets one of the library's options, with its value if it takes one.
+
+    An option that no flag sets is written as in Python.
+    """
+    if (name := FLAGS.get(option)) is None:
+        return str(Option(option, value))
+    if value is False:
+        return f"no {name}"
+    return name if value is None or value is True else f"{name} {_typed(value)}"
 
 
 def change(option: str, old: object, new: object) -> str:
@@ -26,7 +38,7 @@ def change(option: str, old: object, new: object) -> str:
 
 def _typed(value: object) -> str:
     if isinstance(value, tuple):
-        return ", ".join(map(str, value))
+        return ", ".join(map(str, value[:_MAX_LISTED])) + ", ..." * (len(value) > _MAX_LISTED)
     return "unset" if value is None else str(value)
 
 
