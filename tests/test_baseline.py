@@ -142,7 +142,7 @@ def test_groups_of_another_column_are_refused_though_their_keys_match(run, tmp_p
     assert "by 'a', but the current rows by 'b'" in run(
         "show b.state --baseline a.state", fails=True
     )
-    assert "key_name" in run("merge a.state b.state -o c.state", fails=True)
+    assert "the same --by" in run("merge a.state b.state -o c.state", fails=True)
     with pytest.raises(ValueError, match="group both alike"):
         sm.drift(sm.load("a.state"), sm.load("b.state"))
     assert sm.Grouped(sm.BinaryMetrics()).merge(sm.load("a.state")).count == 2000

@@ -12,6 +12,7 @@ from .._measures.catalog import METRICS
 from .._measures.metric import Arguments
 from .._metrics.class_columns import decoded
 from .._metrics.paired import side_and_metric
+from .._metrics.score_distribution import has_labels
 from .._metrics.uncertainty import is_quick, uncertainty
 from ..exceptions import InputError, Option
 
@@ -64,22 +65,22 @@ def intervals(
     arguments: Arguments,
 ) -> Array | None:
     """The two ends for each of a result's values, or None if it has no interval."""
-    questions = leaf.tabulator
+    tabulator = leaf.tabulator
     asked = {"name": key, "level": level}
-    is_offered = questions.arguments_of("confidence_interval", asked) == asked
-    if is_offered and not questions.inherits("confidence_interval"):
+    is_offered = tabulator.arguments_of("confidence_interval", asked) == asked
+    if is_offered and not tabulator.inherits("confidence_interval"):
         weights = {"frequency_weights": True} if frequency_weights else {}
         return _own_intervals(
-            leaf, stack, {**asked, **weights, **questions.arguments_of(key, arguments)}
+            leaf, stack, {**asked, **weights, **tabulator.arguments_of(key, arguments)}
         )
     metric = decoded(side_and_metric(leaf, key)[1])[0]
-    is_known = CLASS_SHARES.get(metric, metric) in METRICS
-    if not (is_known and questions.built_in and key in questions.built_in.keywords):
+    is_known = has_labels(leaf) and CLASS_SHARES.get(metric, metric) in METRICS
+    if not (is_known and tabulator.built_in and key in tabulator.built_in.keywords):
         return None
-    given = {k: v for k, v in arguments.items() if k in questions.built_in.keywords[key]}
+    given = {k: v for k, v in arguments.items() if k in tabulator.built_in.keywords[key]}
     found = uncertainty(leaf, stack, key, level, frequency_weights=frequency_weights, **given)
     ends = np.column_stack([found.lower, found.upper])
-    if questions.inherits("compute", "compute_all", key):
+    if tabulator.inherits("compute", "compute_all", key):
         return ends
     # The interval is that of the built-in metric, which a subclass may have replaced.
     is_missing = np.isnan(values := np.asarray(values, float))

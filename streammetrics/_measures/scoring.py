@@ -72,7 +72,7 @@ class Scoring(NamedTuple):
             )
         if self.thresholds is not None:
             raise InputError(
-                "this accumulator has no default threshold; pass ", Option("threshold")
+                "this accumulator has no default threshold; pass a ", Option("threshold")
             )
         raise InputError(
             f"the default threshold of 0.5 is for probabilities, but {cause}; for logits use ",
