@@ -350,3 +350,42 @@ def test_only_the_snapshot_asks_which_kind_a_model_has():
     files.append(package / "cli" / "output.py")
     asking = {file.stem for file in files if asks.search(file.read_text("utf-8"))}
     assert {"breakdown", "views"} <= asking <= {"breakdown", "views", "intervals", "bounds"}
+
+
+ASKED_AS = {
+    "top_2_accuracy": ("top_k_accuracy", {"k": 2}),
+    "roc_auc_ovo": ("roc_auc", {"multi_class": "ovo"}),
+    **{name: ("quantile", {"q": q}) for name, q in [("p05", 0.05), ("median", 0.5), ("p95", 0.95)]},
+}
+
+
+@pytest.mark.parametrize("leaf", ["binary", "multiclass", "multilabel", "paired", "scores"])
+def test_a_records_bounds_are_the_models_own(leaf):
+    kind = f"grouped {leaf}"
+    m = filled(make(kind), **arguments(kind))
+    columns = [c for s in sm.snapshot(m).models[0].sections for c in s.columns.values()]
+    metrics, lopsided = {column.metric for column in columns if column.is_metric}, 0
+    for r in (r for r in sm.snapshot(m) if r.metric in metrics and not math.isnan(r.value)):
+        rows = m[r.group] if r.scope == "group" else m.total()
+        name, given = ASKED_AS.get(r.metric, (r.metric, {}))
+        if r.scope == "class":
+            expected = rows.bounds(name, None)[r.class_label]
+        else:
+            expected = (getattr(rows, r.model) if r.model else rows).bounds(name, **given)
+        assert r.bounds == pytest.approx(expected, abs=1e-8), r
+        lopsided += abs(sum(expected) / 2 - r.value) > 1e-6
+    assert lopsided
+
+
+def test_a_replaced_result_has_not_the_built_in_bounds():
+    def halved(self):
+        results = sm.BinaryMetrics.compute(self)
+        return results | {"roc_auc": results["roc_auc"] / 2}
+
+    (record,) = (r for r in sm.snapshot(with_results("binary", halved)) if r.metric == "roc_auc")
+    assert np.isnan(record.bounds).all()
+
+
+def test_a_metric_that_needs_arguments_is_not_called_unknown():
+    with pytest.raises(sm.InputError, match="fbeta needs arguments"):
+        sm.snapshot(sm.BinaryMetrics(), metrics=["fbeta"])

@@ -20,7 +20,7 @@ from .scoring import Scoring
 MeasureName = Literal["flag_rate", "mean", "quantile"]
 
 ROW_KEYS = ("count", "omitted", "out_of_range", "threshold")
-_PERCENTILES = {"p05": 0.05, "median": 0.5, "p95": 0.95}
+PERCENTILES = {"p05": 0.05, "median": 0.5, "p95": 0.95}
 
 
 def _average(bins: Bins, scores: Array) -> Array:
@@ -81,7 +81,7 @@ MEASURES: Mapping[str, Metric] = {
 }
 KEYWORDS = {key: dict[str, bool]() for key in ROW_KEYS} | {
     name + end: MEASURES[name].arguments if name in MEASURES else {}
-    for name in (*MEASURES, *_PERCENTILES)
+    for name in (*MEASURES, *PERCENTILES)
     for end in ("", MAX_ERROR)
 }
 
@@ -95,11 +95,11 @@ def table(
 ) -> dict[str, Array]:
     """The keys of `compute()`, or those named. What does not suit a state's scores is NaN."""
     if keys is None:
-        names = "flag_rate", "mean", *_PERCENTILES
+        names = "flag_rate", "mean", *PERCENTILES
         keys = [*ROW_KEYS, *(name + end for name in names for end in ("", MAX_ERROR))]
     wanted = dict.fromkeys(key.removesuffix(MAX_ERROR) for key in keys if key not in ROW_KEYS)
-    others = [name for name in wanted if name not in _PERCENTILES]
+    others = [name for name in wanted if name not in PERCENTILES]
     calls = catalog.calls(others, arguments, MEASURES)
-    calls |= {n: (MEASURES["quantile"], {"q": q}) for n, q in _PERCENTILES.items() if n in wanted}
+    calls |= {n: (MEASURES["quantile"], {"q": q}) for n, q in PERCENTILES.items() if n in wanted}
     found, states = columns.measured(chunks, scoring, calls, omitted, keys)
     return {k: found[k] if k in ROW_COUNTS else states.blanked(found[k], "scores") for k in keys}

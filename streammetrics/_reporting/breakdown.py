@@ -29,7 +29,7 @@ from .._inputs.categories import Label
 from .._inputs.distinct import selected
 from .._inputs.keys import Key, sorted_places
 from .._kernels.threads import cached
-from .._measures.catalog import MAX_ERROR
+from .._measures.catalog import MAX_ERROR, METRICS
 from .._measures.paired_test import PairedTest
 from .._metrics.binary import BinaryMetrics
 from .._metrics.paired import is_pair, side_and_metric
@@ -37,6 +37,7 @@ from .._metrics.per_class import PerClassMetrics
 from .._metrics.score_distribution import ScoreDistribution
 from .._tables import Table
 from ..exceptions import InputError
+from .bounds import class_bounds, state_bounds
 from .intervals import class_intervals, state_intervals
 from .model_results import ModelResults
 from .nesting import Nesting, Request
@@ -88,8 +89,11 @@ class Breakdown(Nesting, ModelResults):
                 metrics: Metrics = None if self._request.metrics is None else "all"
                 is_wide = rows.state.width > _MAX_LISTED_CLASSES
                 table = rows.class_table(metrics, skip_empty=is_wide)
-                intervals = None if is_wide else partial(class_intervals, rows)
-                return Section("class", table.pop("class"), self._columns(table), None, intervals)
+                keys = table.pop("class")
+                if is_wide:
+                    return Section("class", keys, self._columns(table))
+                intervals, bounds = partial(class_intervals, rows), partial(class_bounds, rows)
+                return Section("class", keys, self._columns(table), None, intervals, bounds)
         return None
 
     @cached
@@ -244,8 +248,13 @@ class Breakdown(Nesting, ModelResults):
         known = dict.fromkeys(side_and_metric(self.leaf, key)[1] for key in self._empty_results)
         known |= dict.fromkeys(self.baseline.metrics if self.baseline else ())
         if unknown := [metric for metric in metrics if metric not in known]:
+            if (name := unknown[0]) in METRICS and METRICS[name].needs_arguments:
+                raise InputError(
+                    f"{name} needs arguments, and a snapshot takes none but fp_cost and fn_cost; "
+                    "return it from the compute() of a subclass"
+                )
             raise InputError(
-                f"{type(self.leaf).__name__} has no metric {brief(unknown[0])}; "
+                f"{type(self.leaf).__name__} has no metric {brief(name)}; "
                 f"choose from {', '.join(n for n in known if not n.endswith(MAX_ERROR))}"
             )
 
@@ -285,8 +294,9 @@ class Breakdown(Nesting, ModelResults):
     ) -> Section:
         """With a row for each state of a stack."""
         intervals = partial(state_intervals, self.leaf, stack, self.rules)
+        bounds = partial(state_bounds, self.leaf, stack, self.rules)
         names = self.key_names if scope == "group" else None
-        return Section(scope, keys, self._columns(table), names, intervals)
+        return Section(scope, keys, self._columns(table), names, intervals, bounds)
 
     def _stack(self, parts: Iterable[Accumulator]) -> Stack:
         return self.leaf.state.stack([part.state for part in parts])

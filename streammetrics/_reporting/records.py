@@ -39,7 +39,8 @@ class Record(NamedTuple):
         class_label: The class, or None.
         metric: A key of `compute_all()`, or a result of the scores alone, such as `drift_ks`.
         value: The result, or NaN where it is undefined.
-        bounds: A range that is certain to hold the exact value, or NaN where none is known.
+        bounds: The range that is certain to hold the exact value, as the model's `bounds` gives
+            it, or NaN where none is known.
         interval: The confidence interval, or NaN where there is none.
 
     Examples:
@@ -118,6 +119,7 @@ class Section:
         columns: A `Column` for each result, by its name in `compute()`.
         key_names: The names of the parts of each key, if groups came as columns, or else None.
         find_intervals: What `intervals` calls.
+        find_bounds: What `bounds` calls, for the rows that are not known to be exact.
 
     Examples:
         >>> m = sm.Grouped(sm.BinaryMetrics())
@@ -132,6 +134,7 @@ class Section:
     columns: Mapping[str, Column]
     key_names: tuple[str, ...] | None = None
     find_intervals: Callable[[Column, float, bool], Array | None] | None = None
+    find_bounds: Callable[[Column, Array], Array | None] | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -243,6 +246,13 @@ class Section:
             errors = np.nan_to_num(errors)
         with np.errstate(invalid="ignore"):  # An infinite value may have an infinite error.
             ends = np.column_stack([column.values - errors, column.values + errors])
+        rows = np.flatnonzero((errors != 0) & ~np.isnan(column.values))
+        if len(rows) and self.find_bounds and (own := self.find_bounds(column, rows)) is not None:
+            # Bounds that miss the value are those of a metric that a subclass has replaced.
+            values = column.values[rows]
+            is_off = ~np.isclose(values, values.clip(*own.T), 1e-9, 1e-12, equal_nan=True)
+            is_known = ~np.isnan(own[:, 0])
+            ends[rows[is_known]] = np.where(is_off[:, np.newaxis], np.nan, own)[is_known]
         return ends.clip(entry.floor, entry.cap) if entry else ends
 
     def intervals(self, column: Column, level: float = 0.95, *, bootstrap: bool = False) -> Array:

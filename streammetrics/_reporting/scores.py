@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from .._measures.catalog import MAX_ERROR
 from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
+from .bounds import state_bounds
 from .nesting import Nesting, Request
 from .records import Scope, Section, columns_of
 
@@ -134,7 +136,9 @@ class Scores(Nesting):
     def _summarised(self, scope: Scope, keys: Sequence[Key], stack: Stack) -> Section:
         table = self._blank.tabulate(stack, [*self._summary.values()])
         columns = columns_of({name: table[key] for name, key in self._summary.items()})
-        return Section(scope, keys, columns, self.key_names if scope == "group" else None)
+        names = self.key_names if scope == "group" else None
+        bounds = partial(state_bounds, self._blank, stack, self._rules)
+        return Section(scope, keys, columns, names, find_bounds=bounds)
 
     def _compared(self, summary: Section, stack: Stack) -> Section:
         """With drift and estimates, for a group against its own baseline if it has one."""
