@@ -65,3 +65,13 @@ def test_a_state_is_exact_if_its_results_are(kind, scored, predicted, is_exact):
     errors = [error for key, error in m.compute_all().items() if key.endswith("_max_error")]
     assert m.is_exact == is_exact == (not np.nansum(errors))
     assert m.has_curves == (scored >= predicted)
+
+
+def test_a_join_gives_all_the_results_of_its_window():
+    join = sm.LabelJoin(sm.Window(sm.BinaryMetrics(), size="2h", step="1h"), max_wait="1h")
+    for hour, label in (0, 1), (5, 0):
+        join.add_predictions([hour, hour + 1], [0.9, 0.2], timestamp=3600 * hour)
+        join.add_labels(hour, label, timestamp=3600 * hour)
+    expected = sm.evaluate([0], [0.9]).compute_all() | join.compute()
+    np.testing.assert_equal(join.compute_all(), expected)
+    assert (expected["count"], expected["fpr"], expected["pending"]) == (1, 1, 1)

@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from typing import Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Results
+from .._core.accumulator import Accumulator, Results, all_results
 from .._core.buffer import Contents
 from .._core.state import Learned, Options
 from .._core.stateful import Stateful, require_same_options, twin_of
@@ -384,9 +385,22 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
             >>> [join.compute()[name] for name in ("recall", "pending", "labelled_share")]
             [1.0, 1, 0.5]
         """
-        target, end, counters, share = self.view()
-        results = (target if end is None else total_window(target).current(end)).compute()
-        return results | counters | ({} if share is None else {"labelled_share": share})
+        return self._results(methodcaller("compute"))
+
+    def compute_all(self) -> Results:
+        """As `compute`, with every result of the target that needs no argument.
+
+        Returns:
+            A flat dict, with at least the keys of `compute()`.
+
+        Examples:
+            >>> join = sm.LabelJoin(sm.BinaryMetrics(), max_wait="3d")
+            >>> join.add_predictions(["a", "b"], [0.9, 0.2])
+            >>> join.add_labels("b", 0)
+            >>> [join.compute_all()[name] for name in ("specificity", "pending")]
+            [1.0, 1]
+        """
+        return self._results(all_results)
 
     def counters(self) -> dict[str, int]:
         """All five counters at one moment, at a cost that does not grow with the rows held.
@@ -452,6 +466,11 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
         view = self.view()
         counters = ", ".join(f"{name}={count}" for name, count in view.counters.items())
         return f"{type(self).__name__}({view.target!r}, {counters})"
+
+    def _results(self, compute: Callable[[Accumulator], Results]) -> Results:
+        target, end, counters, share = self.view()
+        results = compute(target if end is None else total_window(target).current(end))
+        return results | counters | ({} if share is None else {"labelled_share": share})
 
     def _enqueue(
         self, row_id: object, timestamp: ArrayLike | None, value: object, key: object
