@@ -16,6 +16,7 @@ from monitors import json_lines
 from support import close
 
 import streammetrics as sm
+from streammetrics._compose.group_state import negative_label
 from streammetrics._core.checkpoint import Checkpoint
 from streammetrics._files import journal, recovery
 from streammetrics._files.journal import Journal
@@ -239,7 +240,7 @@ def test_a_stray_first_label_gives_way_across_restarts(state, options, is_saved)
             if is_saved:
                 ledger.save()
         assert load_whole(state)[0] == ledger.model
-    assert (ledger.model.learned.negative, ledger.model.compute()["count"]) == ("ok", 4)
+    assert (negative_label(ledger.model.learned), ledger.model.compute()["count"]) == ("ok", 4)
 
 
 def test_the_journal_counts_under_the_old_options_before_the_new_apply(state):

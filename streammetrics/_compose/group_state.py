@@ -15,6 +15,7 @@ from .._inputs.distinct import MIN_INTEGER_KEYS, IntegerKeys, as_integers, selec
 from .._inputs.keys import Key, dump_keys, restore_keys, restore_names, sorted_places
 from .._inputs.stored import Saved, require
 from .._kernels.threads import cached
+from .._metrics.negative_label import NegativeLabel
 from .._sketch.packing import pack_integers, unpack_integers
 from ..exceptions import Argument, InputError
 
@@ -203,14 +204,6 @@ class KeyNames(Learned):
     names: tuple[str, ...] | None = None
     is_known: bool = False
 
-    @property
-    def negative(self) -> Label | None:
-        return self.inner.negative
-
-    @property
-    def refused(self) -> dict[Label, int]:
-        return self.inner.refused
-
     def after(self, batch: Batch) -> Self:
         assert batch.grouping
         self._require_same(batch.grouping.names)
@@ -244,3 +237,13 @@ class KeyNames(Learned):
                 f" has {found}, but earlier rows had {known}; "
                 "pass the same columns in the same order",
             )
+
+
+def negative_in(learned: Learned) -> NegativeLabel | None:
+    """What a model in any nesting knows of its negative label, if its kind has one."""
+    own = learned.inner if isinstance(learned, KeyNames) else learned
+    return own if isinstance(own, NegativeLabel) else None
+
+
+def negative_label(learned: Learned) -> Label | None:
+    return known.label if (known := negative_in(learned)) else None

@@ -18,7 +18,7 @@ from .._inputs.categories import Categories, factorize
 from .._inputs.keys import Key, restore_names
 from .._inputs.stored import Saved, require, stored_array, stored_count
 from ..exceptions import InputError
-from .group_state import Groups, KeyNames
+from .group_state import Groups, KeyNames, negative_in, negative_label
 from .held import NEVER, TOGETHER, Columns, Events, HeldRows, Selection
 from .join_clock import TOLERANCE, VOTERS, Clock
 from .join_codec import JoinCodec
@@ -96,8 +96,8 @@ class JoinState:
     @property
     def doubtful_labels(self) -> set[Key]:
         """The negative label, while it could still turn out to be a stray."""
-        is_settled = getattr(self.learned.inner, "is_settled", True)
-        return set() if is_settled else {self.learned.negative}
+        known = negative_in(self.learned)
+        return {known.label} if known and not known.is_settled else set()
 
     def add(self, events: Events, checked: Batch, target: Buffer) -> Self:
         """Take in a batch of labels or of predictions, or refuse it and stay as we are."""
@@ -241,7 +241,7 @@ class JoinState:
             require(("groups" in held.words) == bool(codec.max_groups), "keys are wrong")
             names = restore_names(saved["key_names"], list(held.words.get("groups", ())))
             learned = KeyNames(learned.inner, names, "groups" in held.words)
-        if learned.negative not in (None, known.negative):  # The target knows only a stray.
+        if negative_label(learned) not in (None, negative_label(known)):  # The target's is a stray.
             known = replace(known, inner=codec.leaf.learned)
         starts, rows, labelled = stored_array(saved["released"], np.int64, (None, 3)).T
         require(((labelled >= 0) & (labelled <= rows) & (rows < 2**53)).all(), "a count is invalid")
@@ -289,13 +289,13 @@ class JoinState:
         """When a stray negative label gives way, its held rows take the real one."""
         if inner is self.learned.inner:
             return self
-        old, new = self.learned.negative, inner.negative
+        old, new = negative_label(self.learned), negative_label(inner)
         held = self.held if old is None else self.held.relabelled(old, new)
         return replace(self, learned=replace(self.learned, inner=inner), held=held)
 
     def _agreeing(self, target: Contents, batch: Batch) -> Contents:
         """The target, told that a negative label gave way if it has not found that out itself."""
-        if batch.negative is None or target.learned.negative in (None, batch.negative):
+        if batch.negative is None or negative_label(target.learned) in (None, batch.negative):
             return target
         return target._replace(learned=self.as_target_learns)
 

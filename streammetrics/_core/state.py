@@ -9,7 +9,6 @@ import numpy as np
 
 from .._inputs.arrays import Array, brief
 from .._inputs.batch import Batch
-from .._inputs.categories import Label
 from .._inputs.stored import Saved, require
 from .._kernels.threads import in_parts
 from .._public import public
@@ -361,16 +360,6 @@ class Learned:
     It stands beside the state, since it holds for all groups and panes alike, and since a batch
     must be refused at once although its rows may wait to be counted.
     """
-
-    @property
-    def negative(self) -> Label | None:
-        """The label that stands for the negative class so far, if the kind has one."""
-        return None
-
-    @property
-    def refused(self) -> dict[Label, int]:
-        """The refused rows of a label that may yet replace `negative`. A state leaves them out."""
-        return {}
 
     def after(self, batch: Batch) -> Self:
         """What is known once a batch has come. It refuses one that contradicts earlier rows."""

@@ -56,8 +56,10 @@ def find(path: Path) -> Found:
     model, saved = load_with_note(path)
     note = Note(**{name: saved[name] for name in Note._fields if name in saved})
     if note.refused:
-        label, rows = note.refused
-        model.learned.refused[label] = rows
+        with FIRST_USE:  # Other states need none of the modules that this imports.
+            from .._compose.group_state import negative_in
+        if known := negative_in(model.learned):
+            known.refused.update([note.refused])
     if fault and note.is_listening:
         raise ValueError(
             f"cannot read the journal, which may hold acknowledged rows ({fault}); "

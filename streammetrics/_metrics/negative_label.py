@@ -24,15 +24,7 @@ class NegativeLabel(Learned):
     def __init__(self, rule: BinaryRule, label: Label | None = None, rows: int = 0) -> None:
         self.rule, self.rows = rule, rows
         self.label = label if rule.neg_label is None else rule.neg_label
-        self._refused: dict[Label, int] = {}
-
-    @property
-    def negative(self) -> Label | None:
-        return self.label
-
-    @property
-    def refused(self) -> dict[Label, int]:
-        return self._refused
+        self.refused: dict[Label, int] = {}
 
     @property
     def is_settled(self) -> bool:
@@ -49,10 +41,10 @@ class NegativeLabel(Learned):
         rows = int(np.count_nonzero(is_negative))
         if self.label in (None, batch.negative):
             return type(self)(self.rule, batch.negative, self.rows + rows)
-        rows += self._refused.get(batch.negative, 0)
+        rows += self.refused.get(batch.negative, 0)
         if self._gives_way_to(rows):
             return type(self)(self.rule, batch.negative, self.rows + rows)
-        self._refused = {} if self.is_settled else {batch.negative: rows}
+        self.refused = {} if self.is_settled else {batch.negative: rows}
         row = batch.row(int(is_negative.reshape(batch.size, -1).any(axis=1).argmax()))
         raise self.rule.refusal("y_true", batch.negative, self.label, row)
 

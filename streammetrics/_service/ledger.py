@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from .._analysis.reading import Source
+from .._compose.group_state import negative_in
 from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
 from .._files.event_batch import EventBatch
@@ -125,7 +126,8 @@ class Ledger:
             self._receipts.clear()
         position = journal.position if journal else None
         clocks = None if self._held_back is None else self._clocks[0]
-        refused = next(iter(self.model.learned.refused.items()), None)
+        known = negative_in(self.model.learned)
+        refused = next(iter(known.refused.items()), None) if known else None
         note = Note(position, self._is_listening and not is_last, self._period, clocks, refused)
         self._checkpoint.save(self.model, note._asdict() if note != Note() else None)
         if journal:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .._analysis.reading import Source
-from .._compose.group_state import KeyNames
+from .._compose.group_state import KeyNames, negative_label
 from .._compose.label_join import LabelJoin
 from .._compose.nesting import with_window
 from .._core import storage
@@ -142,5 +142,5 @@ def _follow_on(model: Source, schema: Schema) -> None:
         if learned.is_known and learned.names != (names if len(names) > 1 else None):
             saved = " and ".join(learned.names or ["one column"])
             raise ValueError(f"its rows are grouped by {saved}, so --by may not change")
-    if isinstance(negative := learned.negative, str):
+    if isinstance(negative := negative_label(learned), str):
         schema.label.declare(negative)
