@@ -12,13 +12,13 @@ from .._core.stateful import reconfigured
 from .._inputs.keys import Key, as_text
 from .._kernels.threads import cached
 from .._measures.catalog import METRICS, MetricName
-from .._metrics.score_distribution import ScoreDistribution
+from .._metrics.score_distribution import ScoreDistribution, has_labels
 from ..exceptions import InputError
 from .criteria import COSTS, Rules
 from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
 from .estimates import Estimate, Reference, Request, Shift, check_estimate
 from .reading import Reading, Source, scores_of
-from .references import TooFewRows, require_alike, require_comparable, require_same_keys
+from .references import TooFewRows, first_kind, require_alike, require_comparable, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
 MAX_COMPARED_GROUPS = 1000  # Each takes a millisecond, and a scrape has only seconds.
@@ -95,12 +95,12 @@ class Baseline:
         ours, theirs = self.reading.leaf, model.leaf
         if self.reading.scored is not None and model.scored is not None:
             require_alike(ours.empty(), theirs.empty())
-        elif type(ours) is not type(theirs):
+        elif first_kind(ours) is not first_kind(theirs):
             raise InputError(
                 f"the baseline is a {type(ours).__name__} and the model a {type(theirs).__name__}; "
                 "both must be of one kind, or have one score for each row"
             )
-        elif ours.kind == "multilabel":
+        elif has_labels(ours):
             require_comparable(ours, theirs)
         require_same_keys(self.reading.rows, model.rows)
 

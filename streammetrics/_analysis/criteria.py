@@ -5,9 +5,11 @@ from typing import TypedDict, Unpack, cast, get_args
 
 import numpy as np
 
+from .._compose.unlabelled import has_one_score
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import brief
 from .._measures.catalog import METRICS, ResultName
+from .._metrics.multilabel import MultilabelMetrics
 from ..exceptions import InputError, Option
 from .alarms.alarms import default_tolerance
 from .drifting import DEFAULT_TOLERANCE
@@ -112,7 +114,7 @@ def judgeable(names: Iterable[str]) -> list[str]:
 
 def _default_metrics(leaf: Accumulator) -> tuple[str, ...]:
     """A model can rank as well as ever while its threshold flags the wrong rows, so both count."""
-    if leaf.kind in ("binary", "paired", "score_distribution", "multiclass"):
+    if has_one_score(leaf):
         has_classes = getattr(leaf.options, "classes", None)
         return ("accuracy", "f1") if has_classes else ("roc_auc", "precision", "recall")
-    return ("precision", "recall") if leaf.kind == "multilabel" else ()
+    return ("precision", "recall") if isinstance(leaf, MultilabelMetrics) else ()

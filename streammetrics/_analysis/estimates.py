@@ -92,7 +92,8 @@ class Request(NamedTuple):
         if self.shift not in ("covariate", "label"):
             raise ValueError(f'shift must be "covariate" or "label", not {self.shift!r}')
         normal_quantile(self.level)
-        state, has_classes = _scores(model, "the reference's rows"), model.kind == "multiclass"
+        state = _scores(model, "the reference's rows")
+        has_classes = isinstance(model.state, MulticlassState)
         if has_classes and self.shift == "label":
             raise InputError(Option("shift", "label"), " is for two classes; leave it out")
         weights = RowWeights.of(state, options.flag(self.frequency_weights, "frequency_weights"))

@@ -16,7 +16,7 @@ from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
 from .._measures.scoring import Scoring
-from .._metrics.binary_state import BinaryStack
+from .._metrics.binary_state import BinaryStack, BinaryState
 from .._metrics.paired import first_model
 from ..exceptions import InputError
 from .alarms.baselines import MIN_PANES
@@ -236,4 +236,4 @@ def _rarer_rows(rows: Accumulator) -> float:
 
 
 def _lacks_threshold(rows: Accumulator) -> bool:
-    return rows.kind in ("binary", "score_distribution") and math.isnan(rows.compute()["threshold"])
+    return isinstance(rows.state, BinaryState) and math.isnan(rows.compute()["threshold"])

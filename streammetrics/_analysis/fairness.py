@@ -15,6 +15,7 @@ from .._measures import catalog
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
 from .._metrics.binary_state import BinaryStack
+from .._metrics.score_distribution import has_labels
 from .._tables import Table
 from ..exceptions import InputError
 from .reading import Source
@@ -85,7 +86,7 @@ def fairness(
             "count one class against the rest in a Grouped(BinaryMetrics())"
         )
     normal_quantile(level)  # This refuses a bad level whatever the rows.
-    if leaf.kind != "binary":
+    if not has_labels(leaf):
         if "flag_rate" not in names:
             raise InputError("without labels, only flag_rate can be compared")
         names = ["flag_rate"]

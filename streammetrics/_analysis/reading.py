@@ -9,7 +9,7 @@ from .._compose.label_join import LabelJoin
 from .._compose.label_join import Source as Source
 from .._compose.narrowing import narrowed
 from .._compose.nesting import whole, window_of
-from .._compose.unlabelled import has_scores, score_distribution
+from .._compose.unlabelled import has_one_score, score_distribution
 from .._compose.window import Moment, Window
 from .._core.accumulator import Accumulator, Results, leaf_of
 from .._inputs import times
@@ -47,7 +47,7 @@ class Reading(NamedTuple):
                 return cls(source.copy(), None, now, {})
             case LabelJoin():
                 rows, end, counters, share = source.view(now)
-                predictions = source.predictions() if has_scores(rows) else None
+                predictions = source.predictions() if has_one_score(rows) else None
                 if share is None:
                     return cls(rows, predictions, end, {**counters})
                 wait = dt.timedelta(microseconds=times.duration(source.options.max_wait, "wait"))
@@ -76,7 +76,7 @@ class Reading(NamedTuple):
         """Every row with its score, or None for a kind that has no one score for each row."""
         if self.predictions is not None:
             return self.predictions
-        return self.rows if has_scores(self.rows) or not self.has_labels else None
+        return self.rows if has_one_score(self.rows) else None
 
     def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> Self:
         """Only the groups that match, and the panes from `since` on."""

@@ -158,7 +158,7 @@ def _grouped_apart(ours: str, theirs: str) -> InputError:
 
 def require_comparable(first: Model, second: Model) -> None:
     """Refuse plain accumulators whose metrics of one name are not the same thing."""
-    if _first_kind(first) is not _first_kind(second) or not has_labels(first):
+    if first_kind(first) is not first_kind(second) or not has_labels(first):
         raise InputError(
             f"the metrics of a {type(first).__name__} and a {type(second).__name__} cannot be "
             "compared; pass labelled metrics of one kind or, for scores alone, use drift"
@@ -168,7 +168,7 @@ def require_comparable(first: Model, second: Model) -> None:
     require_same_positives(first, second)
 
 
-def _first_kind(model: Model) -> type:
+def first_kind(model: Model) -> type:
     """The kind from which a model's class descends. A pair stands for its first model."""
     kinds = [base for base in type(model).__mro__ if vars(base).get("kind")]
     return BinaryMetrics if is_pair(model) else kinds[-1]

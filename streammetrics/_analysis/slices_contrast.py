@@ -7,7 +7,7 @@ into the tail, where the correction for many slices puts the test.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .._inputs.arrays import Array
 from .._measures import catalog, noise
 from .._measures.intervals import normal_quantile, wilson
 from .._measures.metric import Arguments, Metric, ScoreMetric
-from .._metrics.binary_options import BinaryOptions
+from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryStack
 from .._metrics.uncertainty import uncertainty
 from ..exceptions import InputError
@@ -59,7 +59,7 @@ class Side:
             raise InputError(f"no value of {metric} is worse than another; try fairness()")
         given = {k: v for k, v in arguments.items() if k in self.entry.arguments and v is not None}
         is_slow = not noise.has_formula(self.entry, given)
-        if slices > MAX_SLOW_SLICES and (is_slow or self._leaf.kind != "binary"):
+        if slices > MAX_SLOW_SLICES and (is_slow or not isinstance(self._leaf, BinaryMetrics)):
             raise InputError(
                 f"this {metric} is measured for one slice at a time, so {slices:,} are too many; "
                 f"keep at most {MAX_SLOW_SLICES:,} with largest() or by()"
@@ -115,14 +115,13 @@ class Side:
 
     def _measure(self, stack: Stack, trials_a_row: float) -> Sample:
         leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]
-        if isinstance(stack, BinaryStack) and leaf.kind == "binary":
-            options = cast(BinaryOptions, leaf.options)
+        if isinstance(stack, BinaryStack) and isinstance(leaf, BinaryMetrics):
             given = catalog.call(name, self._arguments)[1]
             if name in RATES:
                 value, trials = rates_of(leaf, stack, name, given, self._are_counts)
                 lower, upper = wilson(value, trials, 0.95)
                 return Sample(rows, value, lower, upper, trials, trials)
-            own = stack.noise(self.entry, options, given, self._are_counts)
+            own = stack.noise(self.entry, leaf.options, given, self._are_counts)
             found, size = noise.uncertain(self.entry, own, 0.95), own.rows.sum(axis=0)
             if not self.entry.is_mean:  # The rarer class decides how much a slice can tell.
                 size = own.rows.prod(axis=0) / np.maximum(size, 1)

@@ -20,7 +20,7 @@ from ..exceptions import Argument, InputError
 from .held import CLASS, Columns
 from .nested_state import layout_and_limit
 from .own_update import is_overridden, row_reader, signature_of
-from .unlabelled import has_scores, score_distribution
+from .unlabelled import has_one_score, score_distribution
 
 
 class JoinCodec:
@@ -37,7 +37,7 @@ class JoinCodec:
             default_label,
         )
         self.checks_halves = _checks_halves(template)
-        self.scores = score_distribution(template) if has_scores(template) else None
+        self.scores = score_distribution(template) if has_one_score(template) else None
         layout, self.max_groups = layout_and_limit(template.state)
         self.layout = layout if layout and not layout.by_rows else None  # of a window by time
         self.zone = self.layout.steps.zone if self.layout else dt.UTC  # of plain dates

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal, cast
+from typing import cast
 
 from .._core.accumulator import Accumulator, leaf_of
 from .._core.state import State
@@ -55,13 +55,10 @@ def whole(model: Accumulator) -> Accumulator:
     return whole(model.total()) if isinstance(model, Wrapper) else model
 
 
-def without_panes(
-    model: Accumulator, span: Span | Literal["total"] = "all", now: Moment | None = None
-) -> Accumulator:
+def without_panes(model: Accumulator, span: Span = "all", now: Moment | None = None) -> Accumulator:
     """A copy of all the rows or of the current window's, which keeps any groups."""
     if (window := window_of(model)) is None:
         return model.copy()
-    span = "all" if span == "total" else span
     if isinstance(model, Grouped):
         return model.without_window(span, now)
     return window.total() if span == "all" else window.current(now)

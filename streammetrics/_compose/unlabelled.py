@@ -56,7 +56,7 @@ def score_distribution(model: "Source") -> Accumulator:
         )
     if not has_labels(leaf := leaf_of(model)):
         return model.copy()
-    if not has_scores(model):
+    if not has_one_score(model):
         raise ValueError(
             f"a {type(leaf).__name__} has no one score for each row; "
             "for several labels, pass one of them as m[label]"
@@ -69,8 +69,9 @@ def score_distribution(model: "Source") -> Accumulator:
     return with_leaves(model, empty, lambda state: _unlabelled(state, blank))
 
 
-def has_scores(model: Accumulator) -> bool:
-    return leaf_of(model).kind in ("binary", "paired", "multiclass")
+def has_one_score(model: Accumulator) -> bool:
+    """Whether each row has one score that stands for it."""
+    return isinstance(leaf_of(model), OneScore)
 
 
 def _unlabelled(state: State, blank: State) -> State:
