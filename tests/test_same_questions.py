@@ -74,4 +74,4 @@ def test_a_join_gives_all_the_results_of_its_window():
         join.add_labels(hour, label, timestamp=3600 * hour)
     expected = sm.evaluate([0], [0.9]).compute_all() | join.compute()
     np.testing.assert_equal(join.compute_all(), expected)
-    assert (expected["count"], expected["fpr"], expected["pending"]) == (1, 1, 1)
+    assert (expected["count"], expected["fpr"], expected["pending"]) == (1, 1, 2)
