@@ -23,8 +23,11 @@ from ._compose.unlabelled import score_distribution as score_distribution
 from ._compose.warm_up import warm_up as warm_up
 from ._compose.window import Window as Window
 from ._core.accumulator import Accumulator as Accumulator
+from ._core.state import Options as Options
+from ._core.state import State as State
 from ._core.stateful import from_bytes as from_bytes
 from ._files.recovery import load as load
+from ._inputs.batch import Batch as Batch
 from ._measures.bounds import Bounds as Bounds
 from ._measures.catalog import Average as Average
 from ._measures.catalog import MetricName as MetricName
@@ -33,6 +36,7 @@ from ._measures.confusion import ConfusionMatrix as ConfusionMatrix
 from ._measures.intervals import Interval as Interval
 from ._measures.paired_test import PairedTest as PairedTest
 from ._metrics.binary import BinaryMetrics as BinaryMetrics
+from ._metrics.evaluate import evaluate as evaluate
 from ._metrics.multiclass import MulticlassMetrics as MulticlassMetrics
 from ._metrics.multilabel import MultilabelMetrics as MultilabelMetrics
 from ._metrics.paired import PairedMetrics as PairedMetrics
@@ -54,11 +58,7 @@ from ._reporting.snapshot import Snapshot as Snapshot
 from ._reporting.snapshot import snapshot as snapshot
 from ._tables import Table as Table
 from .exceptions import DamagedStateError as DamagedStateError
+from .exceptions import InputError as InputError
 from .exceptions import StagedBatchError as StagedBatchError
 
 __version__: str
-from ._core.state import Options as Options
-from ._core.state import State as State
-from ._inputs.batch import Batch as Batch
-from ._metrics.evaluate import evaluate as evaluate
-from .exceptions import InputError as InputError

@@ -18,7 +18,7 @@ from streammetrics._measures.metric import CountMetric, ScoreMetric
 from streammetrics._measures.scoring import Scoring
 from streammetrics._metrics.evaluate import BinaryKeywords, MulticlassKeywords, MultilabelKeywords
 from streammetrics._sketch.bins import Bins
-from streammetrics._sketch.table import Table
+from streammetrics._sketch.table import BinTable
 
 PLAIN = Scoring(None, False)
 ARGUMENTS = REQUIRED | {
@@ -36,7 +36,7 @@ def chunk(models):
     singles = list(map(bins_of, models))
     facts = "rows", "positive_rows", "out_of_range", "weighted", "is_float32", "may_overlap"
     return Bins.of_segments(
-        Table(*map(np.concatenate, zip(*(bins.table for bins in singles), strict=True))),
+        BinTable(*map(np.concatenate, zip(*(bins.table for bins in singles), strict=True))),
         np.cumsum([0, *(bins.table.size for bins in singles)]),
         **{fact: np.array([getattr(bins, fact) for bins in singles]) for fact in facts},
     )

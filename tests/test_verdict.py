@@ -280,7 +280,7 @@ def test_compare_tests_the_difference_and_a_watched_pair_allows_for_repeated_loo
     assert "separate samples" in run("compare days a")
     assert run("show pair --json")["roc_auc_test"]["p_value"] == pair.total().roc_auc_test().p_value
     assert "DeLong's paired test" in run("show pair")
-    watched = sm.snapshot(pair, span="current").contest
+    watched = sm.snapshot(pair, span="current").head_to_head
     assert watched.test == pair.current().roc_auc_test(anytime=True)
     assert "allows for repeated looks" in live_page(pair, baseline=None, query={})
 

@@ -16,8 +16,8 @@ from .._metrics.score_distribution import ScoreDistribution, has_labels
 from ..exceptions import InputError
 from .criteria import COSTS, Rules
 from .drifting import DEFAULT_TOLERANCE, Drift, Sample, measure, prepare
-from .estimates import Estimate, Reference, Request, Shift, check_estimate
-from .reading import Reading, Source, scores_of
+from .estimates import Estimate, EstimateRequest, Reference, Shift, check_estimate
+from .frozen_model import FrozenModel, Source, scores_of
 from .references import TooFewRows, first_kind, require_alike, require_comparable, require_same_keys
 
 CAVEAT = "Neither drift nor an estimate can see a change in what a score means; only labels can."
@@ -28,20 +28,20 @@ class Baseline:
     """Gives drift and, if the reference has labels, estimates.
 
     Attributes:
-        reading: The reference's rows.
+        frozen: The reference's rows.
         has_scores: Whether each of them has one score, which drift and estimates need.
         headline: The metric whose estimate is checked and drawn.
         metrics: Those that can be estimated, which are none without labels.
     """
 
-    def __init__(self, reading: Reading, fit: Reference | None = None) -> None:
+    def __init__(self, frozen: FrozenModel, fit: Reference | None = None) -> None:
         """`fit` is that of all groups, which serves a group that has too few labels."""
-        self.reading, self._fit, self._own = reading, fit, dict[Key, Baseline | None]()
+        self.frozen, self._fit, self._own = frozen, fit, dict[Key, Baseline | None]()
         self._sample: Sample | None = None
         try:
             self._sample = prepare(self.scores)
             if self.has_labels:
-                self._fit = Request("covariate", None, 0.95, False).fit(self._reference)
+                self._fit = EstimateRequest("covariate", None, 0.95, False).fit(self._reference)
         except TooFewRows:
             if not (fit and self._sample):
                 raise
@@ -59,19 +59,19 @@ class Baseline:
         """The baseline of an accumulator or a join. One that is made already passes through."""
         if reference is None or isinstance(reference, Baseline):
             return reference
-        return cls(Reading.of(reference))
+        return cls(FrozenModel.of(reference))
 
     @cached
     def scores(self) -> ScoreDistribution:
         """The reference's scores, all groups and periods together."""
-        if self.reading.scored is None:
-            raise InputError(f"a {type(self.reading.leaf).__name__} has no one score for each row")
-        return scores_of(self.reading.scored)
+        if self.frozen.scored is None:
+            raise InputError(f"a {type(self.frozen.leaf).__name__} has no one score for each row")
+        return scores_of(self.frozen.scored)
 
     @cached
     def total(self) -> Accumulator:
         """The labelled rows, all groups and periods together."""
-        return whole(self.reading.rows)
+        return whole(self.frozen.rows)
 
     @cached
     def _reference(self) -> Accumulator:
@@ -83,17 +83,17 @@ class Baseline:
 
     @property
     def has_labels(self) -> bool:
-        return self.reading.has_labels and self.reading.rows.count > 0
+        return self.frozen.has_labels and self.frozen.rows.count > 0
 
     @property
     def count(self) -> int:
         """The number of rows, with or without a label."""
-        return (self.reading.predictions or self.reading.rows).count
+        return (self.frozen.predictions or self.frozen.rows).count
 
-    def require_alike(self, model: Reading) -> None:
+    def require_alike(self, model: FrozenModel) -> None:
         """Refuse a model whose rows or groups are of another sort."""
-        ours, theirs = self.reading.leaf, model.leaf
-        if self.reading.scored is not None and model.scored is not None:
+        ours, theirs = self.frozen.leaf, model.leaf
+        if self.frozen.scored is not None and model.scored is not None:
             require_alike(ours.empty(), theirs.empty())
         elif first_kind(ours) is not first_kind(theirs):
             raise InputError(
@@ -102,11 +102,11 @@ class Baseline:
             )
         elif has_labels(ours):
             require_comparable(ours, theirs)
-        require_same_keys(self.reading.rows, model.rows)
+        require_same_keys(self.frozen.rows, model.rows)
 
     def narrowed(self, where: Mapping[str, Key]) -> "Baseline | None":
         """The baseline of a slice's own rows, if the reference has enough of them."""
-        return self._of_part(self.reading.narrowed(where)) if where else self
+        return self._of_part(self.frozen.narrowed(where)) if where else self
 
     def of_group(self, key: Key, key_names: tuple[str, ...] | None) -> "Baseline | None":
         """As `narrowed` for one group, and kept for the next scrape."""
@@ -115,8 +115,8 @@ class Baseline:
         scored, labelled = self._groups
         key = key if key in scored else self._keys_by_text.get(as_text(key), key)
         if key in scored and key not in self._own:
-            rows = labelled.get(key, self.reading.leaf)
-            own = self._of_part(Reading(rows, scored[key], None, {}))
+            rows = labelled.get(key, self.frozen.leaf)
+            own = self._of_part(FrozenModel(rows, scored[key], None, {}))
             self._own[key] = own if own and own.has_scores else None
         return self._own.get(key)
 
@@ -143,7 +143,7 @@ class Baseline:
         if not (self._fit and names):
             return found
         with suppress(InputError):
-            request = Request(rules.shift, None, level, False)
+            request = EstimateRequest(rules.shift, None, level, False)
             estimate = Estimate(self._fit._replace(request=request), scores)
             for name in cast(Sequence[MetricName], names):
                 with suppress(InputError):
@@ -173,16 +173,16 @@ class Baseline:
             "has_gap": table["has_gap"],
         }
 
-    def _of_part(self, reading: Reading) -> "Baseline | None":
+    def _of_part(self, frozen: FrozenModel) -> "Baseline | None":
         try:
-            return Baseline(reading, self._fit)
+            return Baseline(frozen, self._fit)
         except TooFewRows:
             return None
 
     @cached
     def _groups(self) -> list[Grouped]:
         """The scored and the labelled rows without their window, if they have groups."""
-        both = (self.reading.scored, self.reading.rows) if self.reading.scored else ()
+        both = (self.frozen.scored, self.frozen.rows) if self.frozen.scored else ()
         return [groups for rows in both if (groups := groups_of(without_panes(rows)))]
 
     @cached

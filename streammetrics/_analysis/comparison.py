@@ -14,7 +14,7 @@ from .._measures.metric import Metric
 from .._metrics.binary import BinaryMetrics
 from .._public import public
 
-Verdict = Literal["a", "b", "equal", "undecided"]
+Better = Literal["a", "b", "equal", "undecided"]
 
 
 @public
@@ -37,7 +37,7 @@ class Comparison:
     """
 
     by: MetricName
-    better: Verdict
+    better: Better
     roc_dominance: Dominance
     pr_dominance: Dominance
     differences: dict[str, float]
@@ -78,7 +78,7 @@ def compare(
     if not (metric.direction or metric.ideal):
         raise ValueError(f"{by} is neither better high nor better low; compare by another metric")
     first, second = a.state.evaluator(a.options), b.state.evaluator(b.options)
-    better = _verdict(*(_badness(metric, own.bounds(by, **arguments)) for own in (first, second)))
+    better = _better(*(_badness(metric, own.bounds(by, **arguments)) for own in (first, second)))
     differences = {
         name: first.value(name) - second.value(name)
         if first.is_available(name) and second.is_available(name)
@@ -99,7 +99,7 @@ def _badness(metric: Metric, bounds: Bounds) -> Bounds:
     return Bounds(0.0 if may_be_ideal else least, most)
 
 
-def _verdict(a: Bounds, b: Bounds) -> Verdict:
+def _better(a: Bounds, b: Bounds) -> Better:
     """From bounds on how bad each is."""
     leads = b.lower - a.upper, b.upper - a.lower
     # Every comparison with NaN is false, which leaves an undefined value undecided.

@@ -13,12 +13,12 @@ from .._inputs.arrays import Array
 from .._inputs.keys import sorted_places
 from .._measures.catalog import ResultName
 from .._measures.intervals import normal_quantile
-from .._measures.noise import Uncertain
+from .._measures.noise import Uncertainty
 from .._metrics.per_class import ResultArguments
 from .._metrics.uncertainty import uncertainty
 from .._public import public
 from .._tables import Table, beside
-from .reading import ByGroup, Source, plain
+from .frozen_model import ByGroup, Source, plain
 from .references import (
     Model,
     key_table,
@@ -112,7 +112,7 @@ def difference(
     a, b = without_panes(labelled_rows(a, "a")), without_panes(labelled_rows(b, "b"))
     require_comparable(leaf_of(a), leaf_of(b))
 
-    def measured(model: Model) -> Uncertain:
+    def measured(model: Model) -> Uncertainty:
         found = _measured(model, metric, level, frequency_weights, **arguments)
         if np.isnan(found.value).all():  # This says why, if the scores do not suit the metric.
             cast(Any, plain(model)).bounds(metric, **arguments)
@@ -120,12 +120,12 @@ def difference(
 
     if not isinstance(a, Grouped):
         return _difference(measured(a), measured(whole(b)), z)
-    first = Uncertain(*np.array(measured(a))[:, sorted_places(a.state.keys)])
+    first = Uncertainty(*np.array(measured(a))[:, sorted_places(a.state.keys)])
     slots = np.zeros(len(a), np.int64)
     if isinstance(b, Grouped):
         require_same_columns(b, a)
         slots = places_among(a, b.state.keys)
-    second = Uncertain(*np.column_stack([np.array(measured(b)), np.full(4, np.nan)])[:, slots])
+    second = Uncertainty(*np.column_stack([np.array(measured(b)), np.full(4, np.nan)])[:, slots])
     results = first.value, second.value, *_differences(first, second, z)
     columns = zip(("a", "b", *Difference._fields), results, strict=True)
     return Table(beside(key_table(a), {name: column.tolist() for name, column in columns}))
@@ -139,17 +139,17 @@ def plain_difference(a: Model, b: Model, metric: str, level: float = 0.95) -> Di
 
 def _measured(
     model: Model, metric: str, level: float, are_counts: bool, **arguments: Unpack[ResultArguments]
-) -> Uncertain:
+) -> Uncertainty:
     leaf, state = leaf_of(model), model.state
     stack = state.slots if isinstance(state, Groups) else leaf.empty().state.stack([state])
     return uncertainty(leaf, stack, metric, level, frequency_weights=are_counts, **arguments)
 
 
-def _difference(a: Uncertain, b: Uncertain, z: float) -> Difference:
+def _difference(a: Uncertainty, b: Uncertainty, z: float) -> Difference:
     return Difference(*(float(column[0]) for column in _differences(a, b, z)))
 
 
-def _differences(a: Uncertain, b: Uncertain, z: float) -> list[Array]:
+def _differences(a: Uncertainty, b: Uncertainty, z: float) -> list[Array]:
     with np.errstate(invalid="ignore", divide="ignore"):
         gap = a.value - b.value
         fall = np.hypot(np.maximum(a.value - a.lower, 0), np.maximum(b.upper - b.value, 0))

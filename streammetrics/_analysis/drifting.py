@@ -17,13 +17,13 @@ from .._measures.scoring import Scoring
 from .._metrics.score_distribution import ScoreDistribution
 from .._public import public
 from .._tables import Table
-from .reading import Nested, Source, scores_of
+from .frozen_model import Nested, Source, scores_of
 from .references import (
     Model,
     TooFewRows,
     by_part,
     part_count,
-    require_chance,
+    require_probability,
     require_same_positives,
     require_tolerance,
     scored_rows,
@@ -173,7 +173,7 @@ def drift(
         (['DE', 'FR'], [False, True])
     """
     require_tolerance(tolerance, is_drift=True)
-    require_chance(false_alarm)
+    require_probability(false_alarm)
     require_same_positives(reference, current)
     reference, current = scored_rows(reference, "the reference"), scored_rows(current, "current")
     false_alarm /= part_count(current)
@@ -277,9 +277,9 @@ def measure(
     )
 
 
-def _noise(rows: float, chance: float) -> float:
+def _noise(rows: float, alpha: float) -> float:
     """How far a share of so many rows can overshoot, but for this chance."""
-    return math.sqrt(-math.log(chance) / (2 * rows))
+    return math.sqrt(-math.log(alpha) / (2 * rows))
 
 
 def _kolmogorov(rows: float, gap: float) -> float:

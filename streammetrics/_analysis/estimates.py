@@ -26,8 +26,8 @@ from .._sketch.bins import Bins
 from .._tables import Table
 from ..exceptions import InputError, Option
 from .expected_labels import ExpectedLabels
+from .frozen_model import Nested, Source, scores_of
 from .isotonic import IsotonicMap, RowWeights
-from .reading import Nested, Source, scores_of
 from .references import (
     Model,
     TooFewRows,
@@ -80,7 +80,7 @@ def _scores(model: Model, role: str, needs_labels: bool = True) -> BinaryState:
     return state
 
 
-class Request(NamedTuple):
+class EstimateRequest(NamedTuple):
     """The arguments of `estimate`, for each reference and each part."""
 
     shift: Shift
@@ -115,7 +115,7 @@ class Request(NamedTuple):
 class Reference(NamedTuple):
     """Labelled rows, made ready for many estimates."""
 
-    request: Request
+    request: EstimateRequest
     bins: Bins
     fit: IsotonicMap
     size: int
@@ -355,7 +355,7 @@ def estimate(
         >>> sm.estimate(reference, panes)["recall"]
         [0.75, 0.5]
     """
-    request = Request(shift, metrics, level, frequency_weights)
+    request = EstimateRequest(shift, metrics, level, frequency_weights)
     require_same_positives(reference, current)
     both = labelled_rows(reference, "the reference"), scored_rows(current, "current")
     return by_part(*both, request.fit, lambda served, part: Estimate(served, scores_of(part)))
@@ -478,5 +478,5 @@ def check_estimate(
             found.count, value, lower, upper, actual, actual - value, found.outside_share, has_gap
         )
 
-    request = Request(shift, None, level, frequency_weights)
+    request = EstimateRequest(shift, None, level, frequency_weights)
     return by_part(labelled_rows(reference, "the reference"), labelled, request.fit, measure)

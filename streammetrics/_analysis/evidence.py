@@ -24,7 +24,7 @@ from .alarms.history import History
 from .baseline import Baseline
 from .criteria import Rules
 from .difference import difference
-from .reading import has_periods, plain
+from .frozen_model import has_periods, plain
 from .roll_ups import RATES, rates_of
 
 # Rows are too few to call a model healthy if noise could hide a change this far past the tolerance.
@@ -110,7 +110,7 @@ class Evidence:
         found = {key: cost for name in metrics for key, cost in self.rules.costs(name).items()}
         if any("threshold" in METRICS[name].arguments for name in metrics):
             ours = vars(leaf_of(self.rows).options)
-            theirs = vars(self.baseline.reading.leaf.options) if self.baseline else ours
+            theirs = vars(self.baseline.frozen.leaf.options) if self.baseline else ours
             if ours.get("thresholds") != theirs.get("thresholds") or self._has_left_range:
                 found["threshold"] = Scoring(ours["thresholds"], ours["from_logits"]).threshold()
         return found

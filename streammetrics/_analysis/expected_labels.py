@@ -12,7 +12,7 @@ from .._measures.intervals import UNDEFINED, Interval, normal_quantile
 from .._measures.metric import Arguments, Metric, ScoreMetric
 from .._measures.scoring import Scoring
 from .._sketch.bins import Bins, cut_for, running_total
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 from .isotonic import IsotonicMap, RowWeights, middles
 
 _QUANTILES = np.arange(24) / 24  # More runs do not change the spread of a metric.
@@ -22,7 +22,7 @@ _DRAWS = 50
 class _Noise(NamedTuple):
     """How the positives' weight in each run of bins can differ from what is expected."""
 
-    runs: Table  # as expected
+    runs: BinTable  # as expected
     probes: Bins  # the runs as expected, then with more positives in each in turn, then with fewer
     rises: Array
     falls: Array
@@ -50,7 +50,7 @@ class ExpectedLabels:
             floor = 0.5 / (total / row_weights.positive + 1)
             self._odds = _likeliest_odds(rates, weights / total, fit.prevalence, floor)
             rates = shifted(rates, self._odds)
-        spread = Table(table.ranges, by_class(weights, weights * rates))
+        spread = BinTable(table.ranges, by_class(weights, weights * rates))
         self.bins = Bins(spread, bins.rows, 0, True, False, bins.out_of_range, bins.is_float32)
         self.prevalence = float(weights @ rates) / total
         outside = weights[: inside.start].sum() + weights[inside.stop :].sum()
@@ -122,11 +122,11 @@ class ExpectedLabels:
         max_rises, max_falls = 0.99 * (totals - expected), 0.99 * expected
         rises = np.minimum(errors**2 / np.minimum(errors, max_falls), max_rises)
         falls = np.minimum(errors**2 / rises, max_falls)
-        table = Table(bins.table.ranges[medians], by_class(totals, expected))
+        table = BinTable(bins.table.ranges[medians], by_class(totals, expected))
         probes = self._moved(table, np.vstack([np.zeros(size), np.diag(rises), np.diag(-falls)]))
         return _Noise(table, probes, rises, falls, by_cell @ cells.residuals, effects, skewness)
 
-    def _moved(self, runs: Table, moves: Array) -> Bins:
+    def _moved(self, runs: BinTable, moves: Array) -> Bins:
         """A sketch for each row of moves: the weight that turns positive in each run."""
         bins, weights = self.bins, runs.weights + moves[..., np.newaxis] * [-1, 1]
         return tiled(runs.ranges, weights, bins.rows, True, bins.out_of_range, bins.is_float32)

@@ -18,7 +18,7 @@ from .._metrics.binary_state import BinaryStack
 from .._metrics.score_distribution import has_labels
 from .._tables import Table
 from ..exceptions import InputError
-from .reading import Source
+from .frozen_model import Source
 from .roll_ups import RATES, plain_groups, rates_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _kernels
 from .._inputs.arrays import Array
 from .._metrics.binary_state import BinaryState
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 
 _MAX_SCORE = 1e300  # Infinite logits are held to this, so that differences stay finite.
 FLOAT32_ROUNDING = 2.0**-23
@@ -33,11 +33,11 @@ class RowWeights(NamedTuple):
         return self.positive + (self.negative - self.positive) * rates
 
 
-def ends(table: Table) -> Array:
+def ends(table: BinTable) -> Array:
     return table.ranges.clip(-_MAX_SCORE, _MAX_SCORE).T
 
 
-def middles(table: Table) -> Array:
+def middles(table: BinTable) -> Array:
     low, high = ends(table)
     return np.asarray((low + high) / 2)
 
@@ -47,7 +47,7 @@ def _smoothed(rates: Array, rows: Array) -> Array:
     return np.asarray((rates * rows + 1) / (rows + 2)).clip(1e-12, 1 - 1e-12)
 
 
-class Cells(NamedTuple):
+class ScoreRanges(NamedTuple):
     """Ranges of scores, and the error of a map's mean rate in each.
 
     Unlike its blocks they are chosen without the labels, so their errors are independent.
@@ -63,12 +63,12 @@ class Cells(NamedTuple):
 class IsotonicMap:
     """The rising rate that fits a reference best: level within a block, straight between two."""
 
-    def __init__(self, table: Table, row_weights: RowWeights) -> None:
+    def __init__(self, table: BinTable, row_weights: RowWeights) -> None:
         starts, pooled = np.empty(table.size, np.int64), np.empty((table.size, 2))
         blocks = _kernels.pool_violators(table.weights, starts, pooled)
         bounds, (negatives, positives) = np.append(starts[:blocks], table.size), pooled[:blocks].T
         self._weights, self._row_weights, self._scores = table.weights, row_weights, middles(table)
-        self._cells: dict[float, Cells] = {}
+        self._cells: dict[float, ScoreRanges] = {}
         self._knots = self._scores[np.stack([bounds[:-1], bounds[1:] - 1], axis=1).ravel()]
         self._block_rates = rates = positives / (totals := negatives + positives)
         self.prevalence = float(positives.sum() / totals.sum())
@@ -110,7 +110,7 @@ class IsotonicMap:
         numbers[inside.stop :], errors[inside.stop :] = numbers[-1] + 1, (1 - levels[-4]) / 2
         return numbers, errors
 
-    def cells(self, cut: float) -> Cells:
+    def cells(self, cut: float) -> ScoreRanges:
         """Cells that do not span a threshold. They are kept, since many parts share a map."""
         if cut in self._cells:
             return self._cells[cut]
@@ -132,5 +132,5 @@ class IsotonicMap:
         rows = usual / units.at(rates)
         errors = np.sqrt(rates * (1 - rates) / rows)
         skewness = (1 - 2 * rates) / (rows * errors)
-        found = Cells(edges, usual / usual.sum(), residuals, errors, skewness)
+        found = ScoreRanges(edges, usual / usual.sum(), residuals, errors, skewness)
         return self._cells.setdefault(cut, found)

@@ -21,8 +21,8 @@ from .drifting import DEFAULT_TOLERANCE
 from .early_labels import Unsettled, unsettled_panes
 from .estimates import Shift
 from .evidence import Evidence
+from .frozen_model import FrozenModel, Source
 from .outages import Feed, scarce_since
-from .reading import Reading, Source
 from .search import Search
 from .verdict import Basis, Finding, Status, Verdict, trouble_headline
 from .wording import counted, listed, metric_text, slice_text, start_text
@@ -71,9 +71,9 @@ def verdict(
         >>> sm.verdict(daily, launch).headline
         'The model has been worse at recall since 2026-03-05.'
     """
-    reading = Reading.of(model)
+    frozen = FrozenModel.of(model)
     rules = Rules(
-        reading.leaf,
+        frozen.leaf,
         watch=metrics,
         tolerance=tolerance,
         drift_tolerance=drift_tolerance,
@@ -81,23 +81,27 @@ def verdict(
         shift=shift,
         **costs,
     )
-    return Judge(reading, Baseline.of(baseline), rules).verdict()
+    return Judge(frozen, Baseline.of(baseline), rules).verdict()
 
 
 class Judge:
     """Refuses a baseline of another sort at once, and does the work when it is asked."""
 
     def __init__(
-        self, reading: Reading, baseline: Baseline | None, rules: Rules, now: Moment | None = None
+        self,
+        frozen: FrozenModel,
+        baseline: Baseline | None,
+        rules: Rules,
+        now: Moment | None = None,
     ) -> None:
         if baseline:
-            baseline.require_alike(reading)
-        self._reading, self._baseline, self._rules = reading, baseline, rules
+            baseline.require_alike(frozen)
+        self._frozen, self._baseline, self._rules = frozen, baseline, rules
         with_labels = baseline if baseline and baseline.has_labels else None
-        end = None if now is None else reading.end
-        self.labels = Evidence(reading.rows, with_labels, rules, end)
-        self._scores = reading.scored and Evidence(reading.scored, baseline, rules, now)
-        self._has_groups = bool(key_columns(reading.rows))
+        end = None if now is None else frozen.end
+        self.labels = Evidence(frozen.rows, with_labels, rules, end)
+        self._scores = frozen.scored and Evidence(frozen.scored, baseline, rules, now)
+        self._has_groups = bool(key_columns(frozen.rows))
 
     def verdict(self) -> Verdict:
         searches, findings, notes = self._search()
@@ -123,8 +127,8 @@ class Judge:
 
     @cached
     def _feed(self) -> Feed | None:
-        every_row = self._scores if self._scores and self._reading.predictions else self.labels
-        return Feed(self._reading, every_row.history) if every_row.history else None
+        every_row = self._scores if self._scores and self._frozen.predictions else self.labels
+        return Feed(self._frozen, every_row.history) if every_row.history else None
 
     @cached
     def _unsettled(self) -> Unsettled | None:
@@ -135,20 +139,20 @@ class Judge:
         return unsettled_panes(labelled, feed.window, feed.waiting, flag_rate)
 
     def _plan(self, notes: list[str]) -> list[Search]:
-        reading, baseline, labels, scores = self._reading, self._baseline, self.labels, self._scores
+        frozen, baseline, labels, scores = self._frozen, self._baseline, self.labels, self._scores
         searches, wanted = [], self._rules.metrics
         if self._unsettled:
             labels = replace(labels, rows=before(labels.rows, self._unsettled.pane))
-        if reading.has_labels and (labels.baseline or labels.history):
+        if frozen.has_labels and (labels.baseline or labels.history):
             searches.append(Search(labels, "labels", [*filter(labels.suits, wanted)]))
             for name in wanted if self._rules.are_chosen else ():
                 with _noting(notes, metric_text(name)):
                     labels.require_suited(name)
-        if scores and baseline and reading.lacks_labels:
+        if scores and baseline and frozen.lacks_labels:
             names = [name for name in wanted if baseline.can_estimate(name)]
             names = [name for name in names if not math.isnan(scores.baseline_value(name))]
             searches.append(Search(scores, "estimate", names))
-        has_own_past = scores and reading.lacks_labels and not baseline and scores.history
+        has_own_past = scores and frozen.lacks_labels and not baseline and scores.history
         if scores and (baseline.has_scores if baseline else has_own_past):
             searches.append(Search(scores, "scores", [DRIFT]))
         return searches
@@ -159,32 +163,32 @@ class Judge:
         planned = self._plan(notes)
         # The metrics share the chance of a false alarm, and half of each share is for slices.
         shares = sum(len(search.metrics) for search in planned) * (1 + self._has_groups)
-        chance = self._rules.false_alarm / max(shares, 1)
+        alpha = self._rules.false_alarm / max(shares, 1)
         for search in planned:
             judged = []
             for name in search.metrics:
                 with _noting(notes, _subject(search.basis, [name])):
-                    findings += search.in_all_rows(name, chance)
+                    findings += search.in_all_rows(name, alpha)
                     judged.append(name)
             if judged:
                 done[search.basis] = search = replace(search, metrics=judged)
             if judged and self._has_groups:
                 with _noting(notes, f"the slices by {_subject(search.basis, judged)}"):
-                    findings += search.in_slices(chance)
+                    findings += search.in_slices(alpha)
                     notes += [_slices_text(search)] if len(done) == 1 else ()
         if "labels" in done and "precision" in done["labels"].metrics:
-            findings += self._early_precision(findings, chance)
+            findings += self._early_precision(findings, alpha)
         if self._feed:
             findings = self._feed.without_withdrawn(findings)
         return done, sorted(findings, key=_rank), notes
 
-    def _early_precision(self, findings: list[Finding], chance: float) -> list[Finding]:
+    def _early_precision(self, findings: list[Finding], alpha: float) -> list[Finding]:
         """Labels that favour the flagged rows do not lower precision, so it need not wait."""
         known = [(f.metric, f.basis) for f in findings if f.lasts and not f.slice]
         can_judge = self._unsettled and self._unsettled.favours_flagged
         if not can_judge or ("precision", "labels") in known:
             return []
-        found = Search(self.labels, "labels", ["precision"]).in_all_rows("precision", chance)
+        found = Search(self.labels, "labels", ["precision"]).in_all_rows("precision", alpha)
         return [finding for finding in found if finding.lasts]
 
     def _answer(
@@ -238,7 +242,7 @@ class Judge:
             return None
         # Scores answer for labels that are missing or yet to come, not for ones that are few.
         could_judge_labels = self.labels.baseline or self.labels.history
-        if not scores or (could_judge_labels and not self._reading.lacks_labels):
+        if not scores or (could_judge_labels and not self._frozen.lacks_labels):
             return None
         spans = scores, *self._lately(scores)
         if "estimate" in searches and all(span.would_show_estimate for span in spans):
@@ -281,7 +285,7 @@ class Judge:
             compared = f"{counted(rows.count, 'row')} with {other}"
             subjects.setdefault(compared, []).append(_subject(basis, search.metrics))
         text = " ".join(f"Compared {k}, by {'; by '.join(v)}." for k, v in subjects.items())
-        if is_pair(self._reading.leaf):
+        if is_pair(self._frozen.leaf):
             text += " This is the first model of the pair."
         percent = 100 * self._rules.false_alarm
         return f"{text} The chance of any false alarm is at most {percent:g}%."

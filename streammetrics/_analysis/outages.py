@@ -17,7 +17,7 @@ from .._inputs.arrays import Array
 from .._inputs.distinct import united
 from .._inputs.keys import Key
 from .alarms.history import History
-from .reading import Reading
+from .frozen_model import FrozenModel
 from .roll_ups import roll_ups
 from .verdict import Finding, Lost, Outage
 
@@ -27,7 +27,7 @@ _MIN_SHARE = 0.01  # of all rows. Smaller slices, such as single users, come and
 _LONG_WEEKEND = dt.timedelta(days=4)  # A window may not have seen such a pause yet.
 
 
-class Counts(NamedTuple):
+class PaneCounts(NamedTuple):
     """The rows in each pane: all that came, those that lack no value, and those with a label."""
 
     offered: Array
@@ -43,14 +43,14 @@ class Feed:
         waiting: The panes of a join whose rows may yet gain labels.
     """
 
-    def __init__(self, reading: Reading, window: Window) -> None:
-        self.window, self.waiting, self._columns = window, range(0), key_columns(reading.rows)
+    def __init__(self, frozen: FrozenModel, window: Window) -> None:
+        self.window, self.waiting, self._columns = window, range(0), key_columns(frozen.rows)
         self._newest = newest = window.state.newest or 0
-        sides = [reading.predictions or reading.rows]
-        if reading.predictions and reading.wait and window.state.panes and not window.by_rows:
-            oldest = cast(dt.datetime, window.pane_start(newest)) - reading.wait
+        sides = [frozen.predictions or frozen.rows]
+        if frozen.predictions and frozen.wait and window.state.panes and not window.by_rows:
+            oldest = cast(dt.datetime, window.pane_start(newest)) - frozen.wait
             self.waiting = range(window.pane_at(oldest), newest + 1)
-            sides.append(reading.rows)
+            sides.append(frozen.rows)
         histories = [History.of(side, by_group=True) for side in sides]
         self._keys, places = united([history.keys for history in histories])
         self._groups = np.concatenate([p[h.groups] for p, h in zip(places, histories, strict=True)])
@@ -123,7 +123,7 @@ class Feed:
         is_current = self._panes > self._newest - self.window.state.layout.steps_a_window
         return bool(_fall(self._all.labelled, self._all.usable, int(is_current.sum())))
 
-    def _slices(self) -> Iterator[tuple[dict[str, Key], Counts]]:
+    def _slices(self) -> Iterator[tuple[dict[str, Key], PaneCounts]]:
         """All rows, and then the large ones among the values of each key column and the groups."""
         yield {}, self._all
         for part in roll_ups(self._keys, len(self._columns), 1) if self._columns else ():
@@ -134,9 +134,9 @@ class Feed:
                 key = self._keys[part.firsts.item(own)]
                 yield part.named(self._columns, key), self._summed(owners == own)
 
-    def _summed(self, cells: Array | slice) -> Counts:
+    def _summed(self, cells: Array | slice) -> PaneCounts:
         places, size = self._places[cells], len(self._panes)
-        return Counts(*(np.bincount(places, c[cells], size)[:size] for c in self._counts))
+        return PaneCounts(*(np.bincount(places, c[cells], size)[:size] for c in self._counts))
 
     def _start(self, place: int) -> Start:
         return self.window.pane_start(int(self._panes[place]))

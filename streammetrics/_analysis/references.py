@@ -23,7 +23,7 @@ from .._metrics.paired import is_pair
 from .._metrics.score_distribution import has_labels
 from .._tables import Table, beside
 from ..exceptions import InputError, Option
-from .reading import Source, scores_of
+from .frozen_model import Source, scores_of
 
 Model: TypeAlias = Accumulator  # of any kind, in any nesting
 
@@ -116,7 +116,7 @@ def scored_rows(model: Source, role: str) -> Model:
     return model.predictions() if isinstance(model, LabelJoin) else labelled_rows(model, role)
 
 
-def require_chance(false_alarm: float) -> None:
+def require_probability(false_alarm: float) -> None:
     if not 0 < false_alarm < 1:
         raise InputError(Option("false_alarm"), f" must be between 0 and 1, not {false_alarm!r}")
 

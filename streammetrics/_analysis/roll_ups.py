@@ -22,7 +22,7 @@ from .._metrics.binary_options import BinaryOptions
 from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import is_pair
 from ..exceptions import InputError
-from .reading import Source
+from .frozen_model import Source
 from .references import labelled_rows, match_without_a_name
 
 RATES = {n: m for n, m in catalog.METRICS.items() if isinstance(m, CountMetric) and m.trials}

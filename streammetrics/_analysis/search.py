@@ -18,7 +18,7 @@ from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .difference import difference
 from .evidence import Evidence, Worsening, large_change
-from .reading import Source, has_periods, plain, scores_of
+from .frozen_model import Source, has_periods, plain, scores_of
 from .references import Model
 from .roll_ups import keyed_alike, plain_groups
 from .slices import weak_slices
@@ -30,35 +30,35 @@ _USUAL_SLICES = 20  # So many of a baseline's largest slices show how weak one m
 
 @dataclass(frozen=True)
 class Search:
-    """Some metrics on one basis. Each method may spend `chance` of a false alarm on each metric."""
+    """Some metrics on one basis. `alpha` is the chance of a false alarm on each of them."""
 
     evidence: Evidence
     basis: Basis
     metrics: list[str]
 
-    def in_all_rows(self, metric: str, chance: float) -> list[Finding]:
+    def in_all_rows(self, metric: str, alpha: float) -> list[Finding]:
         evidence, baseline = self.evidence, self.evidence.baseline
         if window := evidence.history:
-            found = self._alarms(window, self._reference, [metric], (), chance)
+            found = self._alarms(window, self._reference, [metric], (), alpha)
             return [self._with_worst(finding, window) for finding in found]
         if self.basis == "labels":
             before = evidence.baseline_value(metric)
-            if not self._is_worse(metric, before, *evidence.ends(metric, 1 - chance)):
+            if not self._is_worse(metric, before, *evidence.ends(metric, 1 - alpha)):
                 return []
             return [Finding(metric, "labels", evidence.value(evidence.current, metric), before, {})]
         assert baseline
-        return [*self._score_changes(evidence.current, baseline, [metric], {}, chance)]
+        return [*self._score_changes(evidence.current, baseline, [metric], {}, alpha)]
 
-    def in_slices(self, chance: float) -> Iterator[Finding]:
+    def in_slices(self, alpha: float) -> Iterator[Finding]:
         """Each slice against its own past, and a new one also against all of the baseline."""
         has_new, known = self.basis == "labels" and any(self._new_keys.values()), set()
-        for finding in self._against_own_past(chance / (1 + has_new)):
+        for finding in self._against_own_past(alpha / (1 + has_new)):
             yield finding
             if finding.lasts:
                 known.add((finding.metric, *finding.slice.items()))
         for view, model, own in self._views if has_new else ():
             if own and (keys := self._new_keys[view]):
-                share, new = chance / 2 / len(self._views), only_groups(model, {*keys})
+                share, new = alpha / 2 / len(self._views), only_groups(model, {*keys})
                 for name in self.metrics:
                     more = self._against_all(new, own, name, view, share)
                     yield from (f for f in more if (name, *f.slice.items()) not in known)
@@ -102,7 +102,7 @@ class Search:
         return found
 
     def _against_all(
-        self, rows: Model, reference: Model, metric: str, columns: Sequence[str], chance: float
+        self, rows: Model, reference: Model, metric: str, columns: Sequence[str], alpha: float
     ) -> Iterator[Finding]:
         """Slices differ when all is well, so a new one must be far worse, and the weakest."""
         evidence, groups = self.evidence, plain_groups(reference, "the baseline")
@@ -112,38 +112,38 @@ class Search:
         allowed = evidence.rules.tolerance(metric) + max(float(weakest), large_change(before))
         if evidence.history:
             pooled: Model = pooled_window(reference) if has_periods(reference) else groups.total()
-            yield from self._alarms(rows, pooled, [metric], columns, chance, allowed)
+            yield from self._alarms(rows, pooled, [metric], columns, alpha, allowed)
             return
         new, arguments = plain_groups(rows, "the model"), evidence.arguments(metric)
-        table = difference(new, groups.total(), metric, level=1 - chance / len(new), **arguments)
+        table = difference(new, groups.total(), metric, level=1 - alpha / len(new), **arguments)
         for key, value, *ends in zip(new, table["a"], table["lower"], table["upper"], strict=True):
             if Worsening.of(metric, before, *np.add(before, ends)).least > allowed:
                 yield Finding(metric, "labels", value, before, by_column(columns, key))
 
-    def _against_own_past(self, chance: float) -> Iterator[Finding]:
+    def _against_own_past(self, alpha: float) -> Iterator[Finding]:
         """A slice that was always weak is no news."""
         rows, baseline = self.evidence.rows, self.evidence.baseline
         columns, reference = key_columns(rows), self._reference
         if self.evidence.history:
             for view, model, own in self._views:
                 if own or self.basis != "estimate":
-                    share = chance / len(self._views)
+                    share = alpha / len(self._views)
                     yield from self._alarms(model, own, self.metrics, view, share)
         elif self.basis == "labels" and reference and key_columns(reference):
-            yield from self._weak_slices(reference, chance)
+            yield from self._weak_slices(reference, alpha)
         elif self.basis != "labels" and baseline:
             groups = plain_groups(rows, "the model").largest(MAX_COMPARED_GROUPS)
             for key, part in groups.items():
                 served = baseline.of_group(key, groups.key_names)
                 if served and scores_of(part).scores.has_scores:
-                    where, share = by_column(columns, key), chance / len(groups)
+                    where, share = by_column(columns, key), alpha / len(groups)
                     yield from self._score_changes(part, served, self.metrics, where, share)
 
     @property
     def _reference(self) -> Accumulator | None:
         if not (baseline := self.evidence.baseline):
             return None
-        return baseline.reading.scored if self.basis == "scores" else baseline.reading.rows
+        return baseline.frozen.scored if self.basis == "scores" else baseline.frozen.rows
 
     def _alarms(
         self,
@@ -151,11 +151,11 @@ class Search:
         reference: Accumulator | None,
         names: list[str],
         columns: Sequence[str],
-        chance: float,
+        alpha: float,
         tolerance: float | None = None,
     ) -> Iterator[Finding]:
         rules = self.evidence.rules
-        options: dict[str, Any] = {"false_alarm": chance * len(names), "by_group": bool(columns)}
+        options: dict[str, Any] = {"false_alarm": alpha * len(names), "by_group": bool(columns)}
         if self.basis == "scores":
             options["tolerance"] = rules.drift_tolerance
         else:
@@ -184,14 +184,14 @@ class Search:
             return finding
         return replace(finding, worst=float(values[METRICS[name].badness(values).argmax()]))
 
-    def _weak_slices(self, reference: Accumulator, chance: float) -> Iterator[Finding]:
+    def _weak_slices(self, reference: Accumulator, alpha: float) -> Iterator[Finding]:
         rows, earlier = (plain_groups(side, "it") for side in (self.evidence.rows, reference))
         shared = tuple(name for name in rows.key_columns if name in earlier.key_columns)
         groups, own = keyed_alike(rows, earlier, shared or rows.key_columns)
         for name in self.metrics if own else ():
             options = self.evidence.arguments(name)
             options["tolerance"] = self.evidence.rules.tolerance(name)
-            weak = weak_slices(groups, name, baseline=own, false_alarm=chance, **options)
+            weak = weak_slices(groups, name, baseline=own, false_alarm=alpha, **options)
             for found in zip(weak["value"], weak["reference"], weak["slice"], strict=True):
                 yield Finding(name, "labels", *found)
 
@@ -201,15 +201,15 @@ class Search:
         baseline: Baseline,
         names: list[str],
         where: dict[str, Key],
-        chance: float,
+        alpha: float,
     ) -> Iterator[Finding]:
         rules, scores = self.evidence.rules, scores_of(rows)
         if self.basis == "scores":
-            if (drift := baseline.drift(scores, rules.drift_tolerance, chance)).has_drifted:
+            if (drift := baseline.drift(scores, rules.drift_tolerance, alpha)).has_drifted:
                 distance = float(np.fmax(drift.ks, drift.class_shift))
                 yield Finding(DRIFT, "scores", distance, 0, where)
             return
-        for name, (value, *ends) in baseline.estimates(scores, names, 1 - chance, rules).items():
+        for name, (value, *ends) in baseline.estimates(scores, names, 1 - alpha, rules).items():
             before = self.evidence.value(baseline.total, name)
             if self._is_worse(name, before, *ends):
                 yield Finding(name, "estimate", value, before, where)

@@ -16,8 +16,8 @@ from .._measures.metric import Metric
 from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import InputError, Option
-from .reading import Source
-from .references import require_chance, require_comparable, require_tolerance
+from .frozen_model import Source
+from .references import require_comparable, require_probability, require_tolerance
 from .roll_ups import RollUp, keyed_alike, plain_groups, roll_ups
 from .slices_contrast import Contrast, Side
 
@@ -65,7 +65,7 @@ def weak_slices(
         >>> weak["slice"], weak["value"], weak["reference"]
         ([{'shop': 'IT'}], [0.6], [0.89])
     """
-    require_chance(false_alarm)
+    require_probability(false_alarm)
     require_tolerance(tolerance)
     sides = _sides(grouped, baseline)
     names, keys = sides[0].key_columns, sides[0].state.keys
@@ -89,7 +89,9 @@ def weak_slices(
     for part in parts:
         own = current.measure(part)
         other = earlier[0].measure(part) if earlier else current.rest(own)
-        allowed = tolerance + current.bias(own) + (0 if earlier else current.flattery(own, other))
+        allowed = (
+            tolerance + current.bias(own) + (0 if earlier else current.pooling_bias(own, other))
+        )
         contrasts.append(Contrast(part, own, other, current.entry, allowed, contrasts))
     own_slots = np.unique(places[0], return_index=True)[1]  # The current keys were matched first.
 

@@ -28,7 +28,7 @@ MAX_SLOW_SLICES = 5000  # where each one is measured alone
 _MIN_SIZE = 2  # a slice that rests on so few rows says nothing of its own spread
 
 
-class Sample(NamedTuple):
+class SliceValues(NamedTuple):
     """A metric in each slice of a roll-up."""
 
     rows: Array
@@ -72,11 +72,11 @@ class Side:
         least = 0.5 / (self.entry.cap - self.entry.floor)
         self._trials_a_row = max(trials / size, least) if 0 < trials < math.inf else 1.0
 
-    def measure(self, part: RollUp) -> Sample:
+    def measure(self, part: RollUp) -> SliceValues:
         stack = self._merged(part.slice_of[self._places], len(part.firsts))
         return self._measure(stack, self._trials_a_row)
 
-    def rest(self, own: Sample) -> Sample:
+    def rest(self, own: SliceValues) -> SliceValues:
         """For each slice, the mean of all the others, by size.
 
         Their pooled rows would not do for ROC AUC, which is often higher than in any one slice.
@@ -88,14 +88,14 @@ class Side:
             value = np.clip(total / others, self.entry.floor, self.entry.cap)
             return own._replace(value=value, size=others, trials=others**2 / spread)
 
-    def bias(self, own: Sample) -> Array | float:
+    def bias(self, own: SliceValues) -> Array | float:
         """How much worse a slice looks for being small: each bin's noise adds to this error."""
         if not (isinstance(self.entry, ScoreMetric) and self.entry.noise_looks_worse):
             return 0.0
         error = (own.upper - own.lower) / (2 * normal_quantile(0.95))
         return np.asarray(math.sqrt(self._arguments.get("bins") or 10) * error)
 
-    def flattery(self, own: Sample, other: Sample) -> Array | float:
+    def pooling_bias(self, own: SliceValues, other: SliceValues) -> Array | float:
         """How much better the rest looks than its pooled rows, as small slices can make it.
 
         That is so for average precision, whereas ROC AUC, rates and means have no such bias.
@@ -113,14 +113,14 @@ class Side:
             return self._slots
         return self._slots.moved(targets, size)
 
-    def _measure(self, stack: Stack, trials_a_row: float) -> Sample:
+    def _measure(self, stack: Stack, trials_a_row: float) -> SliceValues:
         leaf, name, rows = self._leaf, self._name, stack.row_counts()[0]
         if isinstance(stack, BinaryStack) and isinstance(leaf, BinaryMetrics):
             given = catalog.call(name, self._arguments)[1]
             if name in RATES:
                 value, trials = rates_of(leaf, stack, name, given, self._are_counts)
                 lower, upper = wilson(value, trials, 0.95)
-                return Sample(rows, value, lower, upper, trials, trials)
+                return SliceValues(rows, value, lower, upper, trials, trials)
             own = stack.noise(self.entry, leaf.options, given, self._are_counts)
             found, size = noise.uncertain(self.entry, own, 0.95), own.rows.sum(axis=0)
             if not self.entry.is_mean:  # The rarer class decides how much a slice can tell.
@@ -135,7 +135,7 @@ class Side:
             # many trials all fail.
             most = trials_a_row * np.maximum(size - 1, 0)
             trials = np.fmin(np.where(trials > 0, trials, np.nan), most)
-        return Sample(rows, found.value, found.lower, found.upper, size, trials)
+        return SliceValues(rows, found.value, found.lower, found.upper, size, trials)
 
 
 class Contrast:
@@ -144,8 +144,8 @@ class Contrast:
     def __init__(
         self,
         part: RollUp,
-        own: Sample,
-        other: Sample,
+        own: SliceValues,
+        other: SliceValues,
         entry: Metric,
         allowed: Array | float,
         earlier: Sequence["Contrast"],

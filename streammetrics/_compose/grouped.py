@@ -23,7 +23,7 @@ from .._metrics.per_class import ResultArguments
 from .._tables import Table
 from ..exceptions import Argument, InputError, Option
 from .group_state import Groups, KeyNames
-from .nested_state import GroupsOfPanes, Span, headlines
+from .nested_state import GroupsOfPanes, Span, current_states
 from .own_update import NO_ROWS
 from .pane_state import Panes, as_panes
 from .results import require_suited
@@ -233,7 +233,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
             by, given["weights"] = None, weights
         if by not in (None, "rows", "positives"):
             raise ValueError(f'weights must be "rows", "positives" or None, not {brief(by)}')
-        slots = headlines(self.state.slots, self._template.state)
+        slots = current_states(self.state.slots, self._template.state)
         values = np.asarray(self._leaf.tabulate(slots, [metric], **given)[metric], float)
         if values.ndim > 1:
             raise ValueError("mean gives one number; for each class's values, use table")

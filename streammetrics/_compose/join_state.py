@@ -33,7 +33,7 @@ _MAX_BATCH = 1 << 20  # the rows that go into the target at once
 _MIN_FILL = 0.75  # of a window whose last pane is still filling
 
 
-class Rules(NamedTuple):
+class JoinRules(NamedTuple):
     """A join's options, in the form in which they are used."""
 
     codec: JoinCodec
@@ -46,7 +46,7 @@ class Rules(NamedTuple):
 class JoinState:
     """Immutable, like an accumulator's state. Only the newest one of a join may be stepped from."""
 
-    rules: Rules
+    rules: JoinRules
     learned: KeyNames  # from the held rows too, which reach the target much later
     scores: Contents | None  # of all released predictions, if the target's kind has a distribution
     held: HeldRows = field(default_factory=HeldRows)
@@ -58,7 +58,7 @@ class JoinState:
     complete_until: int = NEVER  # events after this time may still be on their way; it is not saved
 
     @classmethod
-    def of(cls, rules: Rules, target: Accumulator) -> Self:
+    def of(cls, rules: JoinRules, target: Accumulator) -> Self:
         """An empty state, for a target that may have rows already."""
         learned = KeyNames(rules.codec.first_learned()).merge(_with_names(target.learned))
         scores = score_distribution(target).buffer.contents if rules.codec.scores else None
@@ -104,7 +104,7 @@ class JoinState:
         clock, clocks = self.clock.after(events.times, self.rules.max_wait)
         newest = max(clock.time, min(int(events.times.max()), times.now()))
         self._require_room(events, clock.time, newest)
-        state: Self = self._admitting(events, checked, target, newest)
+        state: Self = self._learning_from(events, checked, target, newest)
         return state._placed(events, clock, clocks)
 
     def add_queued(self, events: Events) -> Self:
@@ -233,7 +233,7 @@ class JoinState:
         }
 
     @classmethod
-    def load(cls, saved: Saved, rules: Rules, target: Accumulator) -> Self:
+    def load(cls, saved: Saved, rules: JoinRules, target: Accumulator) -> Self:
         codec, known = rules.codec, _with_names(target.learned)
         held = HeldRows.load(saved, math.prod(codec.label_shape))
         learned = KeyNames(_check(held, codec))
@@ -262,7 +262,7 @@ class JoinState:
             clock = Clock.load(saved["clock"], saved["strays"])
         return cls(rules, learned.merge(known), scores, held, clock, totals, released)
 
-    def _admitting(self, events: Events, checked: Batch, target: Buffer, newest: int) -> Self:
+    def _learning_from(self, events: Events, checked: Batch, target: Buffer, newest: int) -> Self:
         """Learn a batch's labels or keys, unless they contradict earlier ones."""
         if "y_true" in events.columns:
             return self._having_learned(self.learned.inner.after(checked))
@@ -351,7 +351,7 @@ class JoinState:
         return released
 
 
-def _tally(rules: Rules, target: State) -> dict[int, tuple[int, int]]:
+def _tally(rules: JoinRules, target: State) -> dict[int, tuple[int, int]]:
     """The rows that a target starts with, by pane, so that they count in the labelled share."""
     layout, panes = rules.codec.layout, cast(Timed, target)
     if rules.has_default or layout is None or (newest := panes.newest) is None:

@@ -26,7 +26,7 @@ from ..exceptions import InputError, Option
 from .held import NEVER, TOGETHER, Events
 from .join_codec import JoinCodec
 from .join_queue import LABEL, MAX_CALLS, MAX_ROWS, EventQueue
-from .join_state import JoinState, Rules
+from .join_state import JoinRules, JoinState
 from .nesting import total_window
 from .unlabelled import score_distribution
 from .wrapper import Part, Template
@@ -131,7 +131,7 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
                 Option("keep"),
                 " at least that long",
             )
-        rules = Rules(codec, wait, min(max_held, _MAX_INDEXED), default is not None)
+        rules = JoinRules(codec, wait, min(max_held, _MAX_INDEXED), default is not None)
         self._hold(target, JoinState.of(rules, target))
 
     def add_predictions(

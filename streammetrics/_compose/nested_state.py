@@ -106,7 +106,7 @@ def layout_and_limit(state: State) -> tuple[PaneLayout | None, int]:
     return layout, max_groups
 
 
-def headlines(stack: Stack, blank: State) -> Stack:
+def current_states(stack: Stack, blank: State) -> Stack:
     """For each of some states like `blank`, the plain state that its `compute` covers."""
     while isinstance(blank, Groups | Panes):
         parts = [o.total() if isinstance(o, Groups) else as_panes(o).current() for o in stack]

@@ -15,7 +15,7 @@ from .._tables import beside
 from .cells import cells
 from .clock import PaneLayout
 from .group_state import Groups, KeyNames
-from .nested_state import headlines, layout_and_limit
+from .nested_state import current_states, layout_and_limit
 from .pane_state import as_panes
 
 
@@ -38,9 +38,11 @@ def table_rows(
     if isinstance(state, Groups):
         order = sorted_places(state.keys)
         names = _keys(model, key_columns, selected(state.keys, order))
-        return TableRows(names, headlines(state.slots, state.blank), order)
+        return TableRows(names, current_states(state.slots, state.blank), order)
     state = as_panes(state)
-    stack = headlines(state.blank.stack([pane.state for pane in state.panes.values()]), state.blank)
+    stack = current_states(
+        state.blank.stack([pane.state for pane in state.panes.values()]), state.blank
+    )
     return TableRows(_periods(layout, [*state.panes]), stack, np.arange(len(stack)))
 
 

@@ -24,7 +24,7 @@ from .._tables import Table, beside
 from ..exceptions import Argument, InputError
 from .group_state import KeyNames
 from .limits import too_many_groups
-from .nested_state import Keyed, headlines, layout_and_limit
+from .nested_state import Keyed, current_states, layout_and_limit
 from .own_update import has_own_update, may_take, row_reader
 from .results import results
 from .table_rows import table_rows
@@ -179,7 +179,7 @@ class Wrapper(Accumulator[AnyState], Generic[Template, AnyState]):
     def tabulate(
         self, stack: Stack[AnyState], metrics: Metrics = None, **arguments: object
     ) -> Columns:
-        return self._leaf.tabulate(headlines(stack, self._nothing.state), metrics, **arguments)
+        return self._leaf.tabulate(current_states(stack, self._nothing.state), metrics, **arguments)
 
     def require_mergeable(self) -> None:
         self._template.require_mergeable()

@@ -10,7 +10,7 @@ from .._sketch.bins import is_out_of_range
 from .._sketch.packing import pack
 from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 from .storage import Block
 
 
@@ -118,7 +118,7 @@ def _sketch(empty: Sketch, old: Saved, is_float32: object) -> Sketch:
     is_outside, rows = is_out_of_range(ranges).any(axis=1), stored_count(old["rows"])
     share = weights[is_outside].sum() / weights.sum() if is_outside.any() else 0
     out_of_range = min(max(round(share * rows), int(is_outside.sum())), rows)
-    table = pack(Table(ranges, weights))
+    table = pack(BinTable(ranges, weights))
     return empty.load(
         old | {"table": table, "out_of_range": out_of_range, "is_float32": is_float32}
     )

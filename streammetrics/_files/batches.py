@@ -10,14 +10,14 @@ import pyarrow as pa
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.categories import as_categories, with_plain_names
 from . import cells
-from .cells import Column
+from .cells import FileColumn
 from .schema import Schema
 from .where import Condition
 
 _WAY_OUT = "; correct that cell, or leave its row out with --where"
 
 
-class Cells(NamedTuple):
+class ColumnCells(NamedTuple):
     """A column's values where SQL could read them, and the text of the others for `read`."""
 
     plain: pa.Array
@@ -25,7 +25,7 @@ class Cells(NamedTuple):
     read: Callable[[str], object]
 
 
-class Batch(NamedTuple):
+class FileBatch(NamedTuple):
     """Some rows of one file.
 
     Attributes:
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     """
 
     schema: Schema
-    cells: dict[Column, Cells]
+    cells: dict[FileColumn, ColumnCells]
     numbers: range | Array
     origin: str
     name_of: Callable[[int], str]
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
             return array[rows] if isinstance(rows, slice) else array.filter(rows)
 
         found = {
-            column: Cells(taken(plain), taken(unread), read)
+            column: ColumnCells(taken(plain), taken(unread), read)
             for column, (plain, unread, read) in self.cells.items()
         }
         numbers = self.numbers
@@ -62,7 +62,7 @@ class Batch(NamedTuple):
             numbers = np.arange(numbers.start, numbers.stop)
         return self._replace(cells=found, numbers=numbers[rows])  # type: ignore[arg-type]
 
-    def values(self, column: Column) -> ArrayLike:
+    def values(self, column: FileColumn) -> ArrayLike:
         """A column's values, as `update` takes them."""
         plain, unread, _ = self.cells[column]
         if unread is not None and unread.null_count == len(unread):
@@ -87,7 +87,7 @@ class Batch(NamedTuple):
             return array.view("datetime64[us]")
         return array if array.dtype.kind == "f" else array.astype(np.float64)
 
-    def _named(self, column: Column, values: pa.Array) -> ArrayLike:
+    def _named(self, column: FileColumn, values: pa.Array) -> ArrayLike:
         found = as_categories(values, column.name)
         if column.role != "key" and found.names is None:
             return found
@@ -97,7 +97,7 @@ class Batch(NamedTuple):
         rule = cells.key if column.role == "key" else self.schema.label
         return with_plain_names(codes, list(map(rule, names)))
 
-    def _read(self, column: Column, text: str, find_row: Callable[[], SupportsInt]) -> object:
+    def _read(self, column: FileColumn, text: str, find_row: Callable[[], SupportsInt]) -> object:
         try:
             return self.cells[column].read(text)
         except ValueError as error:
@@ -105,7 +105,7 @@ class Batch(NamedTuple):
             reason = error if isinstance(error, cells.CellError) else f"{error}{_WAY_OUT}"
             raise ValueError(f"{self.origin}: column {column.name!r}{row} holds {reason}") from None
 
-    def _matrix(self, column: Column, lists: pa.Array) -> Array:
+    def _matrix(self, column: FileColumn, lists: pa.Array) -> Array:
         count = self.schema.class_count
         if (is_odd := np.asarray(lists.value_lengths().fill_null(count)) != count).any():
             self._read(
@@ -119,18 +119,18 @@ class Batch(NamedTuple):
         return matrix
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     """Values to count. Given some columns, `source` names their file and the rows in it."""
 
-    values: dict[Column, ArrayLike]
+    values: dict[FileColumn, ArrayLike]
     size: int
-    source: Callable[[Sequence[Column]], tuple[str, Callable[[int], str]]]
+    source: Callable[[Sequence[FileColumn]], tuple[str, Callable[[int], str]]]
 
     @classmethod
-    def of(cls, batches: Sequence[Batch]) -> "Rows":
+    def of(cls, batches: Sequence[FileBatch]) -> "FileRows":
         """The values of batches that hold different columns of the same rows."""
 
-        def source(columns: Sequence[Column]) -> tuple[str, Callable[[int], str]]:
+        def source(columns: Sequence[FileColumn]) -> tuple[str, Callable[[int], str]]:
             batch = next((b for b in batches if b.cells.keys() & columns), batches[0])
             return batch.origin, batch.row_name
 
@@ -143,7 +143,7 @@ def _first_row(texts: pa.Array, text: str) -> int:
     return int(texts.index(text).as_py())
 
 
-def kept(batches: Sequence[Batch], conditions: Iterable[Condition]) -> list[Batch]:
+def kept(batches: Sequence[FileBatch], conditions: Iterable[Condition]) -> list[FileBatch]:
     """The rows that meet the conditions, in batches that hold other columns of the same rows."""
     # Tests of text come first. They cannot fail, and may leave out rows that the others would.
     for condition in sorted(conditions, key=lambda condition: condition.column.role != "key"):

@@ -51,7 +51,7 @@ class CellError(ValueError):
 
 
 @dataclass(frozen=True)
-class Column:
+class FileColumn:
     """A column's name, and the rule by which its cells are read.
 
     A column of predictions holds a label or a list of class scores, whichever most cells do.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .tables import PART, Content, Table
+from .tables import PART, Content, FileTable
 
 MAX_BATCH_BYTES = 2 << 30
 
@@ -17,7 +17,7 @@ _NESTED_ROWS = 1 << 14  # A list may be of any length, so fewer are read at once
 Read = Callable[[list[int], int], Iterable[pa.RecordBatch]]
 
 
-def parquet(content: Content) -> Table:
+def parquet(content: Content) -> FileTable:
     """Arrow reads a page at a time, however large a row group is, and verifies its checksum."""
     from pyarrow.parquet import ParquetFile
 
@@ -46,7 +46,7 @@ def parquet(content: Content) -> Table:
     return arrow_table(content, schema, read, size)
 
 
-def arrow(content: Content) -> Table:
+def arrow(content: Content) -> FileTable:
     """An Arrow file, which is also called Feather, or an Arrow stream."""
     is_file = content.head.startswith(b"ARROW1")
     opened = pa.ipc.open_file if is_file else pa.ipc.open_stream
@@ -88,7 +88,7 @@ def _batch_sizes(path: Path, is_file: bool) -> Iterator[tuple[int, int]]:
             yield rows // count, source.size() // count
 
 
-def delta(content: Content) -> Table:
+def delta(content: Content) -> FileTable:
     """The rows that a Delta table's log says are current."""
     if content.options.by_row:
         raise ValueError("the rows of a Delta table have no order; match them with --id")
@@ -108,7 +108,7 @@ def delta(content: Content) -> Table:
     return arrow_table(content, schema, read)
 
 
-def arrow_table(content: Content, schema: pa.Schema, read: Read, size: int = 0) -> Table:
+def arrow_table(content: Content, schema: pa.Schema, read: Read, size: int = 0) -> FileTable:
     """A table whose parts have only the wanted columns, in types that DuckDB and NumPy know."""
     found = [name for field in schema for name in _leaves(field)]
     columns, places = content.columns(schema.names, found)
@@ -121,7 +121,7 @@ def arrow_table(content: Content, schema: pa.Schema, read: Read, size: int = 0) 
         for batch in _resized(read(places, rows), rows):
             yield pa.record_batch(list(map(_cast, batch.columns, plain.types)), plain)
 
-    return Table(PART, columns, found, parts, plain, size)
+    return FileTable(PART, columns, found, parts, plain, size)
 
 
 def _leaves(field: pa.Field) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import unpacking
 from .headers import NUMBER, Layout, find_layout
 from .sql import address, literal, refusal
-from .tables import Content, Table
+from .tables import Content, FileTable
 
 _SEPARATORS = ",;\t| "
 _MAX_LINES = 200
@@ -21,7 +21,7 @@ _STRAY_QUOTES = (
 )
 
 
-def delimited(content: Content, sheet: str | None = None) -> Table | None:
+def delimited(content: Content, sheet: str | None = None) -> FileTable | None:
     """A table of text, which may be the copy of a workbook's sheet."""
     if not content.text.strip():
         return None
@@ -45,7 +45,7 @@ def _tidied(content: Content, layout: Layout) -> tuple[Content, Layout]:
     return content._replace(path=copy), layout._replace(lines_above=0)
 
 
-def _fallback(content: Content, layout: Layout, error: str) -> Table | None:
+def _fallback(content: Content, layout: Layout, error: str) -> FileTable | None:
     """Another way to read a file, for what shows only while the rows are read."""
     if layout.pads_rows and re.search("parallel scanner|invalid state", error):
         return _table(*_tidied(content, layout._replace(pads_rows=False)))
@@ -54,7 +54,7 @@ def _fallback(content: Content, layout: Layout, error: str) -> Table | None:
     return None
 
 
-def _table(content: Content, layout: Layout) -> Table:
+def _table(content: Content, layout: Layout) -> FileTable:
     count, scan = len(layout.header), _scan(content, layout)
     columns, places = content.columns(layout.header)
     ends = {*range(count)[: _MAX_CHECKED // 2], *range(count)[-_MAX_CHECKED // 2 :]}
@@ -82,7 +82,7 @@ def _table(content: Content, layout: Layout) -> Table:
     if layout.pads_rows and len(set(are_numbers)) == 1:
         is_whole = "true" if count - 1 in places else refusal("'short'", is_short)
         unchecked = f"(FROM {scan} WHERE {is_whole})"
-    return Table(
+    return FileTable(
         rows,
         columns,
         layout.header,

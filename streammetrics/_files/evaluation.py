@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._core.accumulator import Accumulator
 from ..exceptions import InputError
 from . import sources
-from .batches import Batch, Rows, kept
+from .batches import FileBatch, FileRows, kept
 from .faults import naming
 from .folders import File, listed
 from .joining import FileJoin
@@ -18,7 +18,7 @@ from .sql import started_engine
 from .tables import FileOptions
 
 
-class Tally(NamedTuple):
+class ReadSummary(NamedTuple):
     """What was read: the rows, those that `--where` kept, labels without a prediction, columns."""
 
     rows: int
@@ -34,7 +34,7 @@ def count_files(
     schema: Schema,
     options: FileOptions,
     progress: Progress,
-) -> Tally:
+) -> ReadSummary:
     """Update a model with every row. Any label files are matched by the schema's id, or by row."""
     files, label_files, count = listed(names), listed(label_names), 0
     with ExitStack() as stack:
@@ -56,8 +56,8 @@ def count_files(
         reason = "no row passes --where" if reader.rows_read else "there are no rows"
         raise ValueError(f"{', '.join(names)}: {reason}")
     if join:
-        return Tally(join.rows_read, count, join.unmatched_labels, reader.found)
-    return Tally(reader.rows_read, count, None, reader.found)
+        return ReadSummary(join.rows_read, count, join.unmatched_labels, reader.found)
+    return ReadSummary(reader.rows_read, count, None, reader.found)
 
 
 def refuse_unnamed_score(names: Sequence[str], options: FileOptions) -> None:
@@ -71,7 +71,7 @@ def refuse_unnamed_score(names: Sequence[str], options: FileOptions) -> None:
         pass
 
 
-def _update(model: Accumulator, rows: Rows, schema: Schema) -> None:
+def _update(model: Accumulator, rows: FileRows, schema: Schema) -> None:
     try:
         model.update(**schema.arguments(rows.values))
     except ValueError as error:
@@ -80,11 +80,11 @@ def _update(model: Accumulator, rows: Rows, schema: Schema) -> None:
         raise ValueError(f"{origin}: {schema.explain(error, row_name)}") from None
 
 
-def _chosen(sides: Generator[list[Batch], None, None]) -> Generator[Rows, None, None]:
+def _chosen(sides: Generator[list[FileBatch], None, None]) -> Generator[FileRows, None, None]:
     """The rows that count, of batches that lie side by side."""
     with closing(sides):
         for batches in sides:
-            if (rows := Rows.of(kept(batches, batches[0].schema.where))).size:
+            if (rows := FileRows.of(kept(batches, batches[0].schema.where))).size:
                 yield rows
 
 
@@ -94,7 +94,7 @@ def _paired(
     label_reader: Reader,
     label_files: Sequence[File],
     progress: Progress,
-) -> Generator[list[Batch], None, None]:
+) -> Generator[list[FileBatch], None, None]:
     """Batches of predictions, each beside the labels' rows of the same numbers."""
     schema = reader.schema
     with closing(reader.read(files, schema.scores, progress, schema.unplaced)) as predictions:
@@ -119,5 +119,5 @@ def _paired(
         )
 
 
-def _rest(batch: Batch, used: int, later: Iterator[Batch]) -> Batch | None:
+def _rest(batch: FileBatch, used: int, later: Iterator[FileBatch]) -> FileBatch | None:
     return batch.part(slice(used, None)) if used < len(batch.numbers) else next(later, None)

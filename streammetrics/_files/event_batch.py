@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from .._analysis.reading import Source
+from .._analysis.frozen_model import Source
 from .._compose.label_join import LabelJoin
 from .._compose.limits import LimitError
 from .._core import storage

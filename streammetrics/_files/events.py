@@ -10,9 +10,9 @@ import numpy as np
 from .._inputs import times
 from .._inputs.arrays import Array, ArrayLike
 from . import names
-from .cells import Column, Json
+from .cells import FileColumn, Json
 from .event_batch import Call, EventBatch, Faults, taken
-from .records import DECODER, Field, Record, RecordReader, lack_of
+from .records import DECODER, Field, JsonObject, RecordReader, lack_of
 from .schema import Schema
 
 MAX_LINE_BYTES = 1 << 20
@@ -65,8 +65,8 @@ class EventReader:
         return EventBatch(times.now(), size, calls, faults)
 
     def _methods(
-        self, fields: dict[Column, Field], size: int
-    ) -> tuple[dict[str, Array], dict[Column, Array]]:
+        self, fields: dict[FileColumn, Field], size: int
+    ) -> tuple[dict[str, Array], dict[FileColumn, Array]]:
         """The rows for each method of the model, and those that need a cell in each column."""
         schema, every = self._schema, np.ones(size, bool)
         if not schema.id:
@@ -78,7 +78,7 @@ class EventReader:
         needs = dict.fromkeys(schema.scores + self._weights, predicts) | {schema.id: every}
         return {"add_predictions": predicts, "add_labels": has_label}, needs
 
-    def _passing(self, fields: dict[Column, Field], records: list[Record]) -> Array:
+    def _passing(self, fields: dict[FileColumn, Field], records: list[JsonObject]) -> Array:
         """The rows that `--where` does not leave out. A cell that it cannot test is a fault."""
         schema, passing = self._schema, np.ones(len(records), bool)
         for condition in schema.where:
@@ -92,23 +92,23 @@ class EventReader:
             if column.name in self._records.unseen:  # A misspelt name would pass or drop all rows.
                 is_doubted = fails | (is_tested & _have_near(column.name, records))
                 for row in np.flatnonzero(is_doubted).tolist():
-                    faults[row] = lack_of(Column(column.name, "key"), records[row])
+                    faults[row] = lack_of(FileColumn(column.name, "key"), records[row])
             fails[list(faults)] = False
             passing &= ~fails
         return passing
 
 
-def _has_any(fields: dict[Column, Field], columns: Sequence[Column]) -> Array:
+def _has_any(fields: dict[FileColumn, Field], columns: Sequence[FileColumn]) -> Array:
     return np.asarray(~np.all([fields[column].is_missing() for column in columns], axis=0))
 
 
-def _long_keys(column: Column, keys: list[str | None]) -> Faults:
+def _long_keys(column: FileColumn, keys: list[str | None]) -> Faults:
     long = {key for key in set(keys) if key and len(key) > MAX_KEY_LENGTH}
     fault = f"{column.name!r} has over {MAX_KEY_LENGTH:,} characters, the most for a group's key"
     return {row: fault for row, key in enumerate(keys) if key in long} if long else {}
 
 
-def _have_near(name: str, records: list[Record]) -> Array:
+def _have_near(name: str, records: list[JsonObject]) -> Array:
     """Which records have no field of this name, not even a null one, but one spelt nearly so."""
     layouts, answers = list(map(tuple, records)), {}
     for layout, record in dict(zip(layouts, records, strict=True)).items():
@@ -138,7 +138,7 @@ def _arguments_of(method: str, arguments: dict[str, ArrayLike]) -> dict[str, Arr
     return arguments
 
 
-def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:
+def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[JsonObject], Faults]:
     """The positions of the lines that are JSON objects, those objects, and the others' faults."""
     if whole := _parsed_at_once(lines[:-1] if lines and not lines[-1] else lines):
         return np.arange(len(whole), dtype=np.int32), whole, {}
@@ -162,7 +162,7 @@ def _parsed(lines: Sequence[bytes]) -> tuple[Array, list[Record], Faults]:
     return np.array(positions, np.int32), records, faults
 
 
-def _parsed_at_once(lines: Sequence[bytes]) -> list[Record] | None:
+def _parsed_at_once(lines: Sequence[bytes]) -> list[JsonObject] | None:
     """The objects of lines that each hold one, in half the time. None for any other lines.
 
     The lines become one array, with a mark between them that no line can know. If the marks come
@@ -183,7 +183,7 @@ def _decoded(data: bytes, count: int) -> list[Json]:
     """An array of `count` objects and their marks. Only a lost key costs a look for repeats."""
     codes, sizes = np.frombuffer(data, np.uint8), list[int]()
 
-    def measured(found: Record) -> Record:
+    def measured(found: JsonObject) -> JsonObject:
         sizes.append(len(found))
         return found
 

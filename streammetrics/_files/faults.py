@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from .cells import Column
+from .cells import FileColumn
 from .json_lines import ONE_OBJECT_A_ROW
 from .names import NoSuchColumnError
 
@@ -18,7 +18,7 @@ _DAMAGE = (EOFError, OSError, pa.ArrowException, lzma.LZMAError, zlib.error, zip
 
 
 @contextmanager
-def naming(origin: str, columns: Sequence[Column] = ()) -> Iterator[None]:
+def naming(origin: str, columns: Sequence[FileColumn] = ()) -> Iterator[None]:
     """Put the file's name before any fault in reading these columns of it."""
     try:
         yield

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from .._inputs.arrays import ArrayLike, brief
 from .._inputs.categories import Categories, Label
-from .batches import Batch, Rows, kept
-from .cells import Column
+from .batches import FileBatch, FileRows, kept
+from .cells import FileColumn
 from .faults import naming
 from .folders import File
 from .reader import Progress, Reader
@@ -27,15 +27,15 @@ class FileJoin:
         unmatched_labels: How many labels met no prediction.
     """
 
-    def __init__(self, reader: Reader, identity: Column) -> None:
+    def __init__(self, reader: Reader, identity: FileColumn) -> None:
         self._reader, self._identity, self._schema = reader, identity, reader.schema
         self._engine = reader.engine.cursor()  # The reader's own is busy streaming.
-        self._words: dict[Column, dict[Label | None, int]] = {}
+        self._words: dict[FileColumn, dict[Label | None, int]] = {}
         self.rows_read = self.unmatched_labels = 0
 
     def read(
         self, files: Sequence[File], label_files: Sequence[File], progress: Progress
-    ) -> Generator[Rows, None, None]:
+    ) -> Generator[FileRows, None, None]:
         """Batches of the joined rows, in no particular order."""
         schema, origin = self._schema, f"{files[0].name} joined with {label_files[0].name}"
         first = self._load(
@@ -62,21 +62,21 @@ class FileJoin:
                 if len(ids):
                     pairs = zip(first + second, arrays, strict=True)
                     values = {column: self._decoded(column, array) for column, array in pairs}
-                    yield Rows(values, len(ids), partial(_source, origin, ids))
+                    yield FileRows(values, len(ids), partial(_source, origin, ids))
 
-    def _stored(self, columns: Collection[Column]) -> list[Column]:
+    def _stored(self, columns: Collection[FileColumn]) -> list[FileColumn]:
         return [column for column in self._schema.columns.needed() if column in columns]
 
     def _load(
         self,
         table: str,
         files: Sequence[File],
-        columns: Sequence[Column],
+        columns: Sequence[FileColumn],
         progress: Progress,
-        optional: Sequence[Column] = (),
-    ) -> list[Column]:
+        optional: Sequence[FileColumn] = (),
+    ) -> list[FileColumn]:
         """Store one side, and return the columns that its files have."""
-        found: list[Column] = []
+        found: list[FileColumn] = []
         batches = self._reader.read(files, [self._identity, *columns], progress, optional)
         with closing(batches):
             for whole in batches:
@@ -92,7 +92,7 @@ class FileJoin:
             raise ValueError(f"{files[0].name}: there are no rows")
         return found
 
-    def _insert(self, table: str, batch: Batch) -> None:
+    def _insert(self, table: str, batch: FileBatch) -> None:
         ids = batch.values(self._identity)
         if ids.null_count:
             row = batch.row_name(int(np.argmax(ids.is_null())))
@@ -114,7 +114,7 @@ class FileJoin:
                     self._engine.execute(f"ALTER TABLE {table} ALTER {name} TYPE {new}")
             self._engine.execute(f"INSERT INTO {table} {rows}")
 
-    def _settle_labels(self, columns: Sequence[Column]) -> None:
+    def _settle_labels(self, columns: Sequence[FileColumn]) -> None:
         """Make a table of one row for each id. A missing cell gives way to a known one."""
         missing = (self._words.get(column, {}).get(None, "NULL") for column in columns)
         known = [f"nullif(c{at}, {code})" for at, code in enumerate(missing)]
@@ -134,14 +134,14 @@ class FileJoin:
                 f"the id {brief(key)} has both {both} as {columns[at].name!r}; keep one"
             )
 
-    def _encoded(self, column: Column, values: ArrayLike) -> ArrayLike:
+    def _encoded(self, column: FileColumn, values: ArrayLike) -> ArrayLike:
         if isinstance(values, Categories):
             return values.recoded(self._words.setdefault(column, {}), column.name)
         if values.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
         return values
 
-    def _decoded(self, column: Column, array: pa.Array) -> ArrayLike:
+    def _decoded(self, column: FileColumn, array: pa.Array) -> ArrayLike:
         if column in self._words:
             words = self._words[column]
             codes = array.fill_null(words.setdefault(None, len(words))).to_numpy()
@@ -151,5 +151,7 @@ class FileJoin:
         return array.to_numpy(zero_copy_only=False)
 
 
-def _source(origin: str, ids: pa.Array, _: Sequence[Column]) -> tuple[str, Callable[[int], str]]:
+def _source(
+    origin: str, ids: pa.Array, _: Sequence[FileColumn]
+) -> tuple[str, Callable[[int], str]]:
     return origin, lambda row: f" for the id {brief(ids[row].as_py())}"

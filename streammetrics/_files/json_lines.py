@@ -6,14 +6,14 @@ from contextlib import suppress
 from . import names
 from .cells import Json
 from .sql import address, literal, pointer, single_valued
-from .tables import Content, Table
+from .tables import Content, FileTable
 
 ONE_OBJECT_A_ROW = 'save one object for each row, as with to_json(orient="records", lines=True)'
 
 _MAX_SEARCHED = 8  # Looking for a repeated key costs a search of every line.
 
 
-def json_lines(content: Content) -> Table:
+def json_lines(content: Content) -> FileTable:
     """A table in which each top-level key is a column of text."""
     objects = f"read_json_objects({address(content.path)}, format='auto', hive_partitioning=false)"
     record = _first_record(content, objects)
@@ -47,7 +47,7 @@ def json_lines(content: Content) -> Table:
             checks += (single_valued("json", k) for k in (key, *others.get(key, [])))
     exact = f"SELECT json, json ->> [{', '.join(pointers)}]::VARCHAR[] AS exact FROM {objects}"
     rows = f"(SELECT {', '.join(picks)} FROM ({exact} WHERE {' AND '.join(checks)}))"
-    return Table(rows, columns, shown, json_types=json_types)
+    return FileTable(rows, columns, shown, json_types=json_types)
 
 
 def _first_record(content: Content, objects: str) -> dict[str, Json]:

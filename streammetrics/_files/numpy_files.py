@@ -16,7 +16,7 @@ from numpy.lib import format as npy_format
 from .._inputs.arrays import Array
 from . import names
 from .columnar import arrow_table
-from .tables import Content, Table
+from .tables import Content, FileTable
 
 WHOLE_ARRAY = "array"  # The name of the array in any .npy file.
 MAX_UNPACKED_BYTES = 2 << 30
@@ -24,7 +24,7 @@ MAX_UNPACKED_BYTES = 2 << 30
 Index = str | tuple[slice, int] | EllipsisType  # a field of an array, a column, or all of it
 
 
-def npy(content: Content) -> Table:
+def npy(content: Content) -> FileTable:
     """One array. Its columns are its fields if it has any, and else are numbered from 1."""
     array = _mapped(content.path)
     parts: dict[str, Index] = {name: name for name in array.dtype.names or ()}
@@ -36,7 +36,7 @@ def npy(content: Content) -> Table:
     return _table(content, {name: (content.path, part) for name, part in parts.items()})
 
 
-def npz(content: Content) -> Table:
+def npz(content: Content) -> FileTable:
     """Each array is a column. Those that are wanted are unpacked, and then read as .npy files."""
     with zipfile.ZipFile(content.path) as archive:
         found = [name.removesuffix(".npy") for name in archive.namelist()]
@@ -73,7 +73,7 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
     return shape, dtype
 
 
-def _table(content: Content, columns: dict[str, tuple[Path, Index]]) -> Table:
+def _table(content: Content, columns: dict[str, tuple[Path, Index]]) -> FileTable:
     lengths = {name: len(_mapped(path)) for name, (path, _) in columns.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())

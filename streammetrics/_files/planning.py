@@ -8,12 +8,12 @@ from duckdb.sqltypes import DuckDBPyType
 
 from .._inputs.arrays import brief
 from . import cells, dates, names, selections
-from .cells import Column
+from .cells import FileColumn
 from .scans import sample
 from .schema import Schema
-from .selections import Selection
+from .selections import ColumnSql
 from .sql import Engine, literal, pointer
-from .tables import PART, Table
+from .tables import PART, FileTable
 
 
 class _Source(NamedTuple):
@@ -30,11 +30,11 @@ class _Source(NamedTuple):
 
 def plan(
     engine: Engine,
-    table: Table,
-    columns: Sequence[Column],
+    table: FileTable,
+    columns: Sequence[FileColumn],
     schema: Schema,
-    later: Callable[[str], Iterator[Table]],
-) -> list[Selection]:
+    later: Callable[[str], Iterator[FileTable]],
+) -> list[ColumnSql]:
     """A selection for each column. Given a column's name, `later` opens the files that follow."""
     found = _sources(engine, table, columns)
     numbers = {column: found[column.name].first for column in columns if column.role == "number"}
@@ -63,7 +63,7 @@ def plan(
         elif column.role == "id":
             selection = selections.ids(cell, kind)
         elif column.role == "key":
-            selection = Selection(cell)
+            selection = ColumnSql(cell)
         elif column.role == "prediction" and (is_list or _are_lists(first)):
             selection = selections.score_lists(cell, kind, schema.class_count)
         else:
@@ -72,7 +72,7 @@ def plan(
     return chosen
 
 
-def _sources(engine: Engine, table: Table, columns: Sequence[Column]) -> dict[str, _Source]:
+def _sources(engine: Engine, table: FileTable, columns: Sequence[FileColumn]) -> dict[str, _Source]:
     wanted = list(dict.fromkeys(column.name for column in columns))
     if table.schema:
         engine.register(PART, table.schema.empty_table())
@@ -90,7 +90,7 @@ def _sources(engine: Engine, table: Table, columns: Sequence[Column]) -> dict[st
     return found
 
 
-def _entered(engine: Engine, table: Table, name: str, kind: DuckDBPyType) -> _Source:
+def _entered(engine: Engine, table: FileTable, name: str, kind: DuckDBPyType) -> _Source:
     """Follow the steps of a name such as out.p[1] into its column."""
     (top, *_), steps = table.columns[name]
     cell, json_type = top, table.json_types.get(top)
@@ -126,9 +126,9 @@ def _entered(engine: Engine, table: Table, name: str, kind: DuckDBPyType) -> _So
 def _learn_order(
     engine: Engine,
     read_time: dates.TimeReader,
-    column: Column,
-    table: Table | None,
-    later: Callable[[str], Iterator[Table]],
+    column: FileColumn,
+    table: FileTable | None,
+    later: Callable[[str], Iterator[FileTable]],
 ) -> None:
     """Search for dates that prove the order of day, month and year, until some do."""
     others = later(column.name)
@@ -143,7 +143,9 @@ def _are_lists(first: Sequence[str]) -> bool:
     return 2 * sum(map(cells.is_several, given)) > len(given)
 
 
-def _decimal_marks(numbers: dict[Column, list[str]], table: Table) -> dict[Column, str | None]:
+def _decimal_marks(
+    numbers: dict[FileColumn, list[str]], table: FileTable
+) -> dict[FileColumn, str | None]:
     """The mark that each column proves, or else its neighbours, or else the separator suggests."""
     marks = {column: cells.decimal_mark(first) for column, first in numbers.items()}
     if not all(marks.values()):

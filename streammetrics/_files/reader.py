@@ -7,15 +7,15 @@ from functools import partial
 import duckdb
 
 from . import selections, sources
-from .batches import Batch, Cells
-from .cells import Column
+from .batches import ColumnCells, FileBatch
+from .cells import FileColumn
 from .faults import naming
 from .folders import File
 from .planning import plan
 from .scans import scan
 from .schema import Schema
 from .sql import Engine
-from .tables import FileOptions, Table
+from .tables import FileOptions, FileTable
 
 BATCH_ROWS = 1 << 19
 _FULL_WIDTH = 8  # Batches with more values than this in a row have fewer rows.
@@ -42,10 +42,10 @@ class Reader:
     def read(
         self,
         files: Sequence[File],
-        columns: Sequence[Column],
+        columns: Sequence[FileColumn],
         progress: Progress,
-        optional: Collection[Column] = (),
-    ) -> Generator[Batch, None, None]:
+        optional: Collection[FileColumn] = (),
+    ) -> Generator[FileBatch, None, None]:
         """Batches of the files' rows, with those `optional` columns that the first file has."""
         for place, file in enumerate(files):
             asked = list(dict.fromkeys([*columns, *optional]))
@@ -64,11 +64,11 @@ class Reader:
                     share = numbers.stop / table.size if table.size else scanned
                     progress((place + share) / len(files))
                     self.rows_read += len(numbers)
-                    yield Batch(self.schema, cells, numbers, file.origin, table.row_name)
+                    yield FileBatch(self.schema, cells, numbers, file.origin, table.row_name)
 
     def _batches(
-        self, table: Table, columns: Sequence[Column], later: Sequence[File], start: int = 0
-    ) -> Iterator[tuple[range, dict[Column, Cells]]]:
+        self, table: FileTable, columns: Sequence[FileColumn], later: Sequence[File], start: int = 0
+    ) -> Iterator[tuple[range, dict[FileColumn, ColumnCells]]]:
         repeated = {name: cells for name, (cells, _) in table.columns.items() if len(cells) > 1}
         try:
             chosen = plan(self.engine, table, columns, self.schema, partial(self._tables, later))
@@ -88,7 +88,7 @@ class Reader:
                 raise
             yield from self._batches(other, columns, later, start)
 
-    def _tables(self, files: Sequence[File], name: str) -> Iterator[Table]:
+    def _tables(self, files: Sequence[File], name: str) -> Iterator[FileTable]:
         for file in files:
             if os.path.isfile(file.name):  # A pipe can be read only once.
                 with sources.opened(self.engine, file, self._options, [name]) as table:

@@ -15,11 +15,11 @@ import numpy as np
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import plain
 from . import cells, dates, names
-from .cells import Column, Json
+from .cells import FileColumn, Json
 from .event_batch import Faults
 from .schema import Schema
 
-Record = dict[str, Json]
+JsonObject = dict[str, Json]
 
 _MAX_HINTED = 100
 _PLAIN_IDS = re.compile(r"[\w:/-]*", re.ASCII)  # No rule for ids changes these.
@@ -29,7 +29,7 @@ class Repeated(tuple[Json, ...]):
     """Two unequal values of a key that an object has more than once."""
 
 
-def _with_repeats(pairs: list[tuple[str, Json]]) -> Record:
+def _with_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
     record = dict(pairs)
     if len(record) < len(pairs):
         for key, value in pairs:
@@ -77,7 +77,7 @@ class RecordReader:
         self._names = names.FieldNames(column.name for column in self._columns)
         self.unseen = {column.name for column in self._columns}
 
-    def read(self, records: Sequence[Record]) -> dict[Column, Field]:
+    def read(self, records: Sequence[JsonObject]) -> dict[FileColumn, Field]:
         """Every wanted column."""
         layouts, fields = set(map(tuple, records)), {}
         for column in self._columns:
@@ -88,7 +88,7 @@ class RecordReader:
         return fields
 
     def _cells(
-        self, name: str, records: Sequence[Record], layouts: set[tuple[str, ...]]
+        self, name: str, records: Sequence[JsonObject], layouts: set[tuple[str, ...]]
     ) -> list[Json]:
         found = [record.get(name) for record in records]
         for key, steps in reversed(list(names.paths(name))):
@@ -100,7 +100,7 @@ class RecordReader:
                 ]
         return found
 
-    def _field(self, column: Column, found: list[Json]) -> Field:
+    def _field(self, column: FileColumn, found: list[Json]) -> Field:
         with suppress(ValueError, OverflowError):
             if (values := self._at_once(column, found)) is not None:
                 return Field(values, {})
@@ -120,7 +120,7 @@ class RecordReader:
         rule = {"key": cells.key, "id": cells.identity}.get(column.role, self._label)
         return _each(column, found, rule)
 
-    def _at_once(self, column: Column, found: list[Json]) -> ArrayLike:
+    def _at_once(self, column: FileColumn, found: list[Json]) -> ArrayLike:
         """A short cut for the usual numbers, times and ids. None for any other column."""
         if column.role == "time":
             return self._schema.times[column.name].at_once(found)
@@ -154,20 +154,20 @@ class RecordReader:
         return cells.numbers(_text(cell), count)
 
 
-def lack_of(column: Column, record: Record, taken: tuple[str, ...] = ()) -> str:
+def lack_of(column: FileColumn, record: JsonObject, taken: tuple[str, ...] = ()) -> str:
     """The fault of a record without a value for a column. It suggests no field that is `taken`."""
     return _lack_of(column, tuple(names.fields(record))[:_MAX_HINTED], taken)
 
 
 @functools.lru_cache(64)
-def _lack_of(column: Column, found: tuple[str, ...], taken: tuple[str, ...]) -> str:
+def _lack_of(column: FileColumn, found: tuple[str, ...], taken: tuple[str, ...]) -> str:
     others = [name[:_MAX_HINTED] for name in found if name not in taken]
     hint = "" if names.alike(column.name, found) else names.hint(column.name, column.role, others)
     return f"it lacks {column.name!r}{hint}"
 
 
 def _each(
-    column: Column, found: list[Json], read: Callable[[Json], object], bad: object = None
+    column: FileColumn, found: list[Json], read: Callable[[Json], object], bad: object = None
 ) -> Field:
     """Apply a rule to the cells. A cell that it refuses gets the value `bad`."""
     if set(map(type, found)) - {NoneType} in ({str}, {int}, {bool}, set()):  # These often repeat.
@@ -188,7 +188,7 @@ def _each(
     return field
 
 
-def _may_be_list(column: Column, cell: list[Json]) -> bool:
+def _may_be_list(column: FileColumn, cell: list[Json]) -> bool:
     return column.role in ("number", "prediction") or (column.role == "label" and len(cell) == 1)
 
 

@@ -29,7 +29,7 @@ class Note(NamedTuple):
     refused: tuple[Label, int] | None = None
 
 
-class Found(NamedTuple):
+class SavedModel(NamedTuple):
     """A saved model, its note, and the batches that it lacks; None if it has no journal."""
 
     model: Loaded
@@ -46,7 +46,7 @@ class Found(NamedTuple):
         )
 
 
-def find(path: Path) -> Found:
+def find(path: Path) -> SavedModel:
     """Read a state and its journal. Their monitor may be running."""
     fault, backlog = None, None
     try:  # The journal comes first, so that a save in between cannot take batches out of both.
@@ -65,7 +65,7 @@ def find(path: Path) -> Found:
             f"cannot read the journal, which may hold acknowledged rows ({fault}); "
             "move it away to go on without them"
         )
-    return Found(model, note, backlog.after(note.position) if backlog else None)
+    return SavedModel(model, note, backlog.after(note.position) if backlog else None)
 
 
 def load(path: str | os.PathLike[str]) -> Loaded:

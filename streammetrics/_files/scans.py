@@ -7,10 +7,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from .batches import Cells
-from .selections import Selection, query
+from .batches import ColumnCells
+from .selections import ColumnSql, query
 from .sql import Engine
-from .tables import PART, Table
+from .tables import PART, FileTable
 
 SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 40_000
@@ -18,8 +18,8 @@ _SEARCHED_ROWS = 1 << 16
 
 
 def scan(
-    engine: Engine, table: Table, chosen: Sequence[Selection], size: int, start: int
-) -> Iterator[list[Cells]]:
+    engine: Engine, table: FileTable, chosen: Sequence[ColumnSql], size: int, start: int
+) -> Iterator[list[ColumnCells]]:
     """The selections' cells from row `start` on, at most `size` rows at a time."""
     if table.parts:
         for part in table.parts(size):
@@ -30,7 +30,7 @@ def scan(
         if plain_rows is None:
             return
         start = plain_rows
-    marks = [Selection(f"{table.has_text} IS TRUE")] if table.has_text else []
+    marks = [ColumnSql(f"{table.has_text} IS TRUE")] if table.has_text else []
     rows = engine.sql(query([*chosen, *marks], table.rows) + (f" OFFSET {start}" if start else ""))
     batches = rows.to_arrow_reader(size)
     for batch in _without_empty_end(batches, len(chosen)) if marks else batches:
@@ -38,7 +38,7 @@ def scan(
 
 
 def sample(
-    engine: Engine, table: Table, cells: Sequence[str], where: str = "", most: int = SAMPLE_ROWS
+    engine: Engine, table: FileTable, cells: Sequence[str], where: str = "", most: int = SAMPLE_ROWS
 ) -> list[list[str]]:
     """Some columns' first cells as text, but for empty ones. `where` calls the first column s0."""
     if not cells:
@@ -57,8 +57,8 @@ def sample(
 
 
 def _while_plain(
-    engine: Engine, rows: str, chosen: Sequence[Selection], size: int
-) -> Generator[list[Cells], None, int | None]:
+    engine: Engine, rows: str, chosen: Sequence[ColumnSql], size: int
+) -> Generator[list[ColumnCells], None, int | None]:
     """Batches until one has a cell that SQL cannot read. Returns the rows before it, if any has."""
     bare, count = [selection._replace(text=None) for selection in chosen], 0
     with suppress(duckdb.Error, OSError):  # The full scan will get past it, or say what is wrong.
@@ -82,18 +82,20 @@ def _without_empty_end(batches: Iterable[pa.RecordBatch], mark: int) -> Iterator
         held.append(batch)
 
 
-def _of_part(engine: Engine, part: pa.RecordBatch, chosen: Sequence[Selection]) -> list[Cells]:
+def _of_part(
+    engine: Engine, part: pa.RecordBatch, chosen: Sequence[ColumnSql]
+) -> list[ColumnCells]:
     """A column that Arrow already has in the wanted form need not pass through DuckDB."""
     own, made = set(part.schema.names), {}
     if rest := [s for s in chosen if s.text or s.value not in own]:
         engine.register(PART, part)
         (batch,) = engine.sql(query(rest, PART)).to_arrow_table().combine_chunks().to_batches()
         made = dict(zip(rest, _cells(batch, rest), strict=True))
-    return [made.get(s) or Cells(part[s.value], None, s.read) for s in chosen]
+    return [made.get(s) or ColumnCells(part[s.value], None, s.read) for s in chosen]
 
 
-def _cells(batch: pa.RecordBatch, chosen: Sequence[Selection]) -> list[Cells]:
+def _cells(batch: pa.RecordBatch, chosen: Sequence[ColumnSql]) -> list[ColumnCells]:
     return [
-        Cells(batch[at], batch[f"t{at}"] if selection.text else None, selection.read)
+        ColumnCells(batch[at], batch[f"t{at}"] if selection.text else None, selection.read)
         for at, selection in enumerate(chosen)
     ]

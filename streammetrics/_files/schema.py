@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._inputs.arrays import ArrayLike
 from .._inputs.categories import Categories
-from .cells import Column, LabelReader
+from .cells import FileColumn, LabelReader
 from .columns import ColumnMap
 from .dates import TimeReader
 from .where import Condition
@@ -26,8 +26,8 @@ class Schema(NamedTuple):
         explain: Words a refusal of the library, given a function that names a row of the batch.
     """
 
-    columns: ColumnMap[Column]
-    id: Column | None
+    columns: ColumnMap[FileColumn]
+    id: FileColumn | None
     where: Sequence[Condition]
     class_count: int
     label: LabelReader
@@ -37,23 +37,23 @@ class Schema(NamedTuple):
     explain: Callable[[ValueError, Callable[[int], str]], str]
 
     @property
-    def scores(self) -> list[Column]:
+    def scores(self) -> list[FileColumn]:
         """The columns that hold what the model said."""
         arguments = "y_score", "y_score_a", "y_score_b", "y_pred"
         return [column for name in arguments for column in self.columns.columns_of(name)]
 
     @property
-    def read(self) -> list[Column]:
+    def read(self) -> list[FileColumn]:
         """Every column that is counted or tested."""
         return list(dict.fromkeys([*self.columns.needed(), *(c.column for c in self.where)]))
 
     @property
-    def unplaced(self) -> list[Column]:
+    def unplaced(self) -> list[FileColumn]:
         """The columns that may be among the predictions or among the labels, if those are apart."""
         labels = [column.name for column in self.columns.columns_of("y_true")]
         return [column for column in self.read if column.name not in labels]
 
-    def arguments(self, table: Mapping[Column, ArrayLike]) -> dict[str, ArrayLike]:
+    def arguments(self, table: Mapping[FileColumn, ArrayLike]) -> dict[str, ArrayLike]:
         """The keywords of `update`. A column of predictions holds labels, or rows of scores."""
         arguments = self.columns.arguments(table)
         predicted = arguments.get("y_pred", ())

@@ -23,7 +23,7 @@ _DIVIDED_ISO = re.compile(rf"(?=....-\d){dates.ISO}")
 _RESPELT = r"-?(?:Infinity|\d+\.0|0\.0000\d+|\d{17,}\.\d+|[\d.]+e-?\d+)"
 
 
-class Selection(NamedTuple):
+class ColumnSql(NamedTuple):
     """SQL for a column's values. Where it gives NULL, the cell's `text` is left to `read`.
 
     A strict selection gives NULL for a header and for an empty cell.
@@ -35,7 +35,7 @@ class Selection(NamedTuple):
     is_strict: bool = False
 
 
-def query(selections: Sequence[Selection], rows: str) -> str:
+def query(selections: Sequence[ColumnSql], rows: str) -> str:
     """SQL for the values v0, v1... of the selections, and the texts t0, t1... of other cells."""
     # Within one SELECT, DuckDB would work out each value twice.
     inner = [f"{s.value} AS v{at}" for at, s in enumerate(selections)]
@@ -73,26 +73,26 @@ def json_key(cell: str, json_type: str, name: str) -> str:
     return f"CASE WHEN {is_odd} THEN {odd} ELSE {cell} END"
 
 
-def labels(cell: str, kind: str, sample: Sequence[str]) -> Selection:
+def labels(cell: str, kind: str, sample: Sequence[str]) -> ColumnSql:
     """Labels. Here and below, `cell` is the column's SQL and `kind` its DuckDB type."""
     if kind.endswith("]"):
-        return Selection(f"{cell}::VARCHAR")
+        return ColumnSql(f"{cell}::VARCHAR")
     if kind != "VARCHAR" or not {"0", "1"}.intersection(sample):
-        return Selection(cell)
+        return ColumnSql(cell)
     # Numbers are far cheaper to pass on than text.
-    return Selection(
+    return ColumnSql(
         f"(CASE {cell} WHEN '0' THEN 0 WHEN '1' THEN 1 END)::TINYINT", cell, is_strict=True
     )
 
 
-def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) -> Selection:
+def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) -> ColumnSql:
     """Scores or weights."""
     read = partial(cells.number, decimal=decimal)
     if kind.endswith("]"):
         only = f"try_cast(({cell})[1] AS {'FLOAT' if kind.startswith('FLOAT') else 'DOUBLE'})"
         return _or_text(f"CASE WHEN len({cell}) = 1 THEN {only} END", cell, read)
     if kind in ("FLOAT", "DOUBLE") or kind in _INTEGERS:
-        return Selection(cell)
+        return ColumnSql(cell)
     text = cell
     if kind == "VARCHAR" and decimal == ",":
         text = f"replace(replace({cell}, '.', 'x'), ',', '.')"  # A point needs a closer look.
@@ -102,22 +102,22 @@ def numbers(cell: str, kind: str, decimal: str | None, sample: Sequence[str]) ->
     return _or_text(value, cell, read)
 
 
-def score_lists(cell: str, kind: str, count: int) -> Selection:
+def score_lists(cell: str, kind: str, count: int) -> ColumnSql:
     """A list of `count` scores in each cell."""
     read = partial(cells.numbers, count=count)
     if kind.endswith("]"):  # Their lengths are checked in Arrow.
         is_float = re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", kind)
-        return Selection(cell if is_float else f"{cell}::DOUBLE[]", read=read)
+        return ColumnSql(cell if is_float else f"{cell}::DOUBLE[]", read=read)
     found = f"try_cast({_items(cell)} AS DOUBLE[])"
     is_whole = f"lambda s: len(s) = {count} AND list_count(s) = {count}"
     value = f"list_filter([{found}], {is_whole})[1]"  # This names the list, to make it only once.
     return _or_text(value, cell, read)
 
 
-def ids(cell: str, kind: str) -> Selection:
+def ids(cell: str, kind: str) -> ColumnSql:
     """Ids, as text."""
     if kind in _INTEGERS:
-        return Selection(f"{cell}::VARCHAR")
+        return ColumnSql(f"{cell}::VARCHAR")
     text = f"nullif({cell}, 'nan')::VARCHAR" if kind in ("FLOAT", "DOUBLE") else f"{cell}::VARCHAR"
     # Spaces at the ends, letters beyond ASCII and the plus of an exponent are left to the rule.
     is_plain = f"regexp_full_match({text}, '[!-*,-~]+( +[!-*,-~]+)*')"
@@ -127,13 +127,13 @@ def ids(cell: str, kind: str) -> Selection:
     )
 
 
-def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Selection:
+def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> ColumnSql:
     """Microseconds since the epoch, with a short cut for each spelling in the sample."""
     has_zone = read.zone is not dt.UTC  # Then a date starts at the zone's midnight, by the rule.
     if kind == "DATE" and has_zone:
         return _or_text("NULL::BIGINT", cell, dates.TimeReader(None, read.zone))
     if kind.startswith(("TIMESTAMP", "DATE")):
-        return Selection(f"epoch_us({cell})", "''", read)
+        return ColumnSql(f"epoch_us({cell})", "''", read)
     text, ways = f"{cell}::VARCHAR", {}
     if not (read.has_pattern or read.unit) and any(map(_DIVIDED_ISO.fullmatch, sample)):
         is_iso = f"regexp_full_match({text}, '{dates.ISO}')"
@@ -157,7 +157,7 @@ def times(cell: str, kind: str, read: dates.TimeReader, sample: list[str]) -> Se
     return _or_text(f"coalesce({', '.join([*parts, 'NULL::BIGINT'])})", cell, read)
 
 
-def agreement(columns: Sequence[str]) -> Selection:
+def agreement(columns: Sequence[str]) -> ColumnSql:
     """Whether the cells of several columns are the same text or the same number."""
     first, *others = (f"{cell}::VARCHAR" for cell in columns)
     tests = (
@@ -165,7 +165,7 @@ def agreement(columns: Sequence[str]) -> Selection:
         f"OR coalesce(try_cast({first} AS DOUBLE) = try_cast({other} AS DOUBLE), false))"
         for other in others
     )
-    return Selection(" AND ".join(tests))
+    return ColumnSql(" AND ".join(tests))
 
 
 def proves_order(cell: str) -> str:
@@ -192,5 +192,5 @@ def _items(cell: str) -> str:
     return f"regexp_split_to_array(nullif({_inside(cell)}, ''), {literal(cells.LIST_SEPARATOR)})"
 
 
-def _or_text(value: str, cell: str, read: Callable[[str], object]) -> Selection:
-    return Selection(value, f"coalesce({cell}::VARCHAR, '')", read, is_strict=True)
+def _or_text(value: str, cell: str, read: Callable[[str], object]) -> ColumnSql:
+    return ColumnSql(value, f"coalesce({cell}::VARCHAR, '')", read, is_strict=True)

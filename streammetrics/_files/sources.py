@@ -1,6 +1,6 @@
 """Recognise a file's format by its first bytes, and open its table.
 
-A format is a function from a `Content` to a `Table`, or to None if the file is empty. To add a
+A format is a function from a `Content` to a `FileTable`, or to None if the file is empty. To add a
 binary one, write that function and list it in `_BINARY_FORMATS`.
 """
 
@@ -16,10 +16,10 @@ from .delimited import delimited
 from .folders import File
 from .json_lines import json_lines
 from .sql import Engine
-from .tables import Content, FileOptions, Table
+from .tables import Content, FileOptions, FileTable
 from .workbooks import workbook
 
-Format = Callable[[Content], Table | None]
+Format = Callable[[Content], FileTable | None]
 
 _STRICT_BYTES = 32  # Text may have a stray NUL in a cell, but not this early.
 _PACKED = {b"\x1f\x8b": ".gz", b"(\xb5/\xfd": ".zst", b"BZh91AY&SY": ".bz2", b"\xfd7zXZ": ".xz"}
@@ -33,7 +33,7 @@ def opened(
     options: FileOptions,
     wanted: Sequence[str],
     optional: Collection[str] = (),
-) -> Iterator[Table | None]:
+) -> Iterator[FileTable | None]:
     """The file's table, or None if it is empty, as Spark's file for an empty partition is."""
     # Windows cannot delete a scratch file that a reader has not let go of.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -70,7 +70,7 @@ def _recognised(content: Content) -> tuple[Format, Content]:
     return json_lines if _JSON.match(content.text) else delimited, content
 
 
-def _archive(content: Content) -> Table | None:
+def _archive(content: Content) -> FileTable | None:
     with zipfile.ZipFile(content.path) as archive:
         members = archive.namelist()
     if all(name.endswith(".npy") for name in members):

@@ -41,7 +41,7 @@ def data_row(row: int) -> str:
     return f" at data row {row + 1}"
 
 
-class Table(NamedTuple):
+class FileTable(NamedTuple):
     """A file's rows.
 
     Attributes:
@@ -69,7 +69,7 @@ class Table(NamedTuple):
     size: int = 0
     unchecked: str | None = None
     has_text: str | None = None
-    fallback: "Callable[[str], Table | None] | None" = None
+    fallback: "Callable[[str], FileTable | None] | None" = None
     decimal: str | None = None
     row_name: Callable[[int], str] = data_row
     json_types: Mapping[str, str] = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inputs.arrays import Array, ArrayLike
 from .._inputs.categories import as_categories
-from .cells import Column, label_value
+from .cells import FileColumn, label_value
 from .names import normalized
 
 Compare = Callable[[ArrayLike, ArrayLike], ArrayLike]
@@ -45,7 +45,7 @@ class Condition(NamedTuple):
         value: A set of keys, a number, or a time.
     """
 
-    column: Column
+    column: FileColumn
     compare: Compare
     value: ArrayLike
 
@@ -94,11 +94,11 @@ def _condition(
     try:
         if len(values) == 1 and re.match(r"\d{4}-\d\d-\d\d($|[T ])", values[0]):
             return Condition(
-                Column(name, "time"), compare, np.datetime64(read_time(values[0]), "us")
+                FileColumn(name, "time"), compare, np.datetime64(read_time(values[0]), "us")
             )
         if compare in (operator.eq, operator.ne):
-            return Condition(Column(name, "key"), compare, frozenset(map(_listed, words)))
-        return Condition(Column(name, "number"), compare, float(values[0]))
+            return Condition(FileColumn(name, "key"), compare, frozenset(map(_listed, words)))
+        return Condition(FileColumn(name, "number"), compare, float(values[0]))
     except ValueError:
         raise ValueError(
             f"--where compares {name!r} with {values[0]!r}, "

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import names
 from .delimited import delimited
-from .tables import Content, Table
+from .tables import Content, FileTable
 
 MAX_UNPACKED_BYTES = 512 << 20
 MAX_MEMORY_BYTES = 2 << 30
@@ -16,9 +16,9 @@ MAX_MEMORY_BYTES = 2 << 30
 _WAY_OUT = "save the table as CSV or Parquet, which have no limit"
 
 
-def workbook(content: Content) -> Table | None:
+def workbook(content: Content) -> FileTable | None:
     """The one sheet that has the wanted columns."""
-    tables, refusals = dict[str, Table](), []
+    tables, refusals = dict[str, FileTable](), []
     copies = content._replace(options=content.options._replace(quotes=True))
     for place, sheet in enumerate(_copied_sheets(content)):
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.arrays import Array
-from .bounds import Bounds, Estimate, Numbers, with_margin
+from .bounds import BoundedValue, Bounds, Numbers, with_margin
 from .catalog import METRICS, Average
 from .columns import CountLimits
 from .confusion import Counts, limits, ratio
@@ -108,18 +108,18 @@ def is_in_doubt(counts: CountLimits) -> Array:
     return np.asarray(np.not_equal(counts.worst, counts.best).any(axis=0))
 
 
-def count_estimate(name: str, arguments: Arguments, counts: CountLimits) -> Estimate:
+def count_estimate(name: str, arguments: Arguments, counts: CountLimits) -> BoundedValue:
     """A count metric for each class, with its bounds."""
     function, metric = count_function(name, arguments), METRICS[name]
     value = function(counts.likeliest)
     if counts.worst is counts.best:
-        return Estimate(value, value, value)
+        return BoundedValue(value, value, value)
     lower, upper = limits(function, counts.worst, counts.best)
     margin = _COUNT_MARGIN * np.maximum(np.maximum(upper, -lower), 1) * is_in_doubt(counts)
-    return Estimate(value, *with_margin(lower, upper, margin, metric.floor, metric.cap))
+    return BoundedValue(value, *with_margin(lower, upper, margin, metric.floor, metric.cap))
 
 
-def mean_estimate(name: str, each: Estimate, weights: Numbers) -> tuple[float, Bounds]:
+def mean_estimate(name: str, each: BoundedValue, weights: Numbers) -> tuple[float, Bounds]:
     """The mean of a metric of scores over the classes that have it, and the mean's bounds."""
     value, lower, upper = (mean_of_defined(column, weights) for column in each)
     return value, _bounds(name, lower, upper, _MEAN_MARGIN)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._inputs.arrays import Array
 from .._sketch.bins import HIGH, Bins, is_out_of_range, joined_runs
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 
 _RESAMPLES = 1000
 _COARSE_BINS = 128  # for each class; finer bins do not change the spread of a metric
@@ -36,12 +36,12 @@ def tiled(
     is_float32: bool | Array = False,
 ) -> Bins:
     """Many sketches whose bins have the same ranges, from weights by sketch, bin and class."""
-    table = Table(np.tile(ranges, (len(weights), 1)), weights.reshape(-1, 2))
+    table = BinTable(np.tile(ranges, (len(weights), 1)), weights.reshape(-1, 2))
     offsets = np.arange(len(weights) + 1) * len(ranges)
     return Bins(table, rows, 0, weighted, False, out_of_range, is_float32, offsets)
 
 
-def _coarse(bins: Bins) -> Table:
+def _coarse(bins: Bins) -> BinTable:
     """Equal shares of each class, finer towards both ends, with heavy bins left alone."""
     table, r = bins.likeliest().table, bins.estimate
     if table.size <= 4 * _COARSE_BINS:

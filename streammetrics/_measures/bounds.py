@@ -34,7 +34,7 @@ class Bounds(NamedTuple):
     upper: float
 
 
-class Estimate(NamedTuple):
+class BoundedValue(NamedTuple):
     """A metric's value and its bounds."""
 
     value: Array

@@ -15,7 +15,7 @@ from .._sketch.bins import Bins
 from .._sketch.segments import CHUNK
 from .._sketch.table import EMPTY
 from . import catalog, confusion, results, unscored
-from .bounds import Estimate, Numbers, max_error
+from .bounds import BoundedValue, Numbers, max_error
 from .catalog import MAX_ERROR, Calls
 from .confusion import Counts
 from .metric import ArgumentValue
@@ -147,7 +147,7 @@ def values(
 
 def estimates(
     chunks: Sequence[Bins], scoring: Scoring, names: Sequence[str], **arguments: ArgumentValue
-) -> dict[str, Estimate]:
+) -> dict[str, BoundedValue]:
     """As `values`, for several metrics and with their bounds.
 
     A metric without a value has no bounds, unless rows without scores could have given it one.
@@ -164,7 +164,7 @@ def estimates(
         for name, (metric, own) in calls:
             found[name][1:, at] = unscored.limits(metric, bins, weights, scoring, own)
     return {
-        name: Estimate(*states.required(found[name], metric.need(own), name))
+        name: BoundedValue(*states.required(found[name], metric.need(own), name))
         for name, (metric, own) in calls
     }
 

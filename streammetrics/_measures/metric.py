@@ -13,7 +13,7 @@ from .._inputs.arrays import Array
 from .._kernels.threads import cached
 from .._sketch.bins import Bins
 from . import confusion
-from .bounds import Estimate, Limits, Numbers, with_margin
+from .bounds import BoundedValue, Limits, Numbers, with_margin
 from .scoring import Need, Scoring
 
 ArgumentValue = float | str | None  # as a caller gives it; None stands for the default
@@ -73,15 +73,15 @@ class Metric(ABC):
         with np.errstate(divide="ignore"):
             return np.asarray(np.abs(np.log(np.divide(values, self.ideal))))
 
-    def estimate(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Estimate:
+    def estimate(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> BoundedValue:
         """The value with its bounds, which are that very value where a sketch is exact."""
         value = self.value(bins, scoring, arguments)
         if bins.is_exact:
-            return Estimate(value, value, value)
+            return BoundedValue(value, value, value)
         limits = self._limits(bins, scoring, arguments)
         if bins.is_single:
-            return Estimate(value, *limits)
-        return Estimate(value, *(np.where(bins.are_exact, value, limit) for limit in limits))
+            return BoundedValue(value, *limits)
+        return BoundedValue(value, *(np.where(bins.are_exact, value, limit) for limit in limits))
 
     def bounds(self, bins: Bins, scoring: Scoring, arguments: Arguments) -> Limits:
         if bins.is_single and not bins.is_exact:  # no value is needed

@@ -14,7 +14,7 @@ import numpy as np
 from .. import _kernels
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 from . import bootstrap, columns, confusion, influence, intervals
 from .confusion import Counts, ratio
 from .metric import Arguments, CountMetric, Metric, ScoreMetric
@@ -28,7 +28,7 @@ _UP_AND_DOWN = 1 + _STEP * np.hstack([_ONE_ROW, -_ONE_ROW])[:, :, np.newaxis]
 _TOP_NEGATIVE = 1 / 3  # of a row: what average precision allows for above all the rows seen
 
 
-class Uncertain(NamedTuple):
+class Uncertainty(NamedTuple):
     """A metric with its standard error and confidence interval, for each of many states."""
 
     value: Array
@@ -146,7 +146,7 @@ def weight_of_trial(hits: Array, misses: Array, units: Array) -> Array:
     return np.asarray((units * (hits / hit * miss + misses / miss * hit)).sum(axis=0) / total)
 
 
-def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
+def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertainty:
     """Wilson's interval for a rate, DeLong's for ROC AUC, and the like of Wilson's for the rest."""
     z, value, variance = intervals.normal_quantile(level), noise.value, noise.variance
     fewer = noise.rows.min(axis=0, initial=np.inf)
@@ -176,7 +176,7 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertain:
     lower, upper = np.where(is_known, ends.clip(metric.floor, metric.cap), np.nan)
     with np.errstate(invalid="ignore"):
         error = np.where(variance < 1e-24, (upper - lower) / (2 * z), np.sqrt(variance))
-    return Uncertain(value, np.where(is_known, error, np.nan), lower, upper)
+    return Uncertainty(value, np.where(is_known, error, np.nan), lower, upper)
 
 
 def _sums(
@@ -209,7 +209,7 @@ def _as_shares(bins: Bins, totals: Array) -> Bins:
     """With weights that add up to 1 in each sketch."""
     ranges, weights = bins.table
     shares = np.divide(weights.T, influence.by_bin(bins, totals), order="C")
-    table, offsets = Table(ranges, shares.T), None if bins.is_single else bins.offsets
+    table, offsets = BinTable(ranges, shares.T), None if bins.is_single else bins.offsets
     return Bins(table, bins.rows, 0, True, False, bins.out_of_range, offsets=offsets)
 
 

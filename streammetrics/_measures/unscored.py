@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.arrays import Array
 from .._sketch.bins import Bins
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 from .bounds import Limits
 from .metric import Arguments, Metric
 from .scoring import Scoring
@@ -15,7 +15,7 @@ from .scoring import Scoring
 
 def widened(bins: Bins, unscored: Array, low: float = -math.inf, high: float = math.inf) -> Bins:
     """One sketch, with the weight of each class that is `unscored` in a bin over all others."""
-    table = bins.table.beside(Table(np.array([[low, high]]), unscored.reshape(1, 2)))
+    table = bins.table.beside(BinTable(np.array([[low, high]]), unscored.reshape(1, 2)))
     # Bounds need the rows only to allow for rounding, and to tell that there are some.
     return Bins(table, bins.rows + 1, 0, True, True, bins.out_of_range, bins.is_float32)
 

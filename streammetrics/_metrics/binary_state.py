@@ -21,7 +21,7 @@ from .._measures.scoring import Need, Scoring, has_scores
 from .._sketch.bins import is_out_of_range
 from .._sketch.sketch import Sketch
 from .._sketch.stack import SketchStack
-from .._sketch.table import Table
+from .._sketch.table import BinTable
 from .binary_options import SharedOptions
 
 # The fields of a state after its sketch, all of which add up, with their types.
@@ -132,7 +132,7 @@ class BinaryState(State):
         has_negatives, has_positives = (totals > 0).tolist()
         share = round(rows * totals[1] / totals.sum())  # This is exact for unweighted rows.
         positives = min(max(share, int(has_positives)), rows - has_negatives)
-        table = Table(np.full((1, 2), np.inf), totals[np.newaxis])
+        table = BinTable(np.full((1, 2), np.inf), totals[np.newaxis])
         is_weighted = totals.tolist() != [rows - positives, positives]
         sketch = self.sketch.with_table(table, rows, positives, rows, is_weighted, True)
         return replace(self, predicted=BinaryState(sketch))

@@ -36,7 +36,7 @@ def decoded(key: str) -> tuple[str, Given]:
     return ("roc_auc", {"multi_class": "ovo"}) if key == "roc_auc_ovo" else (key, {})
 
 
-class Question(NamedTuple):
+class MetricCall(NamedTuple):
     """What to ask an evaluator for one key."""
 
     name: str
@@ -45,13 +45,13 @@ class Question(NamedTuple):
     is_error: bool
 
     @classmethod
-    def of(cls, key: str, arguments: Given) -> "Question":
+    def of(cls, key: str, arguments: Given) -> "MetricCall":
         name, implied = decoded(key.removesuffix(MAX_ERROR))
         given = {k: v for k, v in arguments.items() if k not in ("average", "labels")}
         average = cast(Averaging | None, arguments.get("average", "auto"))
         return cls(name, average, given | dict(implied), key.endswith(MAX_ERROR))
 
-    def answer(self, evaluator: ClassEvaluator) -> float | Array:
+    def result(self, evaluator: ClassEvaluator) -> float | Array:
         if self.name == "out_of_range":
             return evaluator.out_of_range
         if self.name == "classes_scored":
@@ -64,16 +64,16 @@ class Question(NamedTuple):
         return np.where(np.isnan(value), np.nan, max_error(np.asarray(value), (lower, upper)))[()]
 
     def cell(self, evaluator: ClassEvaluator) -> float | Array:
-        """The answer, or NaN if these rows do not suit the metric."""
+        """The result, or NaN if these rows do not suit the metric."""
         try:
-            return self.answer(evaluator)
+            return self.result(evaluator)
         except InputError:
             return math.nan if self.average else evaluator.numbers[evaluator.shown] * math.nan
 
     def fault(self, empty: ClassEvaluator) -> ValueError | None:
         """Why no rows could answer it. A metric that the options rule out is just NaN."""
         try:
-            self.answer(empty)
+            self.result(empty)
         except InputError as error:
             given = {name: value for name, value in self.given.items() if value is not None}
             is_offered = self.name not in METRICS or empty.offers(METRICS[self.name].need(given))
@@ -92,10 +92,10 @@ class ClassTable(NamedTuple):
 
     def columns(self, stack: Stack, metrics: Metrics, arguments: Given) -> Columns:
         if not (metrics is None or isinstance(metrics, str)):
-            questions, faults = self._questions(metrics, arguments)
+            calls, faults = self._calls(metrics, arguments)
             if faults:
                 raise faults[0]
-            return self._answers(stack, questions, arguments)
+            return self._results(stack, calls, arguments)
         everything = metrics is not None
         usual = self._read(self.empty, {}).results(everything)
         if not arguments:
@@ -103,39 +103,37 @@ class ClassTable(NamedTuple):
             return as_columns(rows) if rows else {key: [] for key in usual}
         # Those that cannot follow an argument are left out, as subset accuracy is at a threshold.
         keys = [k for key in usual for k in (key, key + MAX_ERROR) if k in self.keywords]
-        questions, _ = self._questions(keys, arguments)
+        calls, _ = self._calls(keys, arguments)
         for name in arguments:
             takers = [key for key in usual if name in self.keywords[key]]
             if not takers:
                 raise unused_argument(name, {key: self.keywords[key] for key in usual})
-            if questions.keys().isdisjoint(takers):
-                raise self._questions(takers, arguments)[1][0]
-        found = self._answers(stack, questions, arguments)
+            if calls.keys().isdisjoint(takers):
+                raise self._calls(takers, arguments)[1][0]
+        found = self._results(stack, calls, arguments)
         return {key: c for key, c in found.items() if key in usual or np.greater(c, 0).any()}
 
-    def _questions(
+    def _calls(
         self, keys: Iterable[str], arguments: Given
-    ) -> tuple[dict[str, Question], list[ValueError]]:
+    ) -> tuple[dict[str, MetricCall], list[ValueError]]:
         """Those that some rows could answer, and what is wrong with the others."""
-        empty, questions, faults = self._read(self.empty, arguments), {}, []
+        empty, calls, faults = self._read(self.empty, arguments), {}, []
         for key in keys:
             own = {name: value for name, value in arguments.items() if name in self.keywords[key]}
-            question = Question.of(key, own)
-            if key not in _ROW_COUNTS and (fault := question.fault(empty)):
+            call = MetricCall.of(key, own)
+            if key not in _ROW_COUNTS and (fault := call.fault(empty)):
                 faults.append(fault)
             else:
-                questions[key] = question
-        return questions, faults
+                calls[key] = call
+        return calls, faults
 
-    def _answers(
-        self, stack: Stack, questions: Mapping[str, Question], arguments: Given
-    ) -> Columns:
+    def _results(self, stack: Stack, calls: Mapping[str, MetricCall], arguments: Given) -> Columns:
         found: Columns = dict(zip(_ROW_COUNTS, stack.row_counts(), strict=True))
-        if asked := {key: own for key, own in questions.items() if key not in found}:
+        if asked := {key: own for key, own in calls.items() if key not in found}:
             evaluators = (self._read(state, arguments) for state in stack)
-            rows = [[question.cell(own) for question in asked.values()] for own in evaluators]
+            rows = [[call.cell(own) for call in asked.values()] for own in evaluators]
             found |= {key: [row[place] for row in rows] for place, key in enumerate(asked)}
-        return {key: found[key] for key in questions}
+        return {key: found[key] for key in calls}
 
     def _read(self, state: State, arguments: Given) -> ClassEvaluator:
         labels = cast(Labels, arguments.get("labels"))

@@ -11,7 +11,7 @@ from .._core.accumulator import Metrics, Results
 from .._inputs.arrays import Array, brief
 from .._measures import averages, catalog, class_intervals, columns, intervals, noise
 from .._measures.averages import CountAverage, Statistic
-from .._measures.bounds import Bounds, Estimate, max_error
+from .._measures.bounds import BoundedValue, Bounds, max_error
 from .._measures.catalog import MAX_ERROR, METRICS, Average
 from .._measures.columns import CountLimits
 from .._measures.confusion import Counts
@@ -44,7 +44,7 @@ class Scope(NamedTuple):
     confidence: Confidence = Confidence()
 
 
-class Answer(NamedTuple):
+class Measurement(NamedTuple):
     """One number about a model. Its interval costs more, so it is found only when called for."""
 
     value: float
@@ -52,7 +52,7 @@ class Answer(NamedTuple):
     interval: Callable[[], Interval]
 
     @classmethod
-    def exact(cls, value: float, interval: Callable[[], Interval]) -> "Answer":
+    def exact(cls, value: float, interval: Callable[[], Interval]) -> "Measurement":
         return cls(value, Bounds(value, value), interval)
 
     def named(self, name: str, with_error: bool = False) -> Results:
@@ -62,7 +62,7 @@ class Answer(NamedTuple):
         return {name: self.value}
 
 
-UNKNOWN = Answer.exact(math.nan, lambda: UNDEFINED)
+UNKNOWN = Measurement.exact(math.nan, lambda: UNDEFINED)
 
 
 class ClassEvaluator(ABC):
@@ -125,7 +125,7 @@ class ClassEvaluator(ABC):
     def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Jackknife: ...
 
     @abstractmethod
-    def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _overall(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         """A metric that is no average over the classes."""
 
     @abstractmethod
@@ -138,7 +138,7 @@ class ClassEvaluator(ABC):
             return self._each([name], given)[name].value[self.shown]
         if self._is_overall(name, average, given):
             return self._overall(name, average, given).value
-        # An answer would have bounds too, which can take as long again.
+        # A `Measurement` would have bounds too, which can take as long again.
         if _is_count(name):
             mean, counts = self._averaging(name, average, given)
             return mean.statistic(counts.likeliest)
@@ -150,7 +150,7 @@ class ClassEvaluator(ABC):
     ) -> Bounds | list[Bounds]:
         given = self._validated(name, average, given)
         if average is not None:
-            return self.answer(name, average, given).bounds
+            return self.measure(name, average, given).bounds
         _, lower, upper = self._each([name], given)[name]
         return list(map(Bounds, lower[self.shown].tolist(), upper[self.shown].tolist()))
 
@@ -160,12 +160,12 @@ class ClassEvaluator(ABC):
         intervals.normal_quantile(self.confidence.level)  # This refuses a bad one in any state.
         given = self._validated(name, average, given)
         if average is not None:
-            answer = self.answer(name, average, given)
-            return UNDEFINED if math.isnan(answer.value) else answer.interval()
+            measured = self.measure(name, average, given)
+            return UNDEFINED if math.isnan(measured.value) else measured.interval()
         ends = self._each_interval(name, given, self._each([name], given)[name].value)
         return [Interval(*pair) for pair in ends[self.shown].tolist()]
 
-    def answer(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def measure(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         """A metric of whole rows, or else its average over the classes."""
         if self._is_overall(name, average, given):
             return self._overall(name, average, given)
@@ -183,10 +183,12 @@ class ClassEvaluator(ABC):
         each = self._each([name for name in offered if not _is_count(name)], {})
         for name in names:
             if name in each:
-                answer = Answer(*averages.mean_estimate(name, each[name], 1), UNKNOWN.interval)
+                measured = Measurement(
+                    *averages.mean_estimate(name, each[name], 1), UNKNOWN.interval
+                )
             else:
-                answer = self._count_average(name, "macro", {}) if name in offered else UNKNOWN
-            results |= answer.named(name, with_error=not _is_count(name))
+                measured = self._count_average(name, "macro", {}) if name in offered else UNKNOWN
+            results |= measured.named(name, with_error=not _is_count(name))
         scored = np.count_nonzero(~np.isnan(each["roc_auc"].value)) if each else 0
         return results | {"classes_scored": int(scored)}
 
@@ -236,7 +238,7 @@ class ClassEvaluator(ABC):
         offered = set(filter(self.offers, set(needs.values())))
         return [name for name, need in needs.items() if need in offered]
 
-    def _each(self, names: Sequence[str], given: Arguments) -> dict[str, Estimate]:
+    def _each(self, names: Sequence[str], given: Arguments) -> dict[str, BoundedValue]:
         """Metrics of each class, which are NaN for an ignored one. Scores are read once."""
         arguments, found = {n: own for n, (_, own) in catalog.calls(names, given).items()}, {}
         if of_scores := [name for name in names if not _is_count(name)]:
@@ -246,7 +248,7 @@ class ClassEvaluator(ABC):
         for name in filter(_is_count, names):
             counts = self.counts(arguments[name].get("threshold"))
             found[name] = averages.count_estimate(name, arguments[name], counts)
-        return {n: Estimate(*np.where(self.is_averaged, found[n], np.nan)) for n in names}
+        return {n: BoundedValue(*np.where(self.is_averaged, found[n], np.nan)) for n in names}
 
     def _each_interval(self, name: str, given: Arguments, values: Array) -> Array:
         """The ends of each class's interval, as a binary accumulator gives them."""
@@ -273,13 +275,15 @@ class ClassEvaluator(ABC):
             average = "micro" if METRICS[name].per_row else "macro"
         return CountAverage(name, arguments, average, self.is_averaged & is_present), counts
 
-    def _count_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _count_average(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         mean, counts = self._averaging(name, average, given)
-        answer = self._of_counts(name, mean.statistic, counts.likeliest, mean.average == "macro")
+        measured = self._of_counts(name, mean.statistic, counts.likeliest, mean.average == "macro")
         is_exact = counts.worst is counts.best or not averages.is_in_doubt(counts).any()
-        return answer if is_exact else answer._replace(bounds=mean.bounds(counts))
+        return measured if is_exact else measured._replace(bounds=mean.bounds(counts))
 
-    def _of_counts(self, name: str, statistic: Statistic, counts: Counts, is_macro: bool) -> Answer:
+    def _of_counts(
+        self, name: str, statistic: Statistic, counts: Counts, is_macro: bool
+    ) -> Measurement:
         """A function of the counts, with the jackknife's interval."""
         value, level = statistic(counts), self.confidence.level
 
@@ -291,9 +295,9 @@ class ClassEvaluator(ABC):
             rows = class_intervals.deciding_rows(counts, self.row_weights(), is_macro)
             return class_intervals.interval_from(value, found, METRICS[name], rows, level)
 
-        return Answer.exact(value, interval)
+        return Measurement.exact(value, interval)
 
-    def _score_average(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _score_average(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         chunks, weights = self._chunks(name, average), self._weights(name, average)
         each = columns.estimates(chunks, self._scoring_of(average), [name], **given)[name]
         value, bounds = averages.mean_estimate(name, each, weights)
@@ -310,7 +314,7 @@ class ClassEvaluator(ABC):
                 each.value, ends, weights, units, METRICS[name], self.confidence.level
             )
 
-        return Answer(value, bounds, of_pool if average == "micro" else of_mean)
+        return Measurement(value, bounds, of_pool if average == "micro" else of_mean)
 
     def _chunks(self, name: str, average: Averaging) -> Sequence[Bins]:
         """The scores of each class or, for the micro average, of all those averaged as one."""

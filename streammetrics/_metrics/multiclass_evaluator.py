@@ -23,7 +23,15 @@ from .._sketch.stack import SketchStack
 from .._sketch.tallies import Tally
 from ..exceptions import Argument, InputError, Option
 from . import class_pairs
-from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
+from .class_evaluator import (
+    UNKNOWN,
+    Averaging,
+    ClassEvaluator,
+    Measurement,
+    Scope,
+    Threshold,
+    checked,
+)
 from .class_states import MulticlassState, remainder
 
 
@@ -133,8 +141,8 @@ class MulticlassEvaluator(ClassEvaluator):
         for k in state.top_k:
             results |= (self._top_k(k) if has_scores else UNKNOWN).named(f"top_{k}_accuracy")
         if state.pairs is not None:
-            answer = self._one_vs_one("macro", {}) if has_scores else UNKNOWN
-            results |= answer.named("roc_auc_ovo", with_error=True)
+            measured = self._one_vs_one("macro", {}) if has_scores else UNKNOWN
+            results |= measured.named("roc_auc_ovo", with_error=True)
         if everything and has_scores:
             results |= self._loss("normalized_entropy").named("normalized_entropy")
         if everything and self._has_sketches:
@@ -142,7 +150,7 @@ class MulticlassEvaluator(ClassEvaluator):
             results |= self._calibration_error({}).named("calibration_error", with_error=True)
         return results
 
-    def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _overall(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         if average == "samples":
             raise ValueError('average="samples" is for several labels a row; here it is accuracy')
         if name == "roc_auc":
@@ -168,16 +176,16 @@ class MulticlassEvaluator(ClassEvaluator):
                 return self._ordered_kappa(given.get("weights"))
         return self._of_counts(name, classes.OVERALL[name], counts, name == "balanced_accuracy")
 
-    def _share_of_rows(self, value: float, weight: float) -> Answer:
+    def _share_of_rows(self, value: float, weight: float) -> Measurement:
         def interval() -> Interval:
             counts, units = self._counts, self.row_weights()[1]
             hits, misses = (count + units / len(units) / 2 for count in (counts.tp, counts.fn))
             trials = weight / noise.weight_of_trial(hits, misses, units)
             return Interval(*intervals.wilson(value, trials, self.confidence.level).tolist())
 
-        return Answer.exact(value, interval)
+        return Measurement.exact(value, interval)
 
-    def _top_k(self, k: int) -> Answer:
+    def _top_k(self, k: int) -> Measurement:
         if k not in self._state.top_k:
             raise InputError(
                 f"top-{k} accuracy was not counted; create the accumulator with ",
@@ -188,14 +196,14 @@ class MulticlassEvaluator(ClassEvaluator):
         value = float(ratio(weights[ranks < k].sum(), weights.sum()))
         return self._of_scored_rows(self._share_of_rows(value, weights.sum()), 1)
 
-    def _of_scored_rows(self, mean: Answer, max_term: float) -> Answer:
+    def _of_scored_rows(self, mean: Measurement, max_term: float) -> Measurement:
         """A mean over the rows with scores, whose bounds let each other row add 0 to `max_term`."""
         if not (lacking := 1 - self.scored_share):
             return mean
         lower = mean.value * (1 - lacking)
         return mean._replace(bounds=Bounds(lower, lower + lacking * max_term))
 
-    def _loss(self, name: str) -> Answer:
+    def _loss(self, name: str) -> Measurement:
         """Log loss, or that over the loss of predicting the classes' shares for every row."""
         self._require_scores("log_loss")
         surprises, scale = np.ones(len(self.numbers)), 1.0
@@ -212,7 +220,7 @@ class MulticlassEvaluator(ClassEvaluator):
             return Interval(*ends.clip(0).tolist())
 
         return self._of_scored_rows(
-            Answer.exact(value, interval), float(ratio(self._max_loss, scale))
+            Measurement.exact(value, interval), float(ratio(self._max_loss, scale))
         )
 
     def _loss_noise(self, centres: Array) -> tuple[float, float]:
@@ -227,16 +235,18 @@ class MulticlassEvaluator(ClassEvaluator):
         second, third = (np.hstack(moments) / total * [rows, rows**2]).sum(axis=1)
         return float(second), abs(float(ratio(third, second))) if second else 0.0
 
-    def _brier_score(self) -> Answer:
+    def _brier_score(self) -> Measurement:
         """It judges a whole row of probabilities, with any for an ignored class."""
         every_column = MulticlassEvaluator(self._state, Scope(confidence=self.confidence))
-        value, (lower, upper), interval = every_column.answer("brier_score", "macro", {})
+        value, (lower, upper), interval = every_column.measure("brier_score", "macro", {})
         # scikit-learn sums over the classes, and halves the sum if there are two.
         scale = self._state.width if self._state.width > 2 else 1
         bounds = Bounds(scale * lower, scale * upper)
-        return Answer(scale * value, bounds, lambda: Interval(*(scale * end for end in interval())))
+        return Measurement(
+            scale * value, bounds, lambda: Interval(*(scale * end for end in interval()))
+        )
 
-    def _calibration_error(self, arguments: Arguments) -> Answer:
+    def _calibration_error(self, arguments: Arguments) -> Measurement:
         bins = self.top(name := "calibration_error")
         value, lower, upper = map(float, METRICS[name].estimate(bins, self.scoring, arguments))
         if 0 < bins.rows < self._state.size:  # Predicted labels and format 1 leave no top score.
@@ -249,9 +259,9 @@ class MulticlassEvaluator(ClassEvaluator):
             ends = self._ends(name, arguments, [bins], self._state.top.class_excess)
             return Interval(*ends[0].tolist())
 
-        return Answer(value, Bounds(lower, upper), interval)
+        return Measurement(value, Bounds(lower, upper), interval)
 
-    def _ordered_kappa(self, weights: KappaWeights) -> Answer:
+    def _ordered_kappa(self, weights: KappaWeights) -> Measurement:
         places = self.numbers
         if self.chosen is not None:  # As in scikit-learn, rows with any other class are left out.
             places = np.full(len(self.numbers), -1)
@@ -268,9 +278,9 @@ class MulticlassEvaluator(ClassEvaluator):
             found = cells.noise(weights)
             return class_intervals.interval_from(value, found, METRICS["kappa"], rows, level)
 
-        return Answer.exact(value, interval)
+        return Measurement.exact(value, interval)
 
-    def _one_vs_one(self, average: Averaging, given: Arguments) -> Answer:
+    def _one_vs_one(self, average: Averaging, given: Arguments) -> Measurement:
         """The mean ROC AUC of each class's scores on its own rows and those of each other class."""
         if self._state.pairs is None:
             raise InputError(
@@ -298,7 +308,7 @@ class MulticlassEvaluator(ClassEvaluator):
                 each.value, ends, weights, of_weights, METRICS[name], self.confidence.level
             )
 
-        return Answer(*averages.mean_estimate(name, each, weights), interval)
+        return Measurement(*averages.mean_estimate(name, each, weights), interval)
 
     def _require_scores(self, name: str) -> None:
         if not (state := self._state).has_scores:

@@ -16,7 +16,15 @@ from .._measures.metric import Arguments
 from .._measures.scoring import Need, Scoring, are_probabilities, has_scores
 from .._sketch.stack import SketchStack
 from ..exceptions import InputError, Option
-from .class_evaluator import UNKNOWN, Answer, Averaging, ClassEvaluator, Scope, Threshold, checked
+from .class_evaluator import (
+    UNKNOWN,
+    Averaging,
+    ClassEvaluator,
+    Measurement,
+    Scope,
+    Threshold,
+    checked,
+)
 from .class_states import MultilabelState
 
 
@@ -114,7 +122,7 @@ class MultilabelEvaluator(ClassEvaluator):
     def _noise(self, statistic: Statistic, counts: Counts) -> class_intervals.Jackknife:
         return class_intervals.noise_in_columns(statistic, counts, self.row_weights())
 
-    def _overall(self, name: str, average: Averaging, given: Arguments) -> Answer:
+    def _overall(self, name: str, average: Averaging, given: Arguments) -> Measurement:
         if name == "hamming_loss":
             return self._count_average("error_rate", "micro", given)
         values, weights = self._by_row(name, given)
@@ -127,10 +135,10 @@ class MultilabelEvaluator(ClassEvaluator):
             return Interval(*intervals.within_limits(value, variance, 0, 1, rows, level).tolist())
 
         if (known := weights.sum() / (total or 1)) > 1 - 1e-9:
-            return Answer.exact(value, interval)
+            return Measurement.exact(value, interval)
         # The rows that were counted at another threshold, or in format 1, may have any value.
         lower = float(value * known if known else ratio(0, total))
-        return Answer(value, Bounds(lower, lower + float(1 - known)), interval)
+        return Measurement(value, Bounds(lower, lower + float(1 - known)), interval)
 
     def _by_row(self, name: str, given: Arguments) -> tuple[Array, Array]:
         """The values that a metric takes within single rows, and the weight of those rows."""

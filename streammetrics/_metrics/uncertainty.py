@@ -10,11 +10,11 @@ from .._core.state import Stack, State
 from .._measures import catalog, noise
 from .._measures.intervals import Interval, normal_quantile
 from .._measures.metric import Arguments
-from .._measures.noise import Uncertain
+from .._measures.noise import Uncertainty
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
 from .binary_state import BinaryStack
-from .class_columns import Question
+from .class_columns import MetricCall
 from .class_evaluator import Confidence
 from .class_methods import Labels
 from .paired import is_pair, side_and_metric
@@ -34,7 +34,7 @@ def uncertainty(
     *,
     frequency_weights: bool = False,
     **arguments: object,
-) -> Uncertain:
+) -> Uncertainty:
     """What `confidence_interval` gives for each slot, or NaN where its rows do not suit the metric.
 
     `template` is the plain accumulator whose states the stack holds. A pair's metrics are named
@@ -56,7 +56,7 @@ def uncertainty(
             "pass binary, multiclass or multilabel metrics"
         )
 
-    name, average, given, _ = Question.of(metric, arguments)
+    name, average, given, _ = MetricCall.of(metric, arguments)
     labels = cast(Labels, arguments.get("labels"))
     if average is None:
         raise InputError(Option("average"), " must give one value; for one class, pass m[label]")
@@ -71,4 +71,4 @@ def uncertainty(
         return float(own.value(name, average, given)), *ends
 
     value, lower, upper = np.reshape([*map(measure, stack)], (-1, 3)).T
-    return Uncertain(value, (upper - lower) / (2 * z), lower, upper)
+    return Uncertainty(value, (upper - lower) / (2 * z), lower, upper)

@@ -12,9 +12,9 @@ from typing import cast
 import numpy as np
 
 from .._analysis.criteria import Costs, Rules
+from .._analysis.frozen_model import FrozenModel
+from .._analysis.frozen_model import Source as Source
 from .._analysis.judging import Judge
-from .._analysis.reading import Reading
-from .._analysis.reading import Source as Source
 from .._analysis.verdict import Verdict
 from .._analysis.wording import key_text
 from .._compose.cells import cells
@@ -40,7 +40,7 @@ from ..exceptions import InputError
 from .bounds import class_bounds, state_bounds
 from .intervals import class_intervals, state_intervals
 from .model_results import ModelResults
-from .nesting import Nesting, Request
+from .nesting import Nesting, SnapshotRequest
 from .records import ROW_COUNTS, Column, Scope, Section, columns_of
 from .scores import Scores, recent
 from .slices import fairness_of, weak_slices_of
@@ -59,14 +59,14 @@ class Breakdown(Nesting, ModelResults):
         scores: What the scores say without labels, for a join or with a baseline; else None.
     """
 
-    def __init__(self, name: str, reading: Reading, request: Request) -> None:
-        super().__init__(reading.rows, request.span, reading.end)
-        self.name, self._reading, self._request = name, reading, request
+    def __init__(self, name: str, frozen: FrozenModel, request: SnapshotRequest) -> None:
+        super().__init__(frozen.rows, request.span, frozen.end)
+        self.name, self._frozen, self._request = name, frozen, request
         self.pair_names, self.rules = request.pair_names, Rules(self.leaf, **request.criteria)
-        self.baseline, self.has_labels = request.baseline, reading.has_labels
-        self._judge = Judge(reading, self.baseline, self.rules, request.now)
+        self.baseline, self.has_labels = request.baseline, frozen.has_labels
+        self._judge = Judge(frozen, self.baseline, self.rules, request.now)
         self.covers = "the rows of the current window" if self.is_current else "all rows"
-        if reading.counters and "labelled_share" not in reading.counters:
+        if frozen.counters and "labelled_share" not in frozen.counters:
             self.covers += " whose wait for a label is over"
         if request.chosen:
             self._require_known(request.chosen)
@@ -110,7 +110,7 @@ class Breakdown(Nesting, ModelResults):
     @cached
     def feed(self) -> Section:
         late = {"late": late_rows(self.source)} if self.has_window else {}
-        counts = self._reading.counters | late
+        counts = self._frozen.counters | late
         return Section("feed", [None], columns_of({key: [n] for key, n in counts.items()}))
 
     @property
@@ -170,8 +170,8 @@ class Breakdown(Nesting, ModelResults):
     def narrowed(self, where: Mapping[str, Key], since: Moment | None = None) -> "Breakdown":
         """Some groups from some time on, against their own baseline if they have one."""
         baseline = self.baseline and self.baseline.narrowed(where)
-        reading = self._reading.narrowed(where, since)
-        return Breakdown(self.name, reading, self._request._replace(baseline=baseline))
+        frozen = self._frozen.narrowed(where, since)
+        return Breakdown(self.name, frozen, self._request._replace(baseline=baseline))
 
     def each_group(self) -> Iterator["Breakdown"]:
         """Each group's rows in the span, as a model of its own."""
@@ -216,7 +216,7 @@ class Breakdown(Nesting, ModelResults):
     @property
     def awaits_labels(self) -> bool:
         """Whether labels come after their predictions, so that new rows may have none yet."""
-        return bool(self._reading.counters)
+        return bool(self._frozen.counters)
 
     @cached
     def paired_test(self) -> PairedTest | None:
@@ -259,17 +259,17 @@ class Breakdown(Nesting, ModelResults):
             )
 
     def _part(self, name: str, rows: Accumulator) -> "Breakdown":
-        return Breakdown(name, Reading.of(rows), self._request._replace(baseline=None))
+        return Breakdown(name, FrozenModel.of(rows), self._request._replace(baseline=None))
 
     def _scores(self) -> Scores | None:
-        request, reading = self._request, self._reading
+        request, frozen = self._request, self._frozen
         baseline = self.baseline if self.baseline and self.baseline.has_scores else None
-        if reading.scored is None or not (baseline or reading.predictions):
+        if frozen.scored is None or not (baseline or frozen.predictions):
             return None
         blank = self._columns({key: [value] for key, value in self._empty_results.items()})
         given = {column.metric for column in blank.values()}
         labelled = Nesting(self.source, request.span, self._end) if self.has_labels else None
-        rows = recent(reading.scored) if reading.predictions and self.is_current else reading.scored
+        rows = recent(frozen.scored) if frozen.predictions and self.is_current else frozen.scored
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
     def _results(self, model: Accumulator) -> Results:
@@ -316,7 +316,7 @@ class Breakdown(Nesting, ModelResults):
         """The columns that were asked for."""
         split = partial(side_and_metric, self.leaf)
         columns = {key: Column(*split(key), self._numbers(key, own)) for key, own in table.items()}
-        if self._reading.predictions:  # Their flag rate is the true one, as it waits for no label.
+        if self._frozen.predictions:  # Their flag rate is the true one, as it waits for no label.
             columns = {k: c for k, c in columns.items() if not c.metric.startswith("flag_rate")}
         if self._request.chosen is None:
             return columns

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from .._analysis.baseline import Baseline
 from .._analysis.criteria import Criteria
-from .._analysis.reading import has_periods
+from .._analysis.frozen_model import has_periods
 from .._compose.grouped import Grouped
 from .._compose.nested_state import Span as Span
 from .._compose.nesting import (
@@ -24,7 +24,7 @@ from .._core.accumulator import Accumulator, Metrics, leaf_of
 from .._kernels.threads import cached
 
 
-class Request(NamedTuple):
+class SnapshotRequest(NamedTuple):
     """The arguments of `snapshot`."""
 
     metrics: Metrics

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._analysis.baseline import Baseline
-from .._analysis.reading import scores_of
+from .._analysis.frozen_model import scores_of
 from .._analysis.references import require_alike
 from .._compose.nesting import whole
 from .._compose.unlabelled import score_distribution

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._analysis.baseline import MAX_COMPARED_GROUPS, Baseline
 from .._analysis.criteria import Rules
-from .._analysis.reading import scores_of
+from .._analysis.frozen_model import scores_of
 from .._compose.nesting import window_of
 from .._compose.unlabelled import score_distribution
 from .._core.accumulator import Accumulator, Results
@@ -23,7 +23,7 @@ from .._metrics.binary_options import DEFAULT_MAX_BINS
 from .._metrics.score_distribution import ScoreDistribution
 from ..exceptions import InputError
 from .bounds import state_bounds
-from .nesting import Nesting, Request
+from .nesting import Nesting, SnapshotRequest
 from .records import Scope, Section, columns_of
 
 _MAX_LIVE_BINS = 3_000_000  # A comparison takes a microsecond for each.
@@ -47,7 +47,7 @@ class Scores(Nesting):
     def __init__(
         self,
         source: Accumulator,
-        request: Request,
+        request: SnapshotRequest,
         rules: Rules,
         labelled: Nesting | None,
         without: Collection[str],

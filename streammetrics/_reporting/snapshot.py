@@ -8,7 +8,7 @@ import numpy as np
 
 from .._analysis.baseline import Baseline
 from .._analysis.criteria import Criteria
-from .._analysis.reading import Reading
+from .._analysis.frozen_model import FrozenModel
 from .._compose.window import Moment
 from .._core.accumulator import Accumulator
 from .._inputs.arrays import Array, brief
@@ -21,8 +21,8 @@ from .._public import public
 from .._tables import Table
 from ..exceptions import InputError
 from .breakdown import Breakdown, Source
-from .contest import Contest, contest_of
-from .nesting import Request, Span
+from .head_to_head import HeadToHead, head_to_head_of
+from .nesting import SnapshotRequest, Span
 from .records import Column, Record, Scope, Section
 
 Models: TypeAlias = Source | Mapping[Any, Source]
@@ -93,8 +93,8 @@ def snapshot(
     if isinstance(metrics, str) and metrics != "all":
         metrics = [metrics]
     sides = dict(zip("ab", pair_names or "ab", strict=True))
-    request = Request(metrics, span, now, sides, Baseline.of(baseline), level, criteria)
-    found = [Breakdown(str(name), Reading.of(m, now), request) for name, m in named.items()]
+    request = SnapshotRequest(metrics, span, now, sides, Baseline.of(baseline), level, criteria)
+    found = [Breakdown(str(name), FrozenModel.of(m, now), request) for name, m in named.items()]
     if where or since is not None:
         _require_parts(found, where or {}, since)
         found = [model.narrowed(where or {}, since) for model in found]
@@ -178,15 +178,15 @@ class Snapshot:
         return [single for model in self.models for single in model.singles]
 
     @property
-    def contest(self) -> Contest | None:
+    def head_to_head(self) -> HeadToHead | None:
         """The comparison of the models if they are two binary ones with scores, or else None.
 
         Examples:
             >>> old, new = sm.evaluate([0, 1], [0.9, 0.2]), sm.evaluate([0, 1], [0.2, 0.9])
-            >>> sm.snapshot({"old": old, "new": new}).contest.comparison.better
+            >>> sm.snapshot({"old": old, "new": new}).head_to_head.comparison.better
             'b'
         """
-        return contest_of(self.models)
+        return head_to_head_of(self.models)
 
     def __repr__(self) -> str:
         return f"Snapshot(models={[model.name for model in self.models]})"

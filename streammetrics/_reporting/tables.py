@@ -23,7 +23,7 @@ from .._measures.catalog import title
 from .breakdown import Breakdown, joined
 from .records import Column, Section
 from .scores import Scores
-from .text import Table, row_names, start_texts
+from .text import TextTable, row_names, start_texts
 from .views import chief_keys
 
 _CHECK_REMARK = "These intervals are for the labelled rows, and hold for all periods together."
@@ -38,7 +38,7 @@ _ROW_TITLES = {"overall": "", "class": "Class", "group": "Slice", "period": "Sta
 
 def all_tables(
     model: Breakdown, max_rows: int, max_compared: int = MAX_COMPARED_GROUPS
-) -> list[Table]:
+) -> list[TextTable]:
     """The classes, the slices and the periods of a model, each cut to `max_rows`.
 
     The scores of at most `max_compared` slices are set against a baseline.
@@ -55,14 +55,14 @@ def all_tables(
     return found
 
 
-def class_table(model: Breakdown, classes: Section, max_rows: int) -> Table:
+def class_table(model: Breakdown, classes: Section, max_rows: int) -> TextTable:
     """Every class, or if they are too many the worst."""
     rows = np.arange(len(classes)) if len(classes) <= max_rows else _worst(classes, max_rows)
     which = "worst" if model.has_labels else "largest"
     return _table(model, "Classes", classes, rows, _cut_note(which, rows, len(classes)))
 
 
-def weak_slice_table(model: Breakdown, max_rows: int) -> Table:
+def weak_slice_table(model: Breakdown, max_rows: int) -> TextTable:
     """The rows of `model.weak_slices`, in their order."""
     weak = list(records(model.weak_slices))
     body = [
@@ -75,10 +75,10 @@ def weak_slice_table(model: Breakdown, max_rows: int) -> Table:
     ]
     header = ["Slice", "Metric", "Rows", "Value", "95% interval", "Other slices"]
     heading = joined(model.singles[0].name, "Slices that are worse than the rest, beyond chance")
-    return Table(heading, header, body, _cut_note("first", body, len(weak)))
+    return TextTable(heading, header, body, _cut_note("first", body, len(weak)))
 
 
-def fairness_table(model: Breakdown) -> Table:
+def fairness_table(model: Breakdown) -> TextTable:
     """The rows of `model.fairness`, in their order."""
     body = []
     for row in records(model.fairness):
@@ -91,10 +91,10 @@ def fairness_table(model: Breakdown) -> Table:
         is_real = " above ".join(pair) if row["lower"] > 0 else "no"
         body.append([row["by"], title(row["metric"]), *ends, *gap, is_real])
     header = ["Column", "Rate", "Highest", "Lowest", "Gap", "95% interval", "Beyond chance"]
-    return Table(joined(model.singles[0].name, "Gaps between groups"), header, body)
+    return TextTable(joined(model.singles[0].name, "Gaps between groups"), header, body)
 
 
-def period_grid(model: Breakdown, max_rows: int, max_periods: int) -> Table | None:
+def period_grid(model: Breakdown, max_rows: int, max_periods: int) -> TextTable | None:
     """One metric, with a row for each of the largest slices and a column for each late period."""
     section = model.by_period(max_rows)
     if not (section and model.periods and len(model.periods) > 1):
@@ -115,7 +115,7 @@ def period_grid(model: Breakdown, max_rows: int, max_periods: int) -> Table | No
     note = ""
     if len(starts) < len(model.periods) or len(groups) < model.group_count:
         note = f"Showing {counted(len(groups), 'slice')} in the last {len(starts)} periods."
-    return Table(heading, [_row_title(model, section), *start_texts(starts)], body, note)
+    return TextTable(heading, [_row_title(model, section), *start_texts(starts)], body, note)
 
 
 def records(table: Mapping[str, Sequence[Any]] | None) -> Iterator[dict[str, Any]]:
@@ -126,7 +126,7 @@ def records(table: Mapping[str, Sequence[Any]] | None) -> Iterator[dict[str, Any
 
 def _score_tables(
     model: Breakdown, scores: Scores, max_rows: int, max_compared: int
-) -> Iterator[Table]:
+) -> Iterator[TextTable]:
     estimated = f"estimated_{scores.baseline.headline}" if scores.baseline else ""
     keys = (*_DRIFT_COLUMNS, estimated)
     caveat = CAVEAT if estimated in scores.overall.columns else ""
@@ -154,7 +154,7 @@ def _table(
     note: str,
     keys: Iterable[str] | None = None,
     remark: str | None = None,
-) -> Table:
+) -> TextTable:
     """Some rows of a section, with those of the columns that any row has a value for."""
     shown = _defined(section, keys or chief_keys(model, section))
     header = [_row_title(model, section)]
@@ -166,7 +166,7 @@ def _table(
     if remark is None:
         remark = _BRACKETS * any(not np.isnan(ends[rows]).all() for ends in intervals)
     body = [*map(list, zip(row_names(section, rows), *cells, strict=True))]
-    return Table(joined(model.name, heading), header, body, note, remark)
+    return TextTable(joined(model.name, heading), header, body, note, remark)
 
 
 def _cells(column: Column, intervals: Array, rows: Array | slice) -> list[str]:

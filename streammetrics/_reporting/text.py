@@ -19,7 +19,7 @@ _SAID_IN_WORDS = ("scored_rows", "has_drifted", "drift_ks_limit")
 _MAX_NAMED = 3  # A sentence names so many groups or periods.
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -54,7 +54,7 @@ def metric_rows(single: Breakdown) -> list[list[str]]:
     return rows
 
 
-def scores_table(model: Breakdown, scores: Scores) -> Table:
+def scores_table(model: Breakdown, scores: Scores) -> TextTable:
     """The overall results of the scores alone that are defined. A pair's are of its first model."""
     section, rows = scores.overall, []
     for key, column in section.columns.items():
@@ -65,7 +65,7 @@ def scores_table(model: Breakdown, scores: Scores) -> Table:
             rows.append([title(key), shown, interval_text(*section.intervals(column)[0])])
     against = " against the baseline" if scores.baseline else ", with or without a label"
     heading = joined(model.singles[0].name, f"{scores.total.count:,} predictions{against}")
-    return Table(heading, ["Result", "Value", "95% interval"], rows)
+    return TextTable(heading, ["Result", "Value", "95% interval"], rows)
 
 
 def findings(scores: Scores) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._analysis.reading import scores_of
+from .._analysis.frozen_model import scores_of
 from .._inputs.arrays import Array
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryState
@@ -36,7 +36,7 @@ _CHIEF_KEYS: dict[type, tuple[str, ...]] = {
 }
 
 
-class Matrix(NamedTuple):
+class LabelledMatrix(NamedTuple):
     """A confusion matrix with truth in rows, and the threshold behind it if there is one."""
 
     classes: list[str]
@@ -122,7 +122,7 @@ def history_of(model: Breakdown, metric: str) -> list[tuple[Section, Column]]:
     return within(model.periods) or within(model.scores.periods if model.scores else None)
 
 
-def usual_matrix(single: Breakdown, max_classes: int) -> Matrix | None:
+def usual_matrix(single: Breakdown, max_classes: int) -> LabelledMatrix | None:
     """The confusion matrix of a single model, if it has one that needs no argument."""
     try:
         return matrix_of(single, None, max_classes)
@@ -130,14 +130,16 @@ def usual_matrix(single: Breakdown, max_classes: int) -> Matrix | None:
         return None
 
 
-def matrix_of(single: Breakdown, threshold: float | None, max_classes: int) -> Matrix:
+def matrix_of(single: Breakdown, threshold: float | None, max_classes: int) -> LabelledMatrix:
     """The matrix of a single model. A kind that has none raises InputError."""
     match single.total:
         case BinaryMetrics() as rows:
             matrix = rows.confusion_matrix(threshold)
-            return Matrix(["negative", "positive"], np.asarray(matrix), matrix.threshold)
+            return LabelledMatrix(["negative", "positive"], np.asarray(matrix), matrix.threshold)
         case MulticlassMetrics() as rows if rows.state.width <= max_classes:
-            return Matrix([*map(str, rows.classes)], np.asarray(rows.confusion_matrix()), None)
+            return LabelledMatrix(
+                [*map(str, rows.classes)], np.asarray(rows.confusion_matrix()), None
+            )
         case MulticlassMetrics():
             raise InputError(
                 f"a plot has room for {max_classes} classes; see class_table() for more"

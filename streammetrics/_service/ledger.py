@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from .._analysis.reading import Source
+from .._analysis.frozen_model import Source
 from .._compose.group_state import negative_in
 from .._compose.label_join import LabelJoin
 from .._core.checkpoint import Checkpoint
 from .._files.event_batch import EventBatch
 from .._files.events import EventReader
 from .._files.journal import Entry, Journal, Receipt, journal_path, read_backlog
-from .._files.recovery import Found, Note
+from .._files.recovery import Note, SavedModel
 from .._files.schema import Schema
 from .._inputs import times
 
@@ -47,7 +47,7 @@ class Ledger:
         reader: It turns lines into rows.
     """
 
-    def __init__(self, path: Path, found: Found, schema: Schema, is_listening: bool) -> None:
+    def __init__(self, path: Path, found: SavedModel, schema: Schema, is_listening: bool) -> None:
         self.model: Source = found.model
         self.path, self.messages = path, list(filter(None, [found.warning(path)]))
         self.reader, self._schema, self._period = EventReader(schema), schema, found.note.period

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .._analysis.reading import Source
+from .._analysis.frozen_model import Source
 from .._compose.group_state import KeyNames, negative_label
 from .._compose.label_join import LabelJoin
 from .._compose.nesting import with_window
 from .._core import storage
 from .._core.stateful import Loaded, all_options, options_of
 from .._files import cells
-from .._files.recovery import Found, Note, find
+from .._files.recovery import Note, SavedModel, find
 from .._files.schema import Schema
 from .._inputs import times
 from .ledger import Ledger
@@ -52,7 +52,7 @@ def resumed(
         for scratch in real.parent.glob(f".{glob.escape(real.name)}.{'[0-9a-f]' * 16}.tmp"):
             scratch.unlink()  # A kill during a save left this behind.
         with _explained(path):
-            found = find(path) if path.exists() else Found(make(None), Note(), None)
+            found = find(path) if path.exists() else SavedModel(make(None), Note(), None)
             is_format_1 = path.exists() and storage.version_of(path) == 1
             if is_format_1 and isinstance(found.model, LabelJoin):
                 found = found._replace(model=_with_ids_as_read(found.model))
@@ -81,7 +81,7 @@ def _explained(path: Path, changes: str = "") -> Iterator[None]:
         ) from None
 
 
-def _period(found: Found) -> str | None:
+def _period(found: SavedModel) -> str | None:
     """The length of a backfill's periods. Only `eval` keeps them for ever."""
     options = all_options(found.model)
     is_backfill = options.get("keep") == _FOR_EVER

@@ -9,7 +9,7 @@ from .. import _kernels
 from .._inputs.arrays import Array
 from .._inputs.options import ROUNDING
 from .._kernels.threads import cached
-from .table import Table
+from .table import BinTable
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -53,7 +53,7 @@ class Split(NamedTuple):
 class Ranking:
     """The bins of one table that do not overlap, highest first, as a curve passes them."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: BinTable) -> None:
         self.low, self.high = table.ranges[::-1].T
         self.negatives, self.positives = table.weights[::-1].T
         # Entry i is the weight above bin i, and the last entry is the total.
@@ -70,7 +70,7 @@ class Bins:
 
     def __init__(
         self,
-        table: Table,
+        table: BinTable,
         rows: int | Array,
         positive_rows: int | Array,
         weighted: bool | Array,
@@ -94,7 +94,7 @@ class Bins:
     @classmethod
     def of_segments(
         cls,
-        table: Table,
+        table: BinTable,
         offsets: Array,
         *,
         rows: Array,
@@ -246,7 +246,7 @@ class Bins:
             limits.append(totals.take(reached[::-1], axis=0))
         return np.hstack(limits)
 
-    def _with(self, table: Table) -> "Bins":
+    def _with(self, table: BinTable) -> "Bins":
         facts = self.rows, self.positive_rows, self.weighted
         return Bins(table, *facts, False, self.out_of_range, self.is_float32)
 
@@ -262,7 +262,7 @@ class Bins:
         _kernels.spread(starts[order], stops[order], self.table.weights[order], weights)
         used = np.flatnonzero(weights[:, 0] + weights[:, 1])
         ranges = _scores(np.stack([cuts[used], cuts[used + 1] - 1], axis=1))
-        return self._with(Table(ranges, weights[used]))
+        return self._with(BinTable(ranges, weights[used]))
 
     @cached
     def _joined(self) -> "Bins":
@@ -271,21 +271,21 @@ class Bins:
         starts = np.flatnonzero(np.append(True, low[1:] > high[:-1]))
         return self._with(joined_runs(self.table, starts))
 
-    def _placed(self, negatives: int, positives: int) -> Table:
+    def _placed(self, negatives: int, positives: int) -> BinTable:
         scores = self.table.ranges.take([negatives, positives], axis=1).ravel()
         order = scores.argsort(kind="stable")
         scores = scores[order]
         is_new = np.append(True, scores[1:] != scores[:-1])
         scores, cells = scores[is_new].repeat(2), 2 * (is_new.cumsum() - 1) + (order & 1)
         weights = np.bincount(cells, self.table.weights.ravel()[order], len(scores))
-        return Table(scores.reshape(-1, 2), weights.reshape(-1, 2))
+        return BinTable(scores.reshape(-1, 2), weights.reshape(-1, 2))
 
 
-def joined_runs(table: Table, starts: Array) -> Table:
+def joined_runs(table: BinTable, starts: Array) -> BinTable:
     """One bin for each run of bins, given where the runs start."""
     low = np.minimum.reduceat(table.ranges[:, LOW], starts)
     high = np.maximum.reduceat(table.ranges[:, HIGH], starts)
-    return Table(np.stack([low, high], axis=1), np.add.reduceat(table.weights, starts))
+    return BinTable(np.stack([low, high], axis=1), np.add.reduceat(table.weights, starts))
 
 
 def _ordinals(scores: Array) -> Array:

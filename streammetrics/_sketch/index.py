@@ -9,7 +9,7 @@ import numpy as np
 from .. import _kernels
 from .._inputs.arrays import Array
 from .._kernels.threads import in_parts
-from .table import Shape, Table
+from .table import BinTable, Shape
 
 if TYPE_CHECKING:
     from .._kernels.keys import Limits
@@ -27,7 +27,7 @@ class Index:
 
     def __init__(
         self,
-        table: Table,
+        table: BinTable,
         shape: Shape,
         limits: "Limits",
         grace: float,
@@ -109,8 +109,8 @@ class Index:
         twin._room = self._room + more
         return twin, np.maximum(counts, 0) + more
 
-    def added(self, table: Table, counts: Array) -> Table:
+    def added(self, table: BinTable, counts: Array) -> BinTable:
         """The table that this index was made for, with the rows that it has counted."""
         weights = table.weights.copy()
         _kernels.add_counts(self._cells, self._room, counts, self._is_weighted, weights.ravel())
-        return Table(table.ranges, weights)
+        return BinTable(table.ranges, weights)

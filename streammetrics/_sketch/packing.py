@@ -10,12 +10,12 @@ import numpy as np
 from .. import _kernels
 from .._inputs.arrays import Array
 from .._inputs.stored import require, stored_array
-from .table import Table
+from .table import BinTable
 
 _BLOCK = 32  # values that share a width
 
 
-def pack(table: Table) -> Array:
+def pack(table: BinTable) -> Array:
     """A uint8 array for a table, or for several that were laid end to end."""
     steps = np.empty((table.size, 2), np.int64)
     _kernels.to_steps(table.ranges.ravel(), steps.ravel())
@@ -26,7 +26,7 @@ def pack(table: Table) -> Array:
     return np.concatenate([_as_bytes(len(ends) | is_whole << 56), ends, weights])
 
 
-def unpack(packed: object, max_size: int | None) -> Table:
+def unpack(packed: object, max_size: int | None) -> BinTable:
     """The table of at most `max_size` bins that was packed. The caller checks its values."""
     data = stored_array(packed, np.uint8, (None,))
     is_whole, length = divmod(_first_number(data), 1 << 56)
@@ -34,7 +34,7 @@ def unpack(packed: object, max_size: int | None) -> Table:
     weights = unpack_integers(data[8 + length :], 2, len(ends))
     require(is_whole <= 1 and len(weights) == len(ends), "a packed table is invalid")
     _kernels.from_steps(ends.ravel())
-    return Table(
+    return BinTable(
         ends.view(np.float64), weights.astype(np.float64) if is_whole else weights.view(np.float64)
     )
 

@@ -11,7 +11,7 @@ from .._inputs.options import ROUNDING
 from .._kernels.threads import in_parts
 from .segments import FACTS, FLOAT64, ROWS, WEIGHTED, Segments, starts_of
 from .sketch import Sketch
-from .table import Table
+from .table import BinTable
 
 _PIECE_ROWS = 1 << 17  # threads share a batch in pieces this long
 _PADDING = 16  # keeps the counts of two threads out of one cache line
@@ -135,7 +135,7 @@ class Rows(NamedTuple):
 
     def segments(self, first: int, stop: int) -> Segments:
         """The exact bins of the slots from `first` up to `stop`."""
-        table, offsets = Table.of_slots(self.starts[first : stop + 1], *self[1:4])
+        table, offsets = BinTable.of_slots(self.starts[first : stop + 1], *self[1:4])
         return Segments(table, offsets, self.facts(first, stop))
 
     def added_to(self, sketch: Sketch, slot: int) -> Sketch:

@@ -13,7 +13,7 @@ from .._inputs.stored import MAX_STORED_WEIGHT, Saved, require
 from .bins import Bins
 from .packing import pack, pack_integers, unpack, unpack_integers
 from .sketch import Sketch
-from .table import Table
+from .table import BinTable
 
 # The columns of a matrix of facts. Each counts rows, so the facts of merged slots add up. Of the
 # last two, it matters only whether they are 0.
@@ -33,7 +33,7 @@ def starts_of(sizes: Array) -> Array:
 class Segments(NamedTuple):
     """Slot i has the bins from `offsets[i]` up to `offsets[i + 1]`, and row i of `facts`."""
 
-    table: Table
+    table: BinTable
     offsets: Array
     facts: Array
 
@@ -58,7 +58,7 @@ class Segments(NamedTuple):
                 tables.append(self.table.part(at, at := border))
             tables.append(single.table)
         tables.append(self.table.part(at, self.table.size))
-        table = Table(*map(np.concatenate, zip(*tables, strict=True)))
+        table = BinTable(*map(np.concatenate, zip(*tables, strict=True)))
         return Segments(table, starts_of(sizes), facts)
 
     def bins(self, may_overlap: Array | bool) -> Bins:

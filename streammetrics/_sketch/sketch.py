@@ -17,7 +17,7 @@ from .._inputs.stored import MAX_STORED_WEIGHT, Saved, require, stored_count, st
 from .bins import Bins
 from .index import MAX_ROWS, Index
 from .packing import pack, unpack
-from .table import EMPTY, Rows, Shape, Table, if_sorted, sort_rows
+from .table import EMPTY, BinTable, Rows, Shape, if_sorted, sort_rows
 
 if TYPE_CHECKING:
     from .._kernels.keys import Limits
@@ -124,7 +124,7 @@ class Sketch:
 
     def with_table(
         self,
-        table: Table,
+        table: BinTable,
         rows: int,
         positive_rows: int,
         out_of_range: int,
@@ -141,7 +141,7 @@ class Sketch:
     def as_negatives(self) -> "Sketch":
         """The same bins, with all the weight in the negative class."""
         bins, sketch = self.bins(), self._totalled([self])
-        table = Table(bins.table.ranges, bins.table.weights @ np.array([[1.0, 0], [1, 0]]))
+        table = BinTable(bins.table.ranges, bins.table.weights @ np.array([[1.0, 0], [1, 0]]))
         sketch.positive_rows, (sketch._table, sketch._inherited) = 0, self._split(table)
         sketch._bins = sketch._as_bins(table, bins.overlaps)
         return sketch
@@ -150,7 +150,7 @@ class Sketch:
         """The same bins, with each weight times a factor."""
         sketch, settled = self._totalled([self]), self._settled()
         sketch._table, sketch._inherited = (
-            Table(ranges, weights * factor)
+            BinTable(ranges, weights * factor)
             for ranges, weights in (settled._table, settled._inherited)
         )
         sketch._weighted = self.rows > 0
@@ -242,11 +242,11 @@ class Sketch:
         same_edges = self.edges is other.edges or np.array_equal(self.edges, other.edges)
         return same_edges and self.max_bins == other.max_bins
 
-    def _as_bins(self, table: Table, may_overlap: bool) -> Bins:
+    def _as_bins(self, table: BinTable, may_overlap: bool) -> Bins:
         counts = self.rows, self.positive_rows
         return Bins(table, *counts, self._weighted, may_overlap, self.out_of_range, self.is_float32)
 
-    def _split(self, table: Table) -> tuple[Table, Table]:
+    def _split(self, table: BinTable) -> tuple[BinTable, BinTable]:
         """The bins that this sketch could have made, and the others."""
         if self.max_bins is None:
             is_foreign = table.ranges[:, 0] != table.ranges[:, 1]
@@ -256,7 +256,7 @@ class Sketch:
             count = _kernels.find_spanning(table.ranges, self.edges, is_foreign)
         return (table.where(~is_foreign), table.where(is_foreign)) if count else (table, EMPTY)
 
-    def _check(self, table: Table) -> None:
+    def _check(self, table: BinTable) -> None:
         ranges, weights = table
         require(self.out_of_range <= self.rows, "rows and bins differ")
         require((ranges[:, 0] <= ranges[:, 1]).all(), "a bin ends before it starts")
@@ -318,7 +318,7 @@ class Sketch:
         is_worth_a_look = may_be_sorted and self._level and len(rows[0]) >= _MIN_SORTED_ROWS
         if is_worth_a_look and self.max_bins and (ascending := if_sorted(rows)):
             limits = self._limits(self._table.totals(), self._looseness)
-            table, _ = Table.of_ascending_rows(
+            table, _ = BinTable.of_ascending_rows(
                 ascending, self.edges, self.max_bins, self._level, limits
             )
             self._waiting_bins = self._waiting_bins.union(table)
@@ -378,7 +378,7 @@ class Sketch:
             if self.max_bins and not self._table.size and len(rows[0]) > 2 * self.max_bins:
                 self._fit_first(rows, self.max_bins)
             else:
-                self._fit(self._table.union(Table.of_rows(*rows)))
+                self._fit(self._table.union(BinTable.of_rows(*rows)))
 
     def _fit_first(self, rows: Rows, max_bins: int) -> None:
         """As `_fit` for the first rows, which are too many to make a bin for each."""
@@ -388,7 +388,7 @@ class Sketch:
         else:
             totals = float((weights * (1 - flags)).sum()), float((weights * flags).sum())
         limits = self._limits(totals, 1.0)
-        self._table, self._level = Table.of_ascending_rows(rows, self.edges, max_bins, 0, limits)
+        self._table, self._level = BinTable.of_ascending_rows(rows, self.edges, max_bins, 0, limits)
         if self._table.size > self._budget(self._table):
             self._fit(self._table)
 
@@ -402,23 +402,23 @@ class Sketch:
             self.__dict__.update(twin.__dict__)
         return self
 
-    def _joined(self, tables: Sequence[Table]) -> Table:
+    def _joined(self, tables: Sequence[BinTable]) -> BinTable:
         if len(tables) == 1:
             return tables[0]
         size = sum(len(table.ranges) for table in tables)
         are_small = len(tables) > 4 and size <= min(
             _SMALL_TABLE * len(tables), self.max_bins or size
         )
-        if are_small and (table := Table.of_exact(tables)):
+        if are_small and (table := BinTable.of_exact(tables)):
             return table
         half = len(tables) // 2
         table = self._joined(tables[:half]).union(self._joined(tables[half:]))
         return self._fitted(table) if table.size > 2 * self._budget(table) else table
 
-    def _fit(self, table: Table) -> None:
+    def _fit(self, table: BinTable) -> None:
         self._table = self._fitted(table).trimmed()
 
-    def _fitted(self, table: Table) -> Table:
+    def _fitted(self, table: BinTable) -> BinTable:
         if not (self.max_bins and table.size) or (table.size <= self.max_bins and not self._level):
             return table
         shape, totals = self._shape(table), table.totals()
@@ -429,7 +429,7 @@ class Sketch:
                 return fitted
             self._looseness *= 2
 
-    def _widened(self, table: Table) -> Table:
+    def _widened(self, table: BinTable) -> BinTable:
         if (self.max_bins or 0) < _MIN_BINS_TO_WIDEN:
             return table
         return table.widened(self.edges, self.is_float32)
@@ -442,8 +442,8 @@ class Sketch:
         )
         return _MAX_SHARE * scale * sum(totals), negative, positive, _MAX_OF_TOP * scale
 
-    def _budget(self, table: Table) -> int:
+    def _budget(self, table: BinTable) -> int:
         return 2 * self.max_bins + len(self.edges) if self.max_bins else table.size
 
-    def _shape(self, table: Table) -> Shape:
+    def _shape(self, table: BinTable) -> Shape:
         return table.shape(self.edges, self.max_bins)

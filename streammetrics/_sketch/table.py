@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     gaps: Array
 
 
-class Table(NamedTuple):
+class BinTable(NamedTuple):
     """Bins in tree order. The arrays are never written again, so tables can be shared."""
 
     ranges: Array  # (n, 2): lowest and highest score
@@ -37,18 +37,18 @@ class Table(NamedTuple):
         return len(self.ranges)
 
     @classmethod
-    def blank(cls, size: int) -> "Table":
+    def blank(cls, size: int) -> "BinTable":
         return cls(np.empty((size, 2)), np.empty((size, 2)))
 
     @classmethod
-    def of_rows(cls, scores: Array, flags: Array, weights: Array | None) -> "Table":
+    def of_rows(cls, scores: Array, flags: Array, weights: Array | None) -> "BinTable":
         """One bin for each distinct score."""
         return cls.of_slots(np.array([0, len(scores)]), scores, flags, weights)[0]
 
     @classmethod
     def of_slots(
         cls, starts: Array, scores: Array, flags: Array, weights: Array | None
-    ) -> tuple["Table", Array]:
+    ) -> tuple["BinTable", Array]:
         """As `of_rows` for the rows between each two `starts`, with the offsets of their bins."""
         runs, keys, key_weights = _sorted_keys(starts, scores, flags, weights)
         out, offsets = cls.blank(len(keys)), np.empty_like(starts)
@@ -56,7 +56,7 @@ class Table(NamedTuple):
         return out.part(0, offsets[-1]), offsets
 
     @classmethod
-    def of_exact(cls, tables: Sequence["Table"]) -> "Table | None":
+    def of_exact(cls, tables: Sequence["BinTable"]) -> "BinTable | None":
         """The union of some tables, or None if they have no bin, or one with several scores."""
         ranges, weights = map(np.concatenate, zip(*tables, strict=True))
         if not len(ranges) or (ranges[:, 0] != ranges[:, 1]).any():
@@ -67,13 +67,13 @@ class Table(NamedTuple):
         weights = np.add.reduceat(weights.take(order, axis=0), starts)
         return cls(ranges.take(order[starts], axis=0), weights)
 
-    def part(self, start: int, stop: int) -> "Table":
-        return Table(self.ranges[start:stop], self.weights[start:stop])
+    def part(self, start: int, stop: int) -> "BinTable":
+        return BinTable(self.ranges[start:stop], self.weights[start:stop])
 
     @classmethod
     def of_ascending_rows(
         cls, rows: Rows, edges: Array, max_bins: int, min_level: int, limits: "Limits"
-    ) -> tuple["Table", int]:
+    ) -> tuple["BinTable", int]:
         """Fitted bins and their level, without a bin for each score first."""
         size = len(rows[0])
         gaps, out = np.empty(size + 1, np.uint8), cls.blank(size)
@@ -81,52 +81,54 @@ class Table(NamedTuple):
         start = _kernels.collapse_rows(*rows, gaps, level, limits, *out)
         return out.part(start, size).trimmed(), level
 
-    def where(self, mask: Array) -> "Table":
-        return Table(self.ranges[mask], self.weights[mask])
+    def where(self, mask: Array) -> "BinTable":
+        return BinTable(self.ranges[mask], self.weights[mask])
 
     def totals(self) -> tuple[float, float]:
         """The negative and the positive weight."""
         return _kernels.sum_columns(self.weights)
 
-    def trimmed(self) -> "Table":
+    def trimmed(self) -> "BinTable":
         """The same bins without the much larger arrays that they may be views of."""
         if all(a.base is None or 8 * a.base.nbytes <= 9 * a.nbytes for a in self):
             return self
-        return Table(self.ranges.copy(), self.weights.copy())
+        return BinTable(self.ranges.copy(), self.weights.copy())
 
-    def union(self, other: "Table") -> "Table":
+    def union(self, other: "BinTable") -> "BinTable":
         if not (self.size and other.size):
             return self if self.size else other
-        out = Table.blank(self.size + other.size)
+        out = BinTable.blank(self.size + other.size)
         return out.part(0, _kernels.union(*self, *other, *out))
 
-    def beside(self, other: "Table") -> "Table":
+    def beside(self, other: "BinTable") -> "BinTable":
         """The bins of both, none joined. Each of the other's precedes the first that reaches it."""
         if not other.size:
             return self
         reached = np.maximum.accumulate(self.ranges[:, 1])
         places = np.maximum.accumulate(reached.searchsorted(other.ranges[:, 0]))
-        return Table(*(np.insert(a, places, b, axis=0) for a, b in zip(self, other, strict=True)))
+        return BinTable(
+            *(np.insert(a, places, b, axis=0) for a, b in zip(self, other, strict=True))
+        )
 
-    def widened(self, edges: Array, is_float32: bool) -> "Table":
+    def widened(self, edges: Array, is_float32: bool) -> "BinTable":
         """Mixed bins give up their ends for those of their nodes; see `_kernels.widen`."""
         ranges = np.empty_like(self.ranges)
         _kernels.widen(self.ranges.ravel(), edges, is_float32, ranges)
-        return Table(ranges, self.weights)
+        return BinTable(ranges, self.weights)
 
     def shape(self, edges: Array, max_bins: int | None) -> Shape:
         spans, gaps = np.empty(self.size, np.uint8), np.empty(self.size + 1, np.uint8)
         level = _kernels.measure(self.ranges.ravel(), edges, max_bins or self.size, spans, gaps)
         return Shape(level, spans, gaps)
 
-    def collapsed(self, shape: Shape, limits: "Limits" = (math.inf,) * 4) -> "Table":
+    def collapsed(self, shape: Shape, limits: "Limits" = (math.inf,) * 4) -> "BinTable":
         """Merge bins up to the table's level, but not into one heavier than the limits."""
-        out = Table.blank(self.size)
+        out = BinTable.blank(self.size)
         start = _kernels.collapse(*self, shape.spans, shape.gaps, shape.level, limits, *out)
         return out.part(start, self.size)
 
 
-EMPTY = Table.blank(0)
+EMPTY = BinTable.blank(0)
 
 
 def if_sorted(rows: Rows) -> Rows | None:

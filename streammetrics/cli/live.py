@@ -2,7 +2,7 @@
 
 import streammetrics as sm
 
-from .._analysis.reading import Source
+from .._analysis.frozen_model import Source
 from .._inputs import periods, times
 from .._inputs.periods import Length
 from .options import LiveOptions

@@ -58,7 +58,7 @@ def monitor(
     from prometheus_client import CollectorRegistry
 
     from .._analysis.criteria import judgeable
-    from .._analysis.reading import Source
+    from .._analysis.frozen_model import Source
     from .._service.access import Access
     from .._service.log import harmless_stderr
     from .._service.monitor import Monitor

@@ -12,7 +12,7 @@ from .._files.terminal import for_terminal
 from .._inputs.keys import parts_of
 from .._reporting import text
 from .._reporting.breakdown import Breakdown, Source
-from .._reporting.contest import contest_sentences, contest_table, unfit_for_contest
+from .._reporting.head_to_head import comparison_sentences, comparison_table, not_comparable
 from .._reporting.page import write_page
 from .._reporting.snapshot import Snapshot, snapshot
 from .._reporting.tables import all_tables, fairness_table, period_grid, records, weak_slice_table
@@ -37,17 +37,17 @@ def present(
 def present_comparison(models: Mapping[str, Source], *, as_json: bool, report: Path | None) -> None:
     """Say which of two named binary models did better."""
     results = snapshot(models, metrics=None)
-    contest = results.contest
-    if contest is None:
-        unfit = " and ".join(unfit_for_contest(results.models))
+    both = results.head_to_head
+    if both is None:
+        unfit = " and ".join(not_comparable(results.models))
         raise ValueError(f"{unfit}: compare takes states of one binary model with scores; try show")
     if report:
         write_page(results, report, {})
     if as_json:
-        tests = {name: found._asdict() for name, found in contest.differences.items()}
-        _print_json([*dataclasses.asdict(contest.comparison).items(), ("tests", tests)])
+        tests = {name: found._asdict() for name, found in both.differences.items()}
+        _print_json([*dataclasses.asdict(both.comparison).items(), ("tests", tests)])
     else:
-        _print_text([*contest_sentences(contest), "Covers: all rows", "", contest_table(contest)])
+        _print_text([*comparison_sentences(both), "Covers: all rows", "", comparison_table(both)])
 
 
 def present_verdict(verdict: Verdict, *, as_json: bool) -> None:
@@ -116,7 +116,7 @@ def _finite(value: object) -> object:
     return list(map(_finite, value)) if isinstance(value, tuple) else value
 
 
-def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text.Table]:
+def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text.TextTable]:
     (model,) = results.models
     yield from [*model.verdict.lines, ""] if model.can_compare else []
     yield from _lines({**notes, **text.feed_facts(model)})
@@ -124,9 +124,9 @@ def _results(results: Snapshot, notes: Mapping[str, str]) -> Iterator[str | text
         yield from ["", single.name] if single.name else []
         yield from _lines(text.facts(single))
         header = ["Metric", "Value", "95% interval", "Max error"]
-        yield from ("", text.Table("", header, text.metric_rows(single)))
-    if contest := results.contest:
-        yield from ("", *contest_sentences(contest))
+        yield from ("", text.TextTable("", header, text.metric_rows(single)))
+    if both := results.head_to_head:
+        yield from ("", *comparison_sentences(both))
     if scores := model.scores:
         yield from ("", text.scores_table(model, scores))
         yield from filter(None, [*text.findings(scores), text.estimate_note(scores)])
@@ -148,7 +148,7 @@ def _lines(facts: Mapping[str, str]) -> list[str]:
     return [f"{name}: {value}" for name, value in facts.items()]
 
 
-def _print_text(items: Iterable[str | text.Table]) -> None:
+def _print_text(items: Iterable[str | text.TextTable]) -> None:
     # Rich takes a while to import, and JSON does without it.
     from rich.box import SIMPLE_HEAD
     from rich.console import Console

@@ -12,7 +12,7 @@ from .flags import reason
 if TYPE_CHECKING:
     from .._analysis.baseline import Baseline
     from .._analysis.criteria import Criteria
-    from .._analysis.reading import Source
+    from .._analysis.frozen_model import Source
     from .._core.stateful import Loaded
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streammetrics as sm
 
-from .._files.cells import Column, LabelReader, label_value
+from .._files.cells import FileColumn, LabelReader, label_value
 from .._files.columns import ColumnMap
 from .._files.dates import TimeReader
 from .._files.schema import Schema
@@ -69,7 +69,7 @@ class Settings(CountingOptions):
         timed = [self.time, *(c.column.name for c in where if c.column.role == "time")]
         return Schema(
             self._columns(),
-            Column(self.id, "id") if self.id else None,
+            FileColumn(self.id, "id") if self.id else None,
             where,
             len(self.class_names),
             LabelReader(list(map(label_value, classes))),
@@ -126,24 +126,24 @@ class Settings(CountingOptions):
         """The value of a label that an option names, if it names one."""
         return None if text is None else self.schema.label.declare(text)
 
-    def _columns(self) -> ColumnMap[Column]:
-        scores: dict[str, Column | list[Column]]
-        numbers = [Column(name, "number") for name in self.scores or self.class_names]
+    def _columns(self) -> ColumnMap[FileColumn]:
+        scores: dict[str, FileColumn | list[FileColumn]]
+        numbers = [FileColumn(name, "number") for name in self.scores or self.class_names]
         if self.class_names:
             scores = {"y_score": numbers}
             if len(self.scores) == 1:
-                scores = {"y_pred": Column(self.scores[0], "prediction")}
+                scores = {"y_pred": FileColumn(self.scores[0], "prediction")}
         else:
             names = ["y_score"] if len(numbers) == 1 else ["y_score_a", "y_score_b"]
             scores = dict(zip(names, numbers, strict=True))
-        keys = {name: Column(name, "key") for name in self.by or ()}
-        return ColumnMap[Column](
+        keys = {name: FileColumn(name, "key") for name in self.by or ()}
+        return ColumnMap[FileColumn](
             {
-                "y_true": Column(self.label, "label") if self.label else None,
+                "y_true": FileColumn(self.label, "label") if self.label else None,
                 **scores,
-                "sample_weight": Column(self.weight, "number") if self.weight else None,
+                "sample_weight": FileColumn(self.weight, "number") if self.weight else None,
                 "groups": keys if len(keys) > 1 else next(iter(keys.values()), None),
-                "timestamp": Column(self.time, "time") if self.time else None,
+                "timestamp": FileColumn(self.time, "time") if self.time else None,
             }
         )
 

@@ -13,7 +13,7 @@ from .._inputs.arrays import ArrayLike, brief
 from ..exceptions import InputError, Option, Row
 
 AnyAccumulator = TypeVar("AnyAccumulator", bound=Accumulator)
-Column = str | Sequence[str] | Mapping[str, str] | None
+ColumnNames = str | Sequence[str] | Mapping[str, str] | None
 
 
 class Job:
@@ -22,7 +22,7 @@ class Job:
     def __init__(
         self,
         template: Accumulator,
-        columns: Mapping[str, Column],
+        columns: Mapping[str, ColumnNames],
         found: Collection[str] | None,
     ) -> None:
         if not isinstance(template, Accumulator) or template.count or template.omitted:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 from ray.data import Dataset
 
-from ._partitions import AnyAccumulator, Column, Job, merge
+from ._partitions import AnyAccumulator, ColumnNames, Job, merge
 
 _FAN_IN = 64
 
@@ -12,13 +12,13 @@ def accumulate(
     template: AnyAccumulator,
     frame: Dataset,
     *,
-    y_true: Column = None,
-    y_score: Column = None,
-    y_pred: Column = None,
-    sample_weight: Column = None,
-    groups: Column = None,
-    timestamp: Column = None,
-    **columns: Column,
+    y_true: ColumnNames = None,
+    y_score: ColumnNames = None,
+    y_pred: ColumnNames = None,
+    sample_weight: ColumnNames = None,
+    groups: ColumnNames = None,
+    timestamp: ColumnNames = None,
+    **columns: ColumnNames,
 ) -> AnyAccumulator:
     """Count the rows of a Ray dataset where they are. Only states leave the workers.
 

@@ -10,7 +10,7 @@ from pyspark import TaskContext, sql
 from .._core.accumulator import Accumulator
 from .._inputs.options import whole_number
 from ..exceptions import InputError
-from ._partitions import AnyAccumulator, Column, Job, merge, require_few
+from ._partitions import AnyAccumulator, ColumnNames, Job, merge, require_few
 from ._stream_file import Progress, StreamFile
 
 _log = logging.getLogger("streammetrics")
@@ -24,13 +24,13 @@ def accumulate(
     template: AnyAccumulator,
     frame: sql.DataFrame,
     *,
-    y_true: Column = None,
-    y_score: Column = None,
-    y_pred: Column = None,
-    sample_weight: Column = None,
-    groups: Column = None,
-    timestamp: Column = None,
-    **columns: Column,
+    y_true: ColumnNames = None,
+    y_score: ColumnNames = None,
+    y_pred: ColumnNames = None,
+    sample_weight: ColumnNames = None,
+    groups: ColumnNames = None,
+    timestamp: ColumnNames = None,
+    **columns: ColumnNames,
 ) -> AnyAccumulator:
     """Count the rows of a Spark DataFrame where they are. Only states leave the executors.
 
@@ -110,7 +110,7 @@ class StateSink:
         name: str = "default",
         max_refused: int = 100,
         allow_gaps: bool = False,
-        **columns: Column,
+        **columns: ColumnNames,
     ) -> None:
         self._job = Job(template, columns, None)
         self._max_refused = whole_number(max_refused, "max_refused", 0, 2**31)
@@ -155,7 +155,7 @@ def _selected(frame: sql.DataFrame, names: list[str]) -> sql.DataFrame:
     return frame.select([_column(frame, name).alias(f"c{at}") for at, name in enumerate(names)])
 
 
-def _column(frame: sql.DataFrame, name: str) -> sql.Column:
+def _column(frame: sql.DataFrame, name: str) -> sql.ColumnNames:
     column = sql.functions.col("`" + name.replace("`", "``") + "`")
     if frame.schema[name].dataType.simpleString() == "vector":
         from pyspark.ml.functions import vector_to_array

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from streammetrics import _kernels
 from streammetrics._sketch.packing import pack, pack_integers, unpack, unpack_integers
 from streammetrics._sketch.sketch import Sketch
-from streammetrics._sketch.table import Table
+from streammetrics._sketch.table import BinTable
 from streammetrics.exceptions import DamagedStateError
 from tests.streams import stream
 
@@ -47,7 +47,9 @@ def test_steps_count_the_floats_between_scores():
 def test_any_table_survives(data, size, width, is_whole):
     scores = st.floats(allow_nan=False, width=width)
     weights = st.integers(0, 2**60).map(float) if is_whole else st.floats(0, 1e300)
-    table = Table(*(data.draw(arrays(float, (size, 2), elements=of)) for of in (scores, weights)))
+    table = BinTable(
+        *(data.draw(arrays(float, (size, 2), elements=of)) for of in (scores, weights))
+    )
     np.testing.assert_array_equal(unpack(pack(table), size), table)
 
 

@@ -11,13 +11,13 @@ from support import rows
 
 from streammetrics._kernels import threads
 from streammetrics._sketch.index import Index
-from streammetrics._sketch.table import Table
+from streammetrics._sketch.table import BinTable
 
 EDGES, NO_LIMITS = np.array([0.3000005]), (math.inf,) * 4
 
 
 def indexed(y, scores, max_bins, limits=NO_LIMITS, is_weighted=False):
-    table, is_float32 = Table.of_rows(scores, y.astype(np.uint8), None), scores.itemsize == 4
+    table, is_float32 = BinTable.of_rows(scores, y.astype(np.uint8), None), scores.itemsize == 4
     table = table.collapsed(table.shape(EDGES, max_bins)).widened(EDGES, is_float32)
     return table, Index(table, table.shape(EDGES, max_bins), limits, 1.0, is_float32, is_weighted)
 

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from support import rows
 
 from streammetrics import _kernels
-from streammetrics._sketch.table import Table, if_sorted, sort_rows
+from streammetrics._sketch.table import BinTable, if_sorted, sort_rows
 
 EDGES, NO_LIMITS = np.array([-1.0, 0.3000005, 0.5]), (math.inf,) * 4
 budgets = st.sampled_from([4, 16, 64])
 
 
 def exact(y, scores, weights=None):
-    return Table.of_rows(scores, y.astype(np.uint8), weights)
+    return BinTable.of_rows(scores, y.astype(np.uint8), weights)
 
 
 def plain(table, max_bins):
@@ -66,7 +66,7 @@ def test_sorted_rows_collapse_as_their_table_does(data, max_bins, limits, is_des
     table, order = exact(*data), data[1].argsort()[:: -1 if is_descending else 1]
     y, scores, shape = data[0][order], data[1][order], table.shape(EDGES, max_bins)
     ascending = if_sorted((scores, y.astype(np.uint8), None))
-    found, level = Table.of_ascending_rows(ascending, EDGES, max_bins, 0, limits)
+    found, level = BinTable.of_ascending_rows(ascending, EDGES, max_bins, 0, limits)
     assert level == shape.level
     assert_holds(found, y, scores)
     assert_equal(plain(found, max_bins), plain(table, max_bins))
@@ -108,7 +108,7 @@ def test_widening_keeps_nodes_ties_edges_and_the_outer_ends(data, max_bins):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_widened_bin_fills_its_node(dtype):
     ranges = np.array([[-8, -8], [-2.75, -2.25], [0.27, 0.29], [0.76, 0.8], [9, 9]], dtype)
-    wide = Table(ranges.astype(float), np.ones((5, 2))).widened(np.empty(0), dtype is np.float32)
+    wide = BinTable(ranges.astype(float), np.ones((5, 2))).widened(np.empty(0), dtype is np.float32)
     inward = np.nextafter(dtype([-3, 0.3125, 0.8125]), dtype(0)).tolist()
     assert wide.ranges[1:4].tolist() == [[inward[0], -2], [0.25, inward[1]], [0.75, inward[2]]]
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streammetrics import _kernels
-from streammetrics._sketch.table import Table
+from streammetrics._sketch.table import BinTable
 
 
 def naive(scores, flags, weights):
@@ -25,7 +25,7 @@ def test_slots_of_any_length_and_any_scores(data, width, is_weighted, seed):
     scores = np.where(rng.random(rows) < 0.5, rng.choice(pool, rows), rng.standard_normal(rows))
     scores, flags = scores.astype(f"f{width // 8}"), rng.integers(2, size=rows, dtype=np.uint8)
     weights = rng.integers(1, 9, rows) / 4 if is_weighted else None
-    table, offsets = Table.of_slots(starts, scores, flags, weights)
+    table, offsets = BinTable.of_slots(starts, scores, flags, weights)
     assert (offsets[0], offsets[-1]) == (0, table.size)
     for slot in range(len(starts) - 1):
         own = slice(starts[slot], starts[slot + 1])
@@ -35,7 +35,7 @@ def test_slots_of_any_length_and_any_scores(data, width, is_weighted, seed):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_both_zeros_share_a_bin_with_no_sign(dtype):
-    table = Table.of_rows(np.array([-0.0, 0.0], dtype), np.array([1, 0], np.uint8), None)
+    table = BinTable.of_rows(np.array([-0.0, 0.0], dtype), np.array([1, 0], np.uint8), None)
     assert table.ranges.tobytes() == bytes(16)
     assert table.weights.tolist() == [[1, 1]]
 

@@ -18,12 +18,12 @@ from ..._metrics.per_class import ResultArguments
 from ..._public import public
 from ...exceptions import InputError, Option
 from .. import drifting
-from ..estimates import Request, Shift
-from ..reading import Source
-from ..references import require_chance, require_tolerance
+from ..estimates import EstimateRequest, Shift
+from ..frozen_model import Source
+from ..references import require_probability, require_tolerance
 from .baselines import read_sound
 from .gauge import at, joined
-from .scan import Panes, Scan
+from .scan import PaneSeries, Scan
 from .watch import DRIFT as DRIFT
 from .watch import ESTIMATED as ESTIMATED
 from .watch import Watch
@@ -114,10 +114,12 @@ def alarms(
         >>> alarm.start.day, alarm.end.day, alarm.value
         (3, 5, 0.61)
     """
-    require_chance(false_alarm)
+    require_probability(false_alarm)
     require_tolerance(0 if tolerance is None else tolerance)
     horizon = options.whole_number(horizon, "horizon", 1, 2**53)
-    request = Request(shift, None, 0.95, options.flag(frequency_weights, "frequency_weights"))
+    request = EstimateRequest(
+        shift, None, 0.95, options.flag(frequency_weights, "frequency_weights")
+    )
     watch = Watch(window, reference, by_group, request)
     asked_for = metric if isinstance(metric, list | tuple) else [metric]
     if not (names := list(dict.fromkeys(map(watch.resolved, asked_for)))):
@@ -157,7 +159,7 @@ def _alarms(
     firsts = history.panes[is_pane][np.diff(history.groups[is_pane], prepend=-1) > 0]
     limits = limit * np.sort(firsts).searchsorted(history.panes, "right")
     limits *= 1 + (gauge.is_distance and name != DRIFT)  # So do two directions.
-    judged = at(Panes(readings, sizes, history.groups, serving, limits), slots)
+    judged = at(PaneSeries(readings, sizes, history.groups, serving, limits), slots)
     if not (episodes := [*Scan(gauge, tolerance, baselines).episodes(judged)]):
         return
     spans = [slots[episode.start : episode.end] for episode in episodes]

@@ -35,7 +35,7 @@ class Change(NamedTuple):
     jump: float
 
 
-Comparison = Callable[[ClassEvaluator], Change]  # of a pane with one baseline
+Comparer = Callable[[ClassEvaluator], Change]  # of a pane with one baseline
 
 
 class Fit(NamedTuple):
@@ -117,7 +117,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         ends = own.interval(self.name, average, self.given)
         return np.diff(ends)[..., 0] / (2 * normal_quantile(_LEVEL))
 
-    def _comparison(self, own: ClassEvaluator, value: float, variance: float) -> Comparison:
+    def _comparison(self, own: ClassEvaluator, value: float, variance: float) -> Comparer:
         name, average = self.name, self.average
         is_whole = name in own.OVERALL and average == "auto"
         if is_whole and name in classes.OVERALL and not self.given and self.labels is None:
@@ -135,7 +135,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
     def _counts(self, own: ClassEvaluator) -> Counts:
         return own.counts(self.given.get("threshold")).likeliest
 
-    def _of_counts(self, own: ClassEvaluator, statistic: Statistic, variance: float) -> Comparison:
+    def _of_counts(self, own: ClassEvaluator, statistic: Statistic, variance: float) -> Comparer:
         """Each row adds what one more like it would add to the baseline, which has no bias."""
         counts, units, rows = self._counts(own), own.row_weights()[1], _rows(own)
         total, step = counts.total.max(), float(units.min())
@@ -158,7 +158,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
 
         return change
 
-    def _of_classes(self, own: ClassEvaluator) -> Comparison:
+    def _of_classes(self, own: ClassEvaluator) -> Comparer:
         """The classes' standard errors add up, since states do not show how they go together."""
         values, sizes = own.value(self.name, None, self.given), self._sizes(own)
         errors = self._errors(own, None) * np.sqrt(sizes)
@@ -175,7 +175,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
 
         return change
 
-    def _of_rows(self, own: ClassEvaluator, value: float, variance: float) -> Comparison:
+    def _of_rows(self, own: ClassEvaluator, value: float, variance: float) -> Comparer:
         rows = _rows(own) * self._covered(own)
         step = 1 if self.name not in METRICS or METRICS[self.name].cap == 1 else 3
 

@@ -27,7 +27,7 @@ _USUAL, _FREEDOM = 2, 2.5  # the deviate at which a pane's heavy tail begins, an
 _BLOCK = 16_384  # about so many panes are worked on at once
 
 
-class Panes(NamedTuple, Generic[OfSlot]):
+class PaneSeries(NamedTuple, Generic[OfSlot]):
     """The panes of some groups, by group and then by time."""
 
     readings: OfSlot
@@ -74,7 +74,7 @@ class Scan(NamedTuple, Generic[OfSlot, OfRun, OfBaseline]):
     tolerance: float
     baselines: Baselines[OfBaseline]
 
-    def episodes(self, panes: Panes[OfSlot]) -> Iterator[Episode[OfRun]]:
+    def episodes(self, panes: PaneSeries[OfSlot]) -> Iterator[Episode[OfRun]]:
         """A group's baseline stays as it was when its first alarm began."""
         firsts = np.flatnonzero(np.diff(panes.groups, prepend=-1))
         borders = firsts[np.diff(firsts // _BLOCK, prepend=-1) > 0].tolist()
@@ -82,7 +82,7 @@ class Scan(NamedTuple, Generic[OfSlot, OfRun, OfBaseline]):
             for start, raised, end, baseline, sums in self._episodes(at(panes, slice(first, stop))):
                 yield Episode(first + start, first + raised, first + end, baseline, sums)
 
-    def _episodes(self, panes: Panes[OfSlot]) -> Iterator[Episode[OfRun]]:
+    def _episodes(self, panes: PaneSeries[OfSlot]) -> Iterator[Episode[OfRun]]:
         evidence, lengths, alone = self._evidence(panes)
         over = np.flatnonzero(evidence.sum(axis=0) >= panes.limits)
         raises = over[np.diff(panes.groups[over], prepend=-1) > 0]
@@ -113,7 +113,7 @@ class Scan(NamedTuple, Generic[OfSlot, OfRun, OfBaseline]):
     def _one(self, baseline: int) -> Baselines[OfBaseline]:
         return at(self.baselines, slice(baseline, baseline + 1))
 
-    def _evidence(self, panes: Panes[OfSlot]) -> tuple[Array, Array, Runs[OfRun]]:
+    def _evidence(self, panes: PaneSeries[OfSlot]) -> tuple[Array, Array, Runs[OfRun]]:
         """The ratio of each run by its length and last pane, those lengths, and each pane alone.
 
         Long runs are tried at fewer lengths, each of which counts for those that it skips.

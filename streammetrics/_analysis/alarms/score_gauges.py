@@ -16,7 +16,7 @@ from ..._metrics.binary_state import BinaryStack, BinaryState
 from ..._metrics.score_state import ClassScores
 from ..._sketch.bins import Bins, cut_for
 from ..._sketch.sketch import Sketch
-from ..._sketch.table import Table
+from ..._sketch.table import BinTable
 from .. import drifting
 from ..estimates import Reference, score_state
 from ..expected_labels import by_class
@@ -68,7 +68,7 @@ class Histograms(NamedTuple):
         return Histogram(self.weights.sum(axis=0), squares)
 
 
-def _edges(table: Table, weights: Array, cells: int) -> Array:
+def _edges(table: BinTable, weights: Array, cells: int) -> Array:
     """Scores that cut the weights into equal shares. A tie that could fill a cell gets its own."""
     if not weights.any():
         return np.empty(0)
@@ -86,7 +86,7 @@ def _edges(table: Table, weights: Array, cells: int) -> Array:
     return np.union1d(below[at[at < table.size]], above[ties])
 
 
-def _medians(table: Table, edges: Array) -> Array:
+def _medians(table: BinTable, edges: Array) -> Array:
     """The median score of each cell, or some score within one that is empty."""
     scores, below = middles(table), table.weights.sum(axis=1).cumsum()
     ranks = np.concatenate([[0], np.append(0, below)[scores.searchsorted(edges)], below[-1:]])
@@ -177,7 +177,7 @@ class DriftGauge(AddingGauge[Tallies, Shares]):
         return np.asarray(np.fmax(*Shares.of(sums).distances(fit)))
 
 
-class Cells(NamedTuple):
+class BaselineCells(NamedTuple):
     """What an estimate needs of a baseline's rows."""
 
     rows: Array  # how many unweighted rows have the same noise
@@ -185,7 +185,7 @@ class Cells(NamedTuple):
     rates: Array  # of positives, by cell
 
 
-class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
+class EstimateGauge(AddingGauge[Histogram, Fit[BaselineCells]]):
     """A metric of the labels that the scores lead one to expect, with the noise of labels."""
 
     exact_lengths = 2  # since each run takes a pass over its cells
@@ -217,11 +217,11 @@ class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
     def effective_rows(self, readings: Histogram) -> Array:
         return np.asarray(readings.weights.sum(axis=0) ** 2 / readings.squares)
 
-    def fit(self, stack: Stack) -> Fit[Cells]:
+    def fit(self, stack: Stack) -> Fit[BaselineCells]:
         sums = self.read(stack)
         return self._fit(sums, np.broadcast_to(self.rates, sums.weights.shape))
 
-    def fit_reference(self, stack: Stack) -> Fit[Cells]:
+    def fit_reference(self, stack: Stack) -> Fit[BaselineCells]:
         weights, units = found = self._histograms(stack, self.edges)
         prior = _PRIOR_ROWS * units.mean(axis=0)
         rates = (weights[1] + prior * self.rates) / (weights.sum(axis=0) + prior)
@@ -229,7 +229,7 @@ class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
         fit.value[(weights.sum(axis=1) / units).min(axis=0) < MIN_ROWS] = np.nan
         return fit
 
-    def gap(self, sums: Histogram, fit: Fit[Cells]) -> Gap:
+    def gap(self, sums: Histogram, fit: Fit[BaselineCells]) -> Gap:
         own, total = fit.own, sums.weights.sum(axis=0)
         values, doubt = self._estimated(shares := sums.weights / total, own)
         gap = fit.gap(self.entry, values, doubt * own.rows * sums.squares / total**2)
@@ -237,10 +237,10 @@ class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
         stretch = np.einsum("ij,ij->j", shares, shares / (own.shares + 1 / own.rows)).clip(1)
         return gap._replace(baseline_variance=gap.baseline_variance * doubt * stretch)
 
-    def values(self, sums: Histogram, fit: Fit[Cells], *_: object) -> Array:
+    def values(self, sums: Histogram, fit: Fit[BaselineCells], *_: object) -> Array:
         return self._estimated(sums.weights / sums.weights.sum(axis=0), fit.own)[0]
 
-    def _estimated(self, shares: Array, own: Cells) -> tuple[Array, Array | float]:
+    def _estimated(self, shares: Array, own: BaselineCells) -> tuple[Array, Array | float]:
         """The metric of the cells' shares, and how many times the variance a label shift gives."""
         rates, doubt = own.rates, 1.0
         if self.has_label_shift:
@@ -262,8 +262,8 @@ class EstimateGauge(AddingGauge[Histogram, Fit[Cells]]):
         ranges = np.column_stack([self.scores, self.scores])
         return tiled(ranges, by_class(weights.T, (weights * rates).T), 1, True)
 
-    def _fit(self, sums: Histogram, rates: Array) -> Fit[Cells]:
+    def _fit(self, sums: Histogram, rates: Array) -> Fit[BaselineCells]:
         rows, shares = self.effective_rows(sums), sums.weights / sums.weights.sum(axis=0)
         bins = self._bins(shares * rows, rates)
         found = noise.of_bins(self.metric, [bins], self.scoring, self.arguments, None)
-        return Fit.of(self.entry, found, Cells(rows, shares, rates))
+        return Fit.of(self.entry, found, BaselineCells(rows, shares, rates))

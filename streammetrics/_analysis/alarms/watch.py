@@ -20,8 +20,8 @@ from ..._metrics.per_class import PerClassMetrics
 from ..._metrics.score_distribution import has_labels
 from ...exceptions import InputError, Option
 from .. import references
-from ..estimates import Request
-from ..reading import Source, plain
+from ..estimates import EstimateRequest
+from ..frozen_model import Source, plain
 from ..references import Model
 from .baselines import MIN_PANES, Baselines, of_earlier_panes, of_reference
 from .binary_gauges import gauge_for
@@ -34,7 +34,7 @@ DRIFT, ESTIMATED = "drift_ks", "estimated_"
 _SAMPLE_ROWS = 1000  # the first so many decide the cells of drift, if there is no reference
 
 
-class Rows:
+class WatchedRows:
     """A snapshot of an accumulator or a join. Its views are made when they are first needed."""
 
     def __init__(self, model: Source, role: str) -> None:
@@ -62,10 +62,14 @@ class Watch:
     """Everything about a call of `alarms` that its metrics share."""
 
     def __init__(
-        self, window: Source, reference: Source | None, by_group: bool, request: Request
+        self, window: Source, reference: Source | None, by_group: bool, request: EstimateRequest
     ) -> None:
-        self._rows, self._by_group, self._request = Rows(window, "the window"), by_group, request
-        self._reference = None if reference is None else Rows(reference, "the reference")
+        self._rows, self._by_group, self._request = (
+            WatchedRows(window, "the window"),
+            by_group,
+            request,
+        )
+        self._reference = None if reference is None else WatchedRows(reference, "the reference")
         if (panes := window_of(self._rows.labelled)) is None:
             raise InputError(
                 f"alarms need the panes of a Window, and this {type(window).__name__} has none; "

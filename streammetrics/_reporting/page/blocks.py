@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._inputs.arrays import ArrayLike
 from ..charts import Chart
-from ..text import Table
-from ..views import Matrix
+from ..text import TextTable
+from ..views import LabelledMatrix
 
 
 class Tile(NamedTuple):
@@ -33,13 +33,13 @@ class Figure(NamedTuple):
 class MatrixFigure(NamedTuple):
     title: str
     caption: str
-    matrix: Matrix
+    matrix: LabelledMatrix
 
 
 class Listing(NamedTuple):
     """A table, whose rows may each have a link and a picture of an interval."""
 
-    table: Table
+    table: TextTable
     is_folded: bool = False
     links: Sequence[str] = ()
     scale: str = ""  # what the pictures span

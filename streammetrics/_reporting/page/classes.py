@@ -10,7 +10,7 @@ from .. import plots, text
 from ..breakdown import Breakdown, joined
 from ..charts import cut_short
 from ..tables import class_table
-from ..views import Matrix, curves_of, has_curves, usual_matrix
+from ..views import LabelledMatrix, curves_of, has_curves, usual_matrix
 from .blocks import Figure, Listing, MatrixFigure
 
 MAX_LISTED, _MAX_CLASSES, _MAX_CONFUSIONS = 20, 2000, 20
@@ -32,10 +32,10 @@ def class_tables(model: Breakdown) -> Iterator[Listing]:
     matrix = usual_matrix(model, _MAX_CLASSES) if len(model.classes) > MAX_LISTED else None
     if matrix and (body := _mistakes(matrix)):
         header = ["Actual class", "Predicted as", "Rows", "Share of the class"]
-        yield Listing(text.Table(joined(model.name, "Most common mistakes"), header, body))
+        yield Listing(text.TextTable(joined(model.name, "Most common mistakes"), header, body))
 
 
-def _mistakes(matrix: Matrix) -> list[list[str]]:
+def _mistakes(matrix: LabelledMatrix) -> list[list[str]]:
     names, shares = [cut_short(name, 60) for name in matrix.classes], matrix.shares
     rows, columns = np.nonzero(matrix.counts * ~np.eye(len(names), dtype=bool))
     most = np.argsort(-matrix.counts[rows, columns], kind="stable")[:_MAX_CONFUSIONS]

@@ -8,7 +8,7 @@ from ..._analysis.wording import interval_text, short
 from ..._measures.catalog import title
 from .. import text
 from ..breakdown import Breakdown
-from ..contest import contest_sentences
+from ..head_to_head import comparison_sentences
 from ..records import Section
 from ..snapshot import Snapshot
 from .blocks import Banner, Summary, Tile
@@ -39,11 +39,11 @@ _SCORE_TILES = ("flag_rate", "mean", "drift_ks", "drift_class_shift", *_ESTIMATE
 def banners(results: Snapshot) -> list[Banner]:
     """Trouble comes first, and then the answer on two models."""
     found = [_banner(model) for model in results.models]
-    if contest := results.contest:
-        answer, *evidence = contest_sentences(contest)
+    if both := results.head_to_head:
+        answer, *evidence = comparison_sentences(both)
         found = [banner for banner in found if banner.status != "undecided"]
-        found.insert(0, Banner("contest", "Comparison", answer, evidence))
-    order = "worse", "drifted", "recovered", "contest", "undecided", "healthy"
+        found.insert(0, Banner("comparison", "Comparison", answer, evidence))
+    order = "worse", "drifted", "recovered", "comparison", "undecided", "healthy"
     return sorted(found, key=lambda banner: order.index(banner.status))
 
 

@@ -45,11 +45,11 @@ def panels(
             yield Panel(title, blocks)
 
 
-def _tables(shown: Snapshot) -> Iterator[text.Table]:
+def _tables(shown: Snapshot) -> Iterator[text.TextTable]:
     header = ["Metric", "Value", "Interval", "Largest error from binning"]
     for single in shown.singles:
         if single.total.count:
-            yield text.Table(joined(single.name, "Metrics"), header, text.metric_rows(single))
+            yield text.TextTable(joined(single.name, "Metrics"), header, text.metric_rows(single))
     for model in shown.models:
         tables = all_tables(model, _MAX_ROWS, _MAX_COMPARED)
         is_first_shown_above = model.classes and len(model.classes) <= MAX_LISTED

@@ -64,7 +64,9 @@ def _findings(model: Breakdown, found: Sequence[Finding], focus: Focus) -> Listi
             rows[-1] += [start, end or "now"]
     header = ["Slice", "Metric", "Before", "After", "From", "Until"][: len(rows[0])]
     note = f"Showing the first {len(rows)} of {len(found):,}." if len(found) > len(rows) else ""
-    table = text.Table(joined(model.name, "Slices that got worse or drifted"), header, rows, note)
+    table = text.TextTable(
+        joined(model.name, "Slices that got worse or drifted"), header, rows, note
+    )
     return Listing(table, links=focus.links([f.slice for f in found[:_MAX_LISTED]]))
 
 
@@ -89,7 +91,7 @@ def _largest(model: Breakdown, focus: Focus) -> Iterator[Listing]:
     is_all, name = len(section) == rows.group_count, title(column.metric)
     which = "each slice" if is_all else f"the {len(section)} largest of {rows.group_count:,} slices"
     heading = joined(model.name_of(column.side), f"{name} in {which}")
-    table = text.Table(heading, ["Slice", "Rows", name, "Interval"], body)
+    table = text.TextTable(heading, ["Slice", "Rows", name, "Interval"], body)
     overall = rows.overall.columns[column.key].values.item()
     listing = Listing(table, links=focus.links(slices))
     yield listing.with_ranges([lower, values, upper, overall], "Dashed: all rows")

@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     label: str
 
 
-class Shape(NamedTuple):
+class SvgPath(NamedTuple):
     """A path in a box of 100 by 100, as a stroke of some width or else as an area."""
 
     path: str
@@ -54,7 +54,7 @@ class Drawing:
         for rule in chart.rules:
             (place,) = (x if rule.axis == "x" else y)([rule.value])
             path = f"M{place},0V100" if rule.axis == "x" else f"M0,{place}H100"
-            self.shapes.append(Shape(path, "grey", rule.role, 1.5, _DASHES["--"]))
+            self.shapes.append(SvgPath(path, "grey", rule.role, 1.5, _DASHES["--"]))
             self.legend.append(Key(rule.label, "grey", _DASHES["--"], ""))
         self.crosses: list[tuple[float, float]] = []
         for line in sorted(chart.lines, key=lambda line: line.style.colour != "grey"):
@@ -74,27 +74,27 @@ def _stretch(left: float, right: float, label: str) -> Stretch:
     return Stretch(left, round(right - left, 2), label)
 
 
-def _line(line: Line, points: Array) -> Iterator[Shape]:
+def _line(line: Line, points: Array) -> Iterator[SvgPath]:
     style, corners = line.style, _stepped(points, line.steps)
     if line.shade:
         floor = [[points[-1, 0], 100], [points[0, 0], 100]]
-        yield Shape(_path(np.r_[corners, floor]), style.colour, "area", opacity=line.shade)
+        yield SvgPath(_path(np.r_[corners, floor]), style.colour, "area", opacity=line.shade)
     if style.dashes != "none":
         width = 1 if style.colour == "grey" else 1.3 if line.role == "limit" else 2
-        yield Shape(_path(corners), style.colour, line.role, width, _DASHES[style.dashes])
+        yield SvgPath(_path(corners), style.colour, line.role, width, _DASHES[style.dashes])
     if line.marker_size:  # A stroke of no length with round ends is a dot that cannot be stretched.
         dots = "".join(f"M{a:g},{b:g}h0" for a, b in _known(points))
-        yield Shape(dots, style.colour, "dots", line.marker_size + 1)
+        yield SvgPath(dots, style.colour, "dots", line.marker_size + 1)
 
 
-def _band(band: Band, x: Scale, y: Scale) -> Shape:
+def _band(band: Band, x: Scale, y: Scale) -> SvgPath:
     ends = np.column_stack([x(band.x), y(band.lower), y(band.upper)])
     runs = _runs(ends)
     if band.has_bars or all(len(run) == 1 for run in runs):
         bars = "".join(f"M{a:g},{low:g}V{high:g}" for a, low, high in _known(ends))
-        return Shape(bars, band.style.colour, band.role, 2, opacity=0.4)
+        return SvgPath(bars, band.style.colour, band.role, 2, opacity=0.4)
     outlines = (_path(np.r_[run[:, [0, 1]], run[::-1, [0, 2]]]) for run in runs)
-    return Shape("".join(outlines), band.style.colour, band.role, opacity=0.18)
+    return SvgPath("".join(outlines), band.style.colour, band.role, opacity=0.18)
 
 
 def _stepped(points: Array, steps: str | None) -> Array:

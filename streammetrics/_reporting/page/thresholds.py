@@ -11,7 +11,7 @@ from ..._analysis.wording import percent, short
 from ..._metrics.binary import BinaryMetrics
 from ..._metrics.score_distribution import ScoreDistribution
 from ..breakdown import Breakdown, joined
-from ..text import Table
+from ..text import TextTable
 from ..views import all_scores, ranked_rows
 from .blocks import Block, Listing
 from .choices import Focus
@@ -72,7 +72,7 @@ def _reaches(rate: Callable[[float], float], least: float, cut: float) -> bool:
     return rate(cut) >= least
 
 
-def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> Table:
+def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> TextTable:
     rates = {"Rows flagged": rows.flag_rate, "Precision": rows.precision, "Recall": rows.recall}
     rates["False positive rate"] = rows.fpr
     header, body = ["Goal", "Threshold", *rates, "F1", *["Cost a row"] * bool(costs)], []
@@ -83,7 +83,7 @@ def _table(rows: BinaryMetrics, cuts: dict[str, float], costs: Costs) -> Table:
             cells += [short(rows.cost(threshold=cut, **costs))] if costs else []
         body.append([goal, *cells])
     remark = _REMARK if costs else f"{_REMARK} {_NO_COSTS}"
-    return Table("What each threshold gives", header, body, remark=remark)
+    return TextTable("What each threshold gives", header, body, remark=remark)
 
 
 def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: Costs) -> str:
@@ -104,12 +104,12 @@ def _advice(rows: BinaryMetrics, in_use: float, best: float, costs: Costs) -> st
     )
 
 
-def _flag_table(scores: ScoreDistribution) -> Table:
+def _flag_table(scores: ScoreDistribution) -> TextTable:
     body = []
     for share in 0.001, 0.01, 0.05, 0.1, 0.25:
         cut = _rounded(scores.flag_rate, scores.quantile(1 - share))
         body.append([f"Flag the top {100 * share:g}%", _text(cut), percent(scores.flag_rate(cut))])
-    return Table("What each threshold flags", ["Goal", "Threshold", "Rows flagged"], body)
+    return TextTable("What each threshold flags", ["Goal", "Threshold", "Rows flagged"], body)
 
 
 def _rounded(

@@ -23,7 +23,7 @@ ByGroup: TypeAlias = Grouped | Window[Grouped] | LabelJoin[Grouped] | LabelJoin[
 Nested: TypeAlias = Grouped | Window | LabelJoin[Grouped] | LabelJoin[Window]
 
 
-class Reading(NamedTuple):
+class FrozenModel(NamedTuple):
     """What a model holds.
 
     Attributes:

@@ -13,7 +13,7 @@ from .._measures.paired_test import PairedTest
 from .._metrics.uncertainty import is_quick
 from ..exceptions import InputError
 from .breakdown import Breakdown
-from .text import Table
+from .text import TextTable
 from .views import binary_rows
 
 _DOMINANCE = {
@@ -26,7 +26,7 @@ _DOMINANCE = {
 
 
 @dataclass(frozen=True)
-class Contest:
+class HeadToHead:
     """Two binary models side by side.
 
     Attributes:
@@ -48,7 +48,7 @@ class Contest:
         return {name: plain_difference(a, b, name) for name in names if is_quick(name)}
 
 
-def contest_of(models: Sequence[Breakdown]) -> Contest | None:
+def head_to_head_of(models: Sequence[Breakdown]) -> HeadToHead | None:
     """None unless they are a pair, or two binary models with scores."""
     singles = [single for model in models for single in model.singles]
     if len(singles) != 2:
@@ -60,17 +60,17 @@ def contest_of(models: Sequence[Breakdown]) -> Contest | None:
         found = compare(first, second)
     except InputError:  # Predicted labels have no curves to compare.
         return None
-    return Contest(a, b, found, models[0].paired_test, models[0].is_watched)
+    return HeadToHead(a, b, found, models[0].paired_test, models[0].is_watched)
 
 
-def unfit_for_contest(models: Sequence[Breakdown]) -> list[str]:
-    """The names of the models to blame if there is no contest."""
+def not_comparable(models: Sequence[Breakdown]) -> list[str]:
+    """The names of the models to blame if they cannot be compared."""
     return [m.name for m in models if binary_rows(m) is None] or [m.name for m in models]
 
 
-def contest_sentences(contest: Contest) -> list[str]:
+def comparison_sentences(both: HeadToHead) -> list[str]:
     """Sentences on which of two binary models is better. The first is the answer."""
-    first, second, found = contest.first.name, contest.second.name, contest.comparison
+    first, second, found = both.first.name, both.second.name, both.comparison
     gap = found.differences["roc_auc"]
     if math.isnan(gap):
         return ["There is no verdict: ROC AUC needs both positive and negative rows."]
@@ -78,11 +78,11 @@ def contest_sentences(contest: Contest) -> list[str]:
     if found.better in ("equal", "undecided"):
         leader = f"{first} and {second} cannot be told apart by ROC AUC."
     evidence = "There are too few rows to test that."
-    test = contest.test or contest.differences["roc_auc"]
+    test = both.test or both.differences["roc_auc"]
     if not math.isnan(p := test.p_value):
         weight = "That is unlikely to be chance" if p < 0.05 else "A gap this size could be chance"
-        method = "DeLong's paired test" if contest.test else "a test for separate samples"
-        if contest.test and contest.is_anytime:
+        method = "DeLong's paired test" if both.test else "a test for separate samples"
+        if both.test and both.is_anytime:
             method = "a paired test that allows for repeated looks"
         evidence = (
             f"{weight}: {_p_text(p)} by {method}, "
@@ -93,17 +93,17 @@ def contest_sentences(contest: Contest) -> list[str]:
     return [leader, evidence, *shapes]
 
 
-def contest_table(contest: Contest) -> Table:
+def comparison_table(both: HeadToHead) -> TextTable:
     """The headline metrics of two models that scored separate rows, and their differences."""
-    first, second = contest.first.overall.results(), contest.second.overall.results()
+    first, second = both.first.overall.results(), both.second.overall.results()
     body = [["Rows", number_text(first["count"]), number_text(second["count"]), "", "", ""]]
-    for key, gap in contest.comparison.differences.items():
-        test, noise = contest.differences.get(key), ["", ""]
+    for key, gap in both.comparison.differences.items():
+        test, noise = both.differences.get(key), ["", ""]
         if test and not math.isnan(test.p_value):
             noise = [interval_text(test.lower, test.upper), _p_text(test.p_value)]
         body.append([title(key), *map(number_text, (first[key], second[key], gap)), *noise])
-    names = contest.first.name, contest.second.name
-    return Table("", ["Metric", *names, "Difference", "95% interval", "Test"], body)
+    names = both.first.name, both.second.name
+    return TextTable("", ["Metric", *names, "Difference", "95% interval", "Test"], body)
 
 
 def _p_text(p: float) -> str:
