@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, buffer_of
 from .._core.buffer import Buffer, Contents
 from .._core.state import Learned, State
 from .._inputs import times
@@ -61,7 +61,7 @@ class JoinState:
     def of(cls, rules: JoinRules, target: Accumulator) -> Self:
         """An empty state, for a target that may have rows already."""
         learned = KeyNames(rules.codec.first_learned()).merge(_with_names(target.learned))
-        scores = score_distribution(target).buffer.contents if rules.codec.scores else None
+        scores = buffer_of(score_distribution(target)).contents if rules.codec.scores else None
         return cls(rules, learned, scores, released=_tally(rules, target.state))
 
     def copy(self) -> Self:
@@ -216,7 +216,7 @@ class JoinState:
         scores = None
         if self.scores and old.scores:
             rows = self.distribution(self.scores).carry_over(old.distribution(old.scores))
-            scores = rows.buffer.contents
+            scores = buffer_of(rows).contents
         return replace(old, rules=self.rules, learned=learned, held=held, scores=scores, key_room=0)
 
     def dump(self) -> Saved:
@@ -254,7 +254,7 @@ class JoinState:
             rows = (
                 codec.scores.restored(saved["scores"]) if is_saved else score_distribution(target)
             )
-            scores = rows.buffer.contents
+            scores = buffer_of(rows).contents
         if saved["clock"] is None:
             moments = np.append(held.times[held.is_predicted], held.logs["label.time"])
             clock = Clock.of_rows(moments, rules.max_wait)

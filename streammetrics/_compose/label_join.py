@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Results, all_results
+from .._core.accumulator import Accumulator, Results, all_results, buffer_of
 from .._core.buffer import Contents
 from .._core.state import Learned, Options
 from .._core.stateful import Stateful, require_same_options, twin_of
@@ -292,13 +292,13 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
         """
         require_same_options(self, old, "carry over", adjusts=True)
         state, theirs = old._read()
-        with self._lock, self._target.buffer.lock:
+        with self._lock, buffer_of(self._target).lock:
             empty, target = self._read()
             if len(empty.clock.recent):
                 raise ValueError("joins do not merge, so carry over into one that has no rows yet")
             state = empty.carried_over(state.copy())
-            contents = target.carry_over(theirs).buffer.contents
-            self._target.buffer.contents, self._state, self._queue = contents, state, None
+            contents = buffer_of(target.carry_over(theirs)).contents
+            buffer_of(self._target).contents, self._state, self._queue = contents, state, None
             self._change()
         return self
 
@@ -326,7 +326,7 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
         if not state.rules.has_default:
             held = state.held.predictions(state.held.live())
             labelled = held.where(held.labels >= 0)
-            contents, refused = state.count(labelled, target.buffer.contents, NEVER)
+            contents, refused = state.count(labelled, buffer_of(target).contents, NEVER)
             target = target.with_state(contents.flush().state, contents.learned)
             counters["pending"] += refused  # A corrected label may yet make them count.
             share = state.labelled_share(held, target.state, last, counters["pending"])
@@ -507,14 +507,14 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
             names = rows.grouping.names if rows.grouping else None
             if not (queue and queue.take_batch(events, names)):
                 checked = codec.check_labels(columns["y_true"]) if is_label else rows
-                self._change(lambda state: state.add(events, checked, self._target.buffer))
+                self._change(lambda state: state.add(events, checked, buffer_of(self._target)))
             elif queue.is_full:
                 self._change()
 
     def _new_queue(self) -> EventQueue:
         # A reader may be the one to empty the queue, and must not hold the lock to make room.
         self._change(lambda state: replace(state, held=state.held.with_room(MAX_ROWS)))
-        self._target.buffer.sources.add(self._catch_up)
+        buffer_of(self._target).sources.add(self._catch_up)
         self._queue = EventQueue(self._state)
         return self._queue
 
@@ -535,13 +535,13 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
                     self._state, self._queue = step(self._state), None
                     self._release()
                 if self._queue is None:
-                    self._target.buffer.sources.discard(self._catch_up)
+                    buffer_of(self._target).sources.discard(self._catch_up)
             finally:
                 self._is_changing = False
 
     def _release(self) -> None:
         if self._is_alone and self._state.is_due:
-            buffer = self._target.buffer
+            buffer = buffer_of(self._target)
             with buffer.lock:
                 contents = buffer.commit(lambda unchanged: unchanged)
                 self._state, buffer.contents, self._queue = *self._state.release(contents), None
@@ -587,7 +587,7 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
 
 
 def _copy_of(target: Part) -> Part:
-    contents = target.buffer.commit(Contents.flush)  # `copy` would ask other joins first
+    contents = buffer_of(target).commit(Contents.flush)  # `copy` would ask other joins first
     return target.with_state(contents.state, contents.learned)
 
 

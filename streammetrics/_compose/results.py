@@ -5,7 +5,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from .._core.accumulator import Accumulator, Columns, Metrics
+from .._core.accumulator import Accumulator, Columns, Metrics, tabulator_of
 from .._core.state import Stack, State
 from .._inputs.arrays import Array, ArrayLike
 from .._measures.catalog import METRICS
@@ -65,7 +65,7 @@ def intervals(
     arguments: Arguments,
 ) -> Array | None:
     """The two ends for each of a result's values, or None if it has no interval."""
-    tabulator = leaf.tabulator
+    tabulator = tabulator_of(leaf)
     asked = {"name": key, "level": level}
     is_offered = tabulator.arguments_of("confidence_interval", asked) == asked
     if is_offered and not tabulator.inherits("confidence_interval"):

@@ -197,16 +197,6 @@ class Accumulator(Stateful, Generic[AnyState]):
         return self._buffer.contents.learned
 
     @property
-    def buffer(self) -> Buffer:
-        """What holds the rows. A join uses it to change them in the same step as its own.
-
-        Examples:
-            >>> sm.BinaryMetrics().buffer.contents.state.size
-            0
-        """
-        return self._buffer
-
-    @property
     def count(self) -> int:
         """The number of rows counted since the last reset, whatever their weights or times.
 
@@ -324,17 +314,7 @@ class Accumulator(Stateful, Generic[AnyState]):
             3
         """
         parts = (self._holding(Contents(state, self._nothing.learned)) for state in stack)
-        return self.tabulator.table(stack, parts, metrics, arguments)
-
-    @property
-    def tabulator(self) -> Tabulator:
-        """What `tabulate` goes by: which results are built in, and what arguments each takes.
-
-        Examples:
-            >>> sm.BinaryMetrics().tabulator.arguments_of("f1", {"threshold": 0.3, "beta": 2})
-            {'threshold': 0.3}
-        """
-        return Tabulator(self, self._built_in())
+        return tabulator_of(self).table(stack, parts, metrics, arguments)
 
     def dump(self) -> Saved:
         state, learned, *_ = self._flush()
@@ -440,3 +420,13 @@ class Accumulator(Stateful, Generic[AnyState]):
 def leaf_of(model: Stateful) -> Accumulator:
     """The innermost accumulator: the empty template of a nesting, or else the model itself."""
     return cast(Accumulator, model.layers()[-1])
+
+
+def buffer_of(model: Accumulator) -> Buffer:
+    """What holds the rows. A join uses it to change them in the same step as its own."""
+    return model._buffer  # noqa: SLF001
+
+
+def tabulator_of(model: Accumulator) -> Tabulator:
+    """What `tabulate` goes by: which results are built in, and what arguments each takes."""
+    return Tabulator(model, model._built_in())  # noqa: SLF001

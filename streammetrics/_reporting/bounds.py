@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from .._analysis.criteria import Rules
-from .._core.accumulator import Accumulator
+from .._core.accumulator import Accumulator, tabulator_of
 from .._core.state import Stack
 from .._inputs.arrays import Array
 from .._measures.catalog import METRICS, MetricName
@@ -22,7 +22,7 @@ def state_bounds(
     leaf: Accumulator, stack: Stack, rules: Rules, column: Column, rows: Array
 ) -> Array | None:
     """For rows that each are a state of one kind. Only a built-in result has any."""
-    if not leaf.tabulator.is_built_in(column.key):
+    if not tabulator_of(leaf).is_built_in(column.key):
         return None
     name, arguments = decoded(column.key)
     if name in PERCENTILES:
