@@ -1,6 +1,7 @@
 """Pickles of classes, functions and results. `test_storage.py` has those of accumulators."""
 
 import dataclasses
+import inspect
 import pickle
 import pickletools
 import re
@@ -81,3 +82,10 @@ found = type(m), m.a.bounds("f1"), m.a.confusion_matrix(), m.roc_auc_test()
 print(pickle.dumps(found).hex())
 """
     assert not private_paths(bytes.fromhex(run_python(code, full("paired").to_bytes().hex())))
+
+
+def test_a_public_function_names_no_private_path():
+    functions = [found for name in sm.__all__ if inspect.isfunction(found := getattr(sm, name))]
+    assert sm.evaluate in functions
+    assert not private_paths(data := pickle.dumps(functions))
+    assert pickle.loads(data) == functions
