@@ -32,13 +32,29 @@ class Table(dict[str, Column]):
     __slots__ = ()
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The table as a pandas data frame."""
+        """The table as a pandas data frame.
+
+        Returns:
+            A new frame with the same columns.
+
+        Examples:
+            >>> sm.Table(group=["DE", "FR"], recall=[0.5, 1.0]).to_pandas().shape
+            (2, 2)
+        """
         import pandas as pd
 
         return pd.DataFrame(self)
 
     def to_polars(self) -> "pl.DataFrame":
-        """The table as a Polars data frame. A column of mixed types takes the widest of them."""
+        """The table as a Polars data frame. A column of mixed types takes the widest of them.
+
+        Returns:
+            A new frame with the same columns.
+
+        Examples:
+            >>> sm.Table(group=["DE", 7], recall=[0.5, 1.0]).to_polars()["group"].to_list()
+            ['DE', '7']
+        """
         import polars as pl
 
         # Polars would keep the cells of an array of objects as opaque Python objects.
@@ -60,7 +76,18 @@ class NamedMatrix(ABC):
     classes: Sequence[object]
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The counts as a data frame, with the true classes as its index."""
+        """The counts as a data frame, with the true classes as its index.
+
+        Returns:
+            A pandas frame with a column for each predicted class.
+
+        Examples:
+            >>> sm.evaluate([0, 1, 1], [0.2, 0.9, 0.4]).confusion_matrix().to_pandas()
+            predicted  negative  positive
+            true
+            negative          1         0
+            positive          1         1
+        """
         import pandas as pd
 
         truth, predicted = (pd.Index(self.classes, name=name) for name in ("true", "predicted"))

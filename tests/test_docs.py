@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Literal, get_origin
+from typing import Literal, NoReturn, get_origin
 
 import pytest
 from snippets import FLAGS, blocks
@@ -116,8 +116,10 @@ def public_callables():
         if get_origin(found := getattr(sm, name)) is Literal:  # It cannot have a docstring.
             continue
         yield name, found
-        for member in own_members(found) if name in CLASSES else ():
+        members = own_members(found) if inspect.isclass(found) else ()
+        for member in ("read", "weights", "row", "take") if name == "Batch" else members:
             versions = [vars(base)[member] for base in found.__mro__ if member in vars(base)]
+            versions = [getattr(version, "__func__", version) for version in versions]
             if inspect.isfunction(versions[0]) or isinstance(versions[0], property):
                 yield f"{name}.{member}", next((v for v in versions if v.__doc__), versions[0])
 
@@ -129,8 +131,13 @@ def test_every_public_name_has_its_arguments_its_result_and_an_example():
         wanted = [">>>"]
         if inspect.isfunction(value) or name in CLASSES:
             signature = inspect.signature(value)
-            wanted += [f"{parameter}:" for parameter in signature.parameters if parameter != "self"]
-            has_result = inspect.isfunction(value) and signature.return_annotation is not None
+            wanted += [
+                f"{parameter}:"
+                for parameter in signature.parameters
+                if parameter not in ("self", "cls")
+            ]
+            is_void = signature.return_annotation in (None, NoReturn)
+            has_result = inspect.isfunction(value) and not is_void
             wanted += ["Returns:"] * has_result
         lacking += [f"{name}: {part}" for part in wanted if part not in text]
     assert lacking == []

@@ -226,6 +226,9 @@ class Estimate(BinaryMethods):
     def compute_all(self) -> dict[str, float | int]:
         """As `compute`, for every metric that needs no argument.
 
+        Returns:
+            A flat dict, whatever metrics `estimate` was asked for.
+
         Examples:
             >>> m = sm.evaluate([0, 0, 0, 1, 0, 1, 1, 1] * 50, ([0.2] * 4 + [0.8] * 4) * 50)
             >>> sm.estimate(m, m).compute_all()["tp"]
@@ -394,6 +397,9 @@ class EstimateCheck:
 
     def compute(self) -> dict[str, float]:
         """The attributes by name.
+
+        Returns:
+            A flat dict of built-in numbers.
 
         Examples:
             >>> m = sm.evaluate([0, 1] * 50, [0.2, 0.8] * 50)

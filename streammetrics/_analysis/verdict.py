@@ -55,12 +55,22 @@ class Finding:
 
     @property
     def lasts(self) -> bool:
-        """Whether it still holds in the newest rows."""
+        """Whether it still holds in the newest rows.
+
+        Examples:
+            >>> sm.Finding("recall", "labels", 0.5, 0.9, {}, start=1000, end=3000).lasts
+            False
+        """
         return self.end is None
 
     @property
     def text(self) -> str:
-        """The finding in one sentence."""
+        """The finding in one sentence.
+
+        Examples:
+            >>> sm.Finding("recall", "labels", 0.5, 0.9, {"shop": "DE"}).text
+            'Recall fell from 0.900 to 0.500 where shop = DE.'
+        """
         is_drift, where, when = self.basis == "scores", _where(self), ""
         if self.start is not None:
             outcome = "have not come back" if is_drift else "has not recovered"
@@ -82,13 +92,37 @@ class Finding:
         return f"{subject} {verb} from {before} to {after}{worst}{where}{when}."
 
     def covers(self, start: Start) -> bool:
-        """Whether the pane with this start is among those that were worse."""
+        """Whether the pane with this start is among those that were worse.
+
+        Args:
+            start: A time or, in a window by rows, the number of a row.
+
+        Returns:
+            True from the finding's `start` until before its `end`.
+
+        Examples:
+            >>> finding = sm.Finding("recall", "labels", 0.5, 0.9, {}, start=1000, end=3000)
+            >>> finding.covers(1000), finding.covers(3000)
+            (True, False)
+        """
         return (start == self.start or _is_before(self.start, start)) and _is_before(
             start, self.end
         )
 
     def explains(self, other: "Finding") -> bool:
-        """Whether this is of all rows, and the other is the same trouble as one slice shows it."""
+        """Whether this is of all rows, and the other is the same trouble as one slice shows it.
+
+        Args:
+            other: A finding of the same verdict.
+
+        Returns:
+            True if both have the same metric and basis, and overlap in time.
+
+        Examples:
+            >>> overall = sm.Finding("recall", "labels", 0.5, 0.9, {})
+            >>> overall.explains(sm.Finding("recall", "labels", 0.1, 0.9, {"shop": "DE"}))
+            True
+        """
         is_same = (self.metric, self.basis) == (other.metric, other.basis)
         return (
             is_same
@@ -123,7 +157,12 @@ class Outage:
 
     @property
     def text(self) -> str:
-        """The outage in one sentence."""
+        """The outage in one sentence.
+
+        Examples:
+            >>> sm.Outage("rows", {"shop": "DE"}, 1000).text
+            'Since row 1,000, there have been few or no rows where shop = DE.'
+        """
         since, rows = start_text(self.start), f"rows{_where(self)}"
         return {
             "values": f"Since {since}, most {rows} lack a score or a label, unlike earlier ones.",
@@ -167,17 +206,35 @@ class Verdict:
 
     @property
     def is_healthy(self) -> bool:
-        """Whether the status is "healthy" or "recovered"."""
+        """Whether the status is "healthy" or "recovered".
+
+        Examples:
+            >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
+            >>> sm.verdict(launch, launch).is_healthy
+            True
+        """
         return self.status in ("healthy", "recovered")
 
     @property
     def label(self) -> str:
-        """The status as a heading."""
+        """The status as a heading.
+
+        Examples:
+            >>> sm.verdict(sm.BinaryMetrics()).label
+            'Undecided'
+        """
         return self.status.capitalize()
 
     @property
     def summary(self) -> list[str]:
-        """The chief findings with the slices that share in them, and any further outages."""
+        """The chief findings with the slices that share in them, and any further outages.
+
+        Examples:
+            >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
+            >>> now = sm.evaluate([0, 1] * 500, [0.2, 0.8, 0.2, 0.4] * 250)
+            >>> sm.verdict(now, launch).summary[0]
+            'Recall fell from 1.00 to 0.500.'
+        """
         overall = [finding for finding in self.findings if not finding.slice]
         alone = [f for f in self.findings if f.slice and not any(o.explains(f) for o in overall)]
         # An incident in all rows is told however many small slices have an alarm that lasts.
@@ -189,7 +246,13 @@ class Verdict:
 
     @property
     def lines(self) -> list[str]:
-        """The status with the headline, the summary as a list, and the notes."""
+        """The status with the headline, the summary as a list, and the notes.
+
+        Examples:
+            >>> launch = sm.evaluate([0, 1] * 500, [0.2, 0.8] * 500)
+            >>> sm.verdict(launch, launch).lines[0]
+            'Healthy: ...'
+        """
         return [f"{self.label}: {self.headline}", *(f"- {s}" for s in self.summary), *self.notes]
 
     def __str__(self) -> str:

@@ -51,6 +51,9 @@ class Batch:
     the sample weights. The wrappers add the columns "group" and "pane", and a kind that leaves
     rows out marks them in "omitted". A column that is a plain number holds for every row.
 
+    A kind needs only `read`, `size`, `columns`, `weights`, `row` and `take`. The other members
+    serve the library, and may change.
+
     Examples:
         >>> batch = sm.Batch.read(y_true=[1, 2, 3], y_score=[1.5, 2, 2], sample_weight=[2, 1, 0])
         >>> batch.size, batch["y_score"], batch.weights
@@ -115,7 +118,12 @@ class Batch:
 
     @property
     def weights(self) -> Array | None:
-        """The weight of each row, or None if all weigh 1."""
+        """The weight of each row, or None if all weigh 1.
+
+        Examples:
+            >>> sm.Batch.read(price=[3, 4], sample_weight=[2, 0]).weights
+            array([2.])
+        """
         return self.columns.get("weight")
 
     @property
@@ -146,12 +154,35 @@ class Batch:
         return InputError(Argument(name), found, *wanted)
 
     def row(self, row: int) -> Row:
-        """Where a kept row was among those passed, for messages."""
+        """Where a kept row was among those passed, for messages.
+
+        Args:
+            row: Its position in this batch's columns.
+
+        Returns:
+            A part of an `InputError`, which the command line turns into a line of the file.
+
+        Examples:
+            >>> batch = sm.Batch.read(price=[3, -4], sample_weight=[0, 1])
+            >>> str(sm.InputError("a price is negative", batch.row(0)))
+            'a price is negative at row 1'
+        """
         flat = int(row if self.kept is None else self.kept[row])
         return Row(tuple(map(int, np.unravel_index(flat, row_shape(self.shape) or (1,)))))
 
     def take(self, rows: slice | Array) -> "Batch":
-        """Some of the rows."""
+        """Some of the rows.
+
+        Args:
+            rows: Their positions, or a slice with a start and a stop.
+
+        Returns:
+            A new batch, which may share this one's arrays.
+
+        Examples:
+            >>> sm.Batch.read(price=[3, 4, 5]).take(np.array([0, 2]))["price"]
+            array([3., 5.])
+        """
         size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         columns = {n: c[rows] if isinstance(c, np.ndarray) else c for n, c in self.columns.items()}
         return self._with(columns, size)
