@@ -8,7 +8,7 @@ import pickle
 import cloudpickle
 import numpy as np
 import pytest
-from kinds import arguments, full, make
+from kinds import NESTINGS, WRAPPERS, arguments, full, make
 from own_kind import MeanError
 from support import ROOT, binary, filled, run_python
 
@@ -35,10 +35,23 @@ class Flipped(sm.BinaryMetrics):
         return super().check(y_true, 1 - np.asarray(y_score), **keywords)
 
 
+# Each template that `kinds.py` lacks, with some rows as keywords for `update`.
+OWN_KINDS = {
+    "error": (MeanError(2), ROWS),
+    "profit": (Profit(3), ROWS),
+    "flipped": (Flipped(), ROWS),
+}
+
+
 @pytest.mark.parametrize("check", testing.CHECKS)
-@pytest.mark.parametrize("template", [MeanError(2), Profit(3), Flipped()], ids=type)
-def test_own_kinds_and_subclasses_keep_the_contract(template, check):
-    check(template, ROWS)
+@pytest.mark.parametrize("nesting", NESTINGS)
+@pytest.mark.parametrize("name", OWN_KINDS)
+def test_own_kinds_and_subclasses_keep_the_contract(name, nesting, check):
+    template, rows = OWN_KINDS[name]
+    for wrapper in reversed(nesting.split()):
+        template = WRAPPERS[wrapper](template)
+    given = arguments(f"{nesting}binary", len(next(iter(rows.values()))))
+    check(template, rows | {key: given[key] for key in ("groups", "timestamp") if key in given})
 
 
 @pytest.mark.parametrize("groups", [{}, {"groups": "DE"}])
