@@ -155,7 +155,7 @@ def _selected(frame: sql.DataFrame, names: list[str]) -> sql.DataFrame:
     return frame.select([_column(frame, name).alias(f"c{at}") for at, name in enumerate(names)])
 
 
-def _column(frame: sql.DataFrame, name: str) -> sql.ColumnNames:
+def _column(frame: sql.DataFrame, name: str) -> sql.Column:
     column = sql.functions.col("`" + name.replace("`", "``") + "`")
     if frame.schema[name].dataType.simpleString() == "vector":
         from pyspark.ml.functions import vector_to_array
