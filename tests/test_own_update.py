@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from support import filled
 
 import streammetrics as sm
+from streammetrics.testing import check_it_nests
 
 RNG = np.random.default_rng(0)
 LABELS, SCORES, KEYS = RNG.integers(0, 2, 60), RNG.random(60), np.arange(60) % 2
@@ -105,6 +107,39 @@ def test_an_update_that_no_group_could_follow_is_refused(kind):
     with pytest.raises(sm.InputError, match=rf"{kind.__name__}\.update .* check"):
         m.update(LABELS, SCORES, groups=KEYS)
     assert m.count == 0
+
+
+class Stamped(Flipped):
+    def compute(self):
+        return super().compute() | {"computed_at": time.perf_counter_ns()}
+
+
+def test_a_result_from_the_clock_is_not_taken_for_a_sum():
+    m = filled(sm.Grouped(Stamped()), LABELS, SCORES, groups=KEYS)
+    assert m.table()["count"] == [30, 30]
+
+
+class Filtering(sm.BinaryMetrics):
+    def update(self, y_true, y_score):
+        super().update(y_true[y_score > 0.5], y_score[y_score > 0.5])
+
+
+def test_an_update_that_drops_rows_takes_only_one_key_for_a_batch():
+    m = sm.Grouped(Filtering())
+    with pytest.raises(sm.InputError, match="groups has shape"):
+        m.update(LABELS, SCORES, groups=KEYS)
+    m.update(LABELS, SCORES, groups=7)
+    assert m.table(["count"]) == {"group": [7], "count": [np.sum(SCORES > 0.5)]}
+
+
+class Sorting(sm.BinaryMetrics):
+    def update(self, y_true, y_score):
+        super().update(y_true[np.argsort(y_score)], np.sort(y_score))
+
+
+def test_the_contract_kit_finds_an_update_that_parts_rows_from_their_keys():
+    with pytest.raises(AssertionError, match="a group gave"):
+        check_it_nests(Sorting(), {"y_true": LABELS, "y_score": SCORES})
 
 
 def test_a_join_refuses_the_update_of_a_subclass_and_runs_that_of_a_new_kind():

@@ -62,12 +62,16 @@ class _OwnUpdate:
                 f"{name}.update must pass all its rows to super().update in one call, or they "
                 "cannot be told their groups and panes; convert them in check instead"
             )
-        if self._results is not None and _outcome(self._empty) != self._results:
+        if self._results is not None and self._have_results_moved():
             raise InputError(
                 f"{name}.update keeps results in attributes, which groups and panes would share; "
                 "write a new kind, whose check returns the columns that its State adds up"
             )
         return batches[0] if batches else NO_ROWS
+
+    def _have_results_moved(self) -> bool:
+        found = _outcome(self._empty)
+        return self._results != found == _outcome(self._empty)  # The clock's differ at each call.
 
 
 def _outcome(empty: Accumulator) -> str:
