@@ -130,3 +130,15 @@ def test_a_second_plot_on_the_same_axes_keeps_the_first_in_view():
     low, high = ax.get_ylim()
     sm.plot_history(window, ax, metric="roc_auc")
     assert ax.get_ylim()[0] <= low < high <= ax.get_ylim()[1]
+
+
+def test_the_chart_of_a_multiclass_brier_score_has_room_above_one():
+    m = sm.Window(sm.MulticlassMetrics(3), size=2)
+    m.update([0] * 4, [[0, 1, 0]] * 4)
+    low, high = sm.plot_history(m, metric="brier_score").get_ylim()
+    assert low < 2 < high
+
+
+def test_a_metric_in_the_place_of_the_axes_is_explained():
+    with pytest.raises(TypeError, match="metric="):
+        sm.plot_history(full("window binary"), "f1")

@@ -287,3 +287,19 @@ def test_refusals(call, message, monkeypatch):
     monkeypatch.setattr(slices_contrast, "MAX_SLOW_SLICES", 10)
     with pytest.raises(ValueError, match=message):
         call(counted(IN_APP, np.arange(ROWS)))
+
+
+def test_a_multiclass_brier_score_may_pass_one():
+    rng, keys = np.random.default_rng(0), np.arange(ROWS) % 3
+    y, scores = rng.integers(3, size=(2, ROWS)), rng.dirichlet([0.1] * 3, (2, ROWS))
+    y[1] = np.where(keys == 0, scores[1].argmin(axis=1), y[1])
+    before, now = (sm.Grouped(sm.MulticlassMetrics(3, max_bins=64)) for _ in "ab")
+    before.update(y[0], scores[0], groups=keys)
+    now.update(y[1], scores[1], groups=keys)
+    assert min(before.table(["brier_score"])["brier_score"]) > 1.1
+    assert not sm.weak_slices(before, "brier_score")["slice"]
+    for baseline in None, before:
+        assert sm.weak_slices(now, "brier_score", baseline=baseline)["slice"] == [{"group": 0}]
+    assert sm.verdict(now.total(), before.total(), metrics=["brier_score"]).status == "worse"
+    record = next(r for r in sm.snapshot(now) if r.metric == "brier_score")
+    assert record.bounds == now.total().bounds("brier_score")

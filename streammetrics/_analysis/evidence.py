@@ -16,8 +16,10 @@ from .._kernels.threads import cached
 from .._measures.catalog import METRICS
 from .._measures.metric import ScoreMetric
 from .._measures.scoring import Scoring
-from .._metrics.binary_state import BinaryStack, BinaryState
+from .._metrics.binary import BinaryMetrics
+from .._metrics.binary_state import BinaryStack
 from .._metrics.paired import first_model
+from .._metrics.uncertainty import entry_for
 from ..exceptions import InputError
 from .alarms.baselines import MIN_PANES
 from .alarms.history import History
@@ -38,15 +40,6 @@ class Worsening(NamedTuple):
 
     least: float
     most: float
-
-    @classmethod
-    def of(cls, metric: str, before: float, lower: float, upper: float) -> "Worsening":
-        entry = METRICS[metric]
-        best = entry.direction * math.inf if entry.ideal is None else entry.ideal
-        values = np.clip([np.clip(best, lower, upper), lower, upper], entry.floor, entry.cap)
-        with np.errstate(invalid="ignore"):  # Both losses may be infinite.
-            least, *ends = entry.badness(values) - entry.badness(before)
-        return cls(float(least), float(np.max(ends)))
 
 
 @dataclass(eq=False)
@@ -86,6 +79,14 @@ class Evidence:
         assert self.history
         assert self.since is not None
         return self.history.pane_start(self.since)
+
+    def worsening(self, metric: str, before: float, lower: float, upper: float) -> Worsening:
+        entry = entry_for(leaf_of(self.rows), metric, {})
+        best = entry.direction * math.inf if entry.ideal is None else entry.ideal
+        values = np.clip([np.clip(best, lower, upper), lower, upper], entry.floor, entry.cap)
+        with np.errstate(invalid="ignore"):  # Both losses may be infinite.
+            least, *ends = entry.badness(values) - entry.badness(before)
+        return Worsening(float(least), float(np.max(ends)))
 
     def rows_by_pane(self, metric: str | None) -> Array:
         """The number of each pane, its rows, and those of them that decide a metric's noise."""
@@ -190,7 +191,7 @@ class Evidence:
         if not self.baseline:  # The rows were set against as many of their like.
             hidden *= math.sqrt((1 + current.count / self._earlier_count) / 2)
         elif not had_alarm:  # Nor may a large fall pass just because it is not yet certain.
-            worsening = Worsening.of(metric, self.baseline_value(metric), lower, upper)
+            worsening = self.worsening(metric, self.baseline_value(metric), lower, upper)
             hidden = max(hidden, worsening.most)
         return hidden <= self.rules.tolerance(metric) + large_change(self.value(current, metric))
 
@@ -236,4 +237,5 @@ def _rarer_rows(rows: Accumulator) -> float:
 
 
 def _lacks_threshold(rows: Accumulator) -> bool:
-    return isinstance(rows.state, BinaryState) and math.isnan(rows.compute()["threshold"])
+    """A subclass's own `compute` might refuse such rows, or leave the threshold out."""
+    return isinstance(rows, BinaryMetrics) and math.isnan(BinaryMetrics.compute(rows)["threshold"])

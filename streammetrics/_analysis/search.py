@@ -17,7 +17,7 @@ from .._metrics.uncertainty import is_quick, uncertainty
 from .alarms.alarms import DRIFT, ESTIMATED, alarms
 from .baseline import MAX_COMPARED_GROUPS, Baseline
 from .difference import difference
-from .evidence import Evidence, Worsening, large_change
+from .evidence import Evidence, large_change
 from .frozen_model import Source, has_periods, plain, scores_of
 from .references import Model
 from .roll_ups import keyed_alike, plain_groups
@@ -117,7 +117,7 @@ class Search:
         new, arguments = plain_groups(rows, "the model"), evidence.arguments(metric)
         table = difference(new, groups.total(), metric, level=1 - alpha / len(new), **arguments)
         for key, value, *ends in zip(new, table["a"], table["lower"], table["upper"], strict=True):
-            if Worsening.of(metric, before, *np.add(before, ends)).least > allowed:
+            if evidence.worsening(metric, before, *np.add(before, ends)).least > allowed:
                 yield Finding(metric, "labels", value, before, by_column(columns, key))
 
     def _against_own_past(self, alpha: float) -> Iterator[Finding]:
@@ -179,7 +179,8 @@ class Search:
         stack = leaf.state.stack([part.state for part in parts])
         panes = uncertainty(leaf, stack, name, level, **self.evidence.arguments(name))
         ends = zip(panes.lower, panes.upper, strict=True)
-        values = panes.value[[Worsening.of(name, finding.value, *own).least > 0 for own in ends]]
+        is_worse = [self.evidence.worsening(name, finding.value, *own).least > 0 for own in ends]
+        values = panes.value[is_worse]
         if not len(values):
             return finding
         return replace(finding, worst=float(values[METRICS[name].badness(values).argmax()]))
@@ -215,7 +216,7 @@ class Search:
                 yield Finding(name, "estimate", value, before, where)
 
     def _is_worse(self, metric: str, before: float, lower: float, upper: float) -> bool:
-        least = Worsening.of(metric, before, lower, upper).least
+        least = self.evidence.worsening(metric, before, lower, upper).least
         return least > self.evidence.rules.tolerance(metric)
 
 

@@ -20,7 +20,7 @@ from .._measures.intervals import normal_quantile, wilson
 from .._measures.metric import Arguments, Metric, ScoreMetric
 from .._metrics.binary import BinaryMetrics
 from .._metrics.binary_state import BinaryStack
-from .._metrics.uncertainty import uncertainty
+from .._metrics.uncertainty import entry_for, uncertainty
 from ..exceptions import InputError
 from .roll_ups import RATES, RollUp, rates_of
 
@@ -54,7 +54,7 @@ class Side:
         self._leaf, self._slots = grouped.options.template, grouped.state.slots
         self._places, self._arguments, self._are_counts = places, arguments, frequency_weights
         self._name = catalog.look_up(CLASS_SHARES.get(metric, metric)).per_row or metric
-        self.entry = catalog.METRICS[CLASS_SHARES.get(self._name, self._name)]
+        self.entry = entry_for(self._leaf, CLASS_SHARES.get(self._name, self._name), arguments)
         if not self.entry.can_worsen:
             raise InputError(f"no value of {metric} is worse than another; try fairness()")
         given = {k: v for k, v in arguments.items() if k in self.entry.arguments and v is not None}

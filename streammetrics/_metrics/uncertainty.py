@@ -1,6 +1,7 @@
 """A metric with its standard error and interval, for every state of a stack."""
 
 import math
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._core.accumulator import Accumulator
 from .._core.state import Stack, State
 from .._measures import catalog, noise
 from .._measures.intervals import Interval, normal_quantile
-from .._measures.metric import Arguments
+from .._measures.metric import Arguments, Metric
 from .._measures.noise import Uncertainty
 from ..exceptions import InputError, Option
 from .binary import BinaryMetrics
@@ -17,6 +18,7 @@ from .binary_state import BinaryStack
 from .class_columns import MetricCall
 from .class_evaluator import Confidence
 from .class_methods import Labels
+from .multiclass import MulticlassMetrics
 from .paired import is_pair, side_and_metric
 from .per_class import PerClassMetrics
 
@@ -24,6 +26,18 @@ from .per_class import PerClassMetrics
 def is_quick(metric: str) -> bool:
     """Whether binary states get a metric's intervals in one pass, and not by a bootstrap each."""
     return metric in catalog.METRICS and noise.has_formula(catalog.METRICS[metric], {})
+
+
+def entry_for(template: Accumulator, metric: str, arguments: Arguments) -> Metric:
+    """A metric's entry in the catalog, with the range that it has for this kind of rows."""
+    entry = catalog.METRICS[metric]
+    is_summed = (
+        metric == "brier_score"
+        and isinstance(template, MulticlassMetrics)
+        and template.state.width > 2
+        and arguments.get("average", "auto") == "auto"
+    )
+    return replace(entry, span=(0, 2)) if is_summed else entry
 
 
 def uncertainty(

@@ -20,6 +20,8 @@ _LIGHT = {name: light for name, (light, _) in COLOURS.items()}
 
 
 def axes(ax: Axes | None) -> Axes:
+    if isinstance(ax, str):  # The analyses take a metric in this place.
+        raise TypeError(f"ax must be Matplotlib axes, not {ax!r}; pass a metric as metric=")
     if ax is not None:
         return ax
     try:

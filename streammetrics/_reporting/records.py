@@ -253,7 +253,7 @@ class Section:
             is_off = ~np.isclose(values, values.clip(*own.T), 1e-9, 1e-12, equal_nan=True)
             is_known = ~np.isnan(own[:, 0])
             ends[rows[is_known]] = np.where(is_off[:, np.newaxis], np.nan, own)[is_known]
-        return ends.clip(entry.floor, entry.cap) if entry else ends
+        return ends
 
     def intervals(self, column: Column, level: float = 0.95, *, bootstrap: bool = False) -> Array:
         """Find the confidence interval of each value.
