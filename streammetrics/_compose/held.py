@@ -80,6 +80,11 @@ class Selection(NamedTuple):
     def where(self, mask: Array | slice) -> "Selection":
         return Selection(self.rows[mask], self.labels[mask])
 
+    def unlabelling(self, rows: list[int]) -> "Selection":
+        """The same rows, with some of them as if they had no label."""
+        labels = np.where(np.isin(self.rows, rows), -1, self.labels) if rows else self.labels
+        return Selection(self.rows, labels)
+
 
 @dataclasses.dataclass
 class _Writer:

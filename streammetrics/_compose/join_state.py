@@ -129,14 +129,14 @@ class JoinState:
         target, refused = self.count(counted, target, self.cutoff - 1)
         scores = self.scores and self.scores_with(predicted, self.cutoff - 1)
         totals = self.totals + Counter(
-            expired=len(predicted.rows) - len(counted.rows) + refused,
+            expired=len(predicted.rows) - len(counted.rows) + len(refused),
             timed_out_labels=len(gone.rows) - len(predicted.rows),
         )
         return replace(
             self,
             clock=clock,
             totals=totals,
-            released=self._tallied(predicted),
+            released=self._tallied(predicted.unlabelling(refused)),
             scores=scores and _within(scores, target, self.rules.codec.max_groups),
             held=held.without(gone),
         ), target
@@ -152,13 +152,13 @@ class JoinState:
 
     def count(
         self, chosen: Selection, target: Contents, latest: int, encode: Encoder | None = None
-    ) -> tuple[Contents, int]:
-        """The target with some held rows too, oldest first, and how many of them it refused."""
+    ) -> tuple[Contents, list[int]]:
+        """The target with some held rows too, oldest first, and those of them that it refused."""
         moments = self.held.times[chosen.rows]
         if (moments[1:] < moments[:-1]).any():
             chosen = chosen.where(moments.argsort(kind="stable"))
         encode = encode or self.rules.codec.batch
-        parts, refused = _batches(self.held, chosen)[::-1], 0
+        parts, refused = _batches(self.held, chosen)[::-1], list[int]()
         while parts:
             part = parts.pop()
             try:
@@ -166,8 +166,10 @@ class JoinState:
                 batch = encode(self.held.take(part), moments, self.learned.names)
                 target = self._agreeing(target, batch).add(batch) if batch.size else target
             except ValueError:  # a kind may refuse a pair of halves that were each valid
-                refused += (size := len(part.rows)) == 1
-                parts += list(_slices(part, (size + 1) // 2))[::-1] if size > 1 else []
+                if (size := len(part.rows)) == 1:
+                    refused.append(int(part.rows[0]))
+                else:
+                    parts += list(_slices(part, (size + 1) // 2))[::-1]
         return target, refused
 
     def window_end(self, now: int | None) -> int | None:

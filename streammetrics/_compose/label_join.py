@@ -328,7 +328,8 @@ class LabelJoin(Stateful, Generic[Template], kind="label_join"):
             labelled = held.where(held.labels >= 0)
             contents, refused = state.count(labelled, buffer_of(target).contents, NEVER)
             target = target.with_state(contents.flush().state, contents.learned)
-            counters["pending"] += refused  # A corrected label may yet make them count.
+            counters["pending"] += len(refused)  # A corrected label may yet make them count.
+            held = held.unlabelling(refused)
             share = state.labelled_share(held, target.state, last, counters["pending"])
         end = None if last is None else times.as_datetime(last)
         return JoinView(target, end, counters, share)
