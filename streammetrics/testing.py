@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 import numpy as np
 
 from ._compose.grouped import Grouped
+from ._compose.own_update import row_reader
 from ._compose.window import Window
 from ._core.accumulator import Accumulator, all_results, leaf_of
 from ._core.state import State
@@ -147,7 +148,7 @@ def check_states_never_change(template: Accumulator, rows: _Rows) -> None:
     """`add` returns a new state, which neither keeps nor changes the caller's arrays."""
     model, given = _filled(template, rows), {name: np.array(rows[name]) for name in rows}
     before = model.to_bytes()
-    larger = model.with_state(model.state.add(model.check(**given)))
+    larger = model.with_state(model.state.add(row_reader(model)(**given)))
     _require(model.to_bytes() == before, "add changed the state that it was called on")
     for name, column in given.items():
         is_same = repr(column.tolist()) == repr(np.asarray(rows[name]).tolist())

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from support import filled
 
 import streammetrics as sm
-from streammetrics.testing import check_it_nests
+from streammetrics.testing import check_accumulator, check_it_nests
 
 RNG = np.random.default_rng(0)
 LABELS, SCORES, KEYS = RNG.integers(0, 2, 60), RNG.random(60), np.arange(60) % 2
@@ -132,6 +132,10 @@ def test_an_update_that_drops_rows_takes_only_one_key_for_a_batch():
     assert m.table(["count"]) == {"group": [7], "count": [np.sum(SCORES > 0.5)]}
 
 
+def test_the_contract_kit_passes_rows_through_an_own_update():
+    check_accumulator(Halved(), {"y_true": LABELS, "y_score": SCORES})
+
+
 class Sorting(sm.BinaryMetrics):
     def update(self, y_true, y_score):
         super().update(y_true[np.argsort(y_score)], np.sort(y_score))
@@ -151,8 +155,9 @@ def test_a_join_refuses_the_update_of_a_subclass_and_runs_that_of_a_new_kind():
     assert join.compute()["error"] == 0.375
 
 
-def test_a_held_row_that_a_new_kind_refuses_is_pending_until_it_is_corrected_or_expires():
-    join = sm.LabelJoin(MeanError(), max_wait="1h")
+@pytest.mark.parametrize("target", [MeanError(), sm.Window(MeanError(), size="1d")])
+def test_a_held_row_that_a_new_kind_refuses_is_pending_until_it_is_corrected_or_expires(target):
+    join = sm.LabelJoin(target.empty(), max_wait="1h")
     join.add_predictions([1, 2, 3, 4], [0.5, 0.5, 0.5, np.nan], timestamp=0)
     join.add_labels([1, 2, 3, 4], [1, 1, "unknown", 1], timestamp=0)
 

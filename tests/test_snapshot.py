@@ -15,6 +15,7 @@ from prometheus_client import generate_latest
 from support import ROOT, binary, close, filled, samples
 
 import streammetrics as sm
+from streammetrics._measures.catalog import METRICS
 from streammetrics._reporting.page.live import live_page
 from streammetrics.cli.output import present
 from streammetrics.integrations.prometheus import Collector
@@ -384,6 +385,47 @@ def test_a_replaced_result_has_not_the_built_in_bounds():
 
     (record,) = (r for r in sm.snapshot(with_results("binary", halved)) if r.metric == "roc_auc")
     assert np.isnan(record.bounds).all()
+
+
+@pytest.mark.parametrize("nesting", ["", "window grouped "])
+@pytest.mark.parametrize("leaf", ["binary", "multiclass", "multilabel"])
+def test_own_results_may_have_any_name_of_the_catalog_and_any_size(nesting, leaf, tmp_path):
+    model = with_results(nesting + leaf, lambda self: dict.fromkeys(METRICS, 70.0))
+    records = [r for r in sm.snapshot(model) if r.metric in METRICS and r.scope != "class"]
+    assert {r.metric for r in records} == set(METRICS)
+    for r in records:
+        assert r.value == 70, r
+        assert r.bounds == (70, 70) or np.isnan(r.bounds).all(), r
+        assert np.isnan(r.interval).all(), r
+    assert b"cost 70.0" in generate_latest(Collector(model, "m")) or nesting
+    sm.report(model, tmp_path / "page.html")
+    if nesting:
+        assert model.total().table(["cost"])["cost"] == [70] * 3
+        assert model.compute_all()["f1"] == model.total().compute_all()["f1"] == 70
+
+
+def with_profit(self):
+    return {**sm.BinaryMetrics.compute(self), "profit": self.confusion_matrix().tp}
+
+
+@pytest.mark.parametrize("metrics", [None, "all", ["profit", "f1"]])
+@pytest.mark.parametrize("kind", ["binary", "grouped binary", "window grouped binary"])
+def test_stray_scores_that_a_subclass_refuses_stop_no_output(kind, metrics, tmp_path):
+    good, bad = (with_results(kind, with_profit) for _ in "ab")
+    given = arguments(kind)
+    bad.update(**given | {"y_score": -given["y_score"]})
+    with pytest.raises(sm.InputError, match="outside"):
+        bad.compute()
+    found = values(sm.snapshot(bad, metrics=metrics), "overall")
+    assert found["count"] == 600
+    assert math.isnan(found["profit"])
+    series = [samples(generate_latest(Collector(m, metrics=metrics)).decode()) for m in (good, bad)]
+    assert {key for key in series[0] if "profit" in key[0]} <= set(series[1])
+    sm.report(bad, tmp_path / "page.html", baseline=good)
+    assert "count=" in repr(bad)
+    assert sm.verdict(bad, good).lines == sm.verdict(sm.from_bytes(bad.to_bytes()), good).lines
+    if kind == "grouped binary":
+        assert sum(bad.table()["count"]) == 600
 
 
 def test_a_metric_that_needs_arguments_is_not_called_unknown():

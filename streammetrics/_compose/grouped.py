@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Generic, Literal, Self, Unpack, overload
 
 import numpy as np
 
-from .._core.accumulator import Results
+from .._core.accumulator import Results, all_results
 from .._core.state import Options, State
 from .._core.stateful import options_of
 from .._inputs import options
@@ -165,7 +165,7 @@ class Grouped(Wrapper[Template, Groups], Mapping[Key, Template], kind="grouped")
         return self.total().compute()
 
     def compute_all(self) -> Results:
-        return self.total().compute_all()
+        return all_results(self.total())
 
     def table(
         self,

@@ -78,6 +78,8 @@ def intervals(
     if not (is_known and tabulator.built_in and key in tabulator.built_in.keywords):
         return None
     given = {k: v for k, v in arguments.items() if k in tabulator.built_in.keywords[key]}
+    if metric in METRICS and METRICS[metric].needs_arguments and not given:  # so it is a user's
+        return None
     found = uncertainty(leaf, stack, key, level, frequency_weights=frequency_weights, **given)
     ends = np.column_stack([found.lower, found.upper])
     if tabulator.inherits("compute", "compute_all", key):

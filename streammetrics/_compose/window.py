@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from .._core.accumulator import Results
+from .._core.accumulator import Results, all_results
 from .._core.state import State
 from .._inputs import times
 from .._inputs.arrays import ArrayLike
@@ -256,7 +256,7 @@ class Window(Wrapper[Template, Panes], kind="window"):
         return self.current().compute()
 
     def compute_all(self) -> Results:
-        return self.current().compute_all()
+        return all_results(self.current())
 
     def table(
         self,

@@ -14,7 +14,7 @@ from .._tables import as_html, as_text, cells
 from .buffer import Buffer, Contents
 from .state import AnyState, Learned, Options, Stack, changed_options
 from .stateful import Stateful, require_same_options, twin_of
-from .tabulating import BuiltIn, Tabulator
+from .tabulating import BuiltIn, Tabulator, results_or_gaps
 from .tabulating import Columns as Columns
 from .tabulating import Metrics as Metrics
 from .tabulating import Results as Results
@@ -339,7 +339,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         return f"{type(self).__name__}({', '.join([self._headline(), *options])})"
 
     def _repr_html_(self) -> str:
-        rows = (cells("th", [name]) + cells("td", [v]) for name, v in self.compute().items())
+        rows = (cells("th", [name]) + cells("td", [v]) for name, v in results_or_gaps(self).items())
         return as_html(self._caption(), [], rows)
 
     def _built_in(self) -> BuiltIn | None:
@@ -349,7 +349,7 @@ class Accumulator(Stateful, Generic[AnyState]):
         return type(self).__name__
 
     def _headline(self) -> str:
-        results = self.compute()
+        results = results_or_gaps(self)
         names = [name for name in results if name in _HEADLINE]
         shown = names if len(names) > 1 else list(results)[:4]
         return ", ".join(f"{name}={as_text(results[name], 4)}" for name in shown)

@@ -3,7 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
+from operator import methodcaller
 from typing import Any, Literal, NamedTuple, Protocol
 
 from .._inputs.arrays import Array, brief
@@ -19,6 +21,8 @@ _MAX_ERROR = "_max_error"
 
 
 class Model(Protocol):
+    @property
+    def count(self) -> int: ...
     def compute(self) -> Results: ...
     def compute_all(self) -> Results: ...
     def empty(self) -> "Model": ...
@@ -51,15 +55,16 @@ class Tabulator(NamedTuple):
                     f"{next(iter(arguments))}= is no argument of {type(self.model).__name__}"
                     ".compute; name the metrics that it is for"
                 )
-            return self._each(parts, all_results if metrics else lambda part: part.compute())
+            return self._each(parts, partial(results_or_gaps, everything=metrics == "all"))
         keys = [metrics] if isinstance(metrics, str) else metrics
         calls, found = {key: self.arguments_of(key, arguments) for key in keys}, Columns()
-        if built_in and (known := list(filter(self.is_built_in, calls))):
-            taken = {name: value for key in known for name, value in calls[key].items()}
-            found = built_in.columns(stack, known, taken)
+        known = list(filter(self.is_built_in, calls))
         # A subclass may have changed any result in `compute`, but none that is given arguments.
-        if rest := {k: own for k, own in calls.items() if k not in found or not (is_plain or own)}:
-            found |= self._each(parts, lambda part: self._row(part, rest, found))
+        if rest := {k: own for k, own in calls.items() if k not in known or not (is_plain or own)}:
+            found = self._each(parts, lambda part: self._row(part, rest, known))
+        if built_in and (left := [key for key in known if key not in found]):
+            taken = {name: value for key in left for name, value in calls[key].items()}
+            found |= built_in.columns(stack, left, taken)
         for name in arguments:
             if all(name not in own for own in calls.values()):
                 raise unused_argument(name, {key: self._keywords(key, ()) for key in calls})
@@ -101,9 +106,9 @@ class Tabulator(NamedTuple):
 
     def _row(self, part: Model, calls: Mapping[str, Given], built_in: Collection[str]) -> Results:
         plain = {key for key, own in calls.items() if not own}
-        results = part.compute() if plain else {}
+        results = results_or_gaps(part) if plain else {}
         if plain - results.keys() - set(built_in if self.inherits("compute_all") else ()):
-            results = part.compute_all() | results
+            results = results_or_gaps(part, everything=True) | results
         row = {key: results[key] for key in calls if key in plain and key in results}
         for key in (key for key in calls if key not in row and key not in built_in):
             if key in plain and key in all_results(self.model.empty()):
@@ -155,6 +160,15 @@ def all_results(model: Model) -> Results:
         if "compute" in vars(kind):
             return model.compute_all() | model.compute()
     return model.compute_all()
+
+
+def results_or_gaps(model: Model, everything: bool = False) -> Results:
+    """Stray scores may make a user's `compute` refuse, and that must not stop a whole output."""
+    compute = all_results if everything else methodcaller("compute")
+    try:
+        return compute(model)
+    except InputError:
+        return {key: model.count if key == "count" else math.nan for key in compute(model.empty())}
 
 
 def _method(model: Model, name: str) -> Callable[..., float] | None:

@@ -22,8 +22,9 @@ from .._compose.group_state import Groups
 from .._compose.nesting import late_rows
 from .._compose.pane_state import Panes
 from .._compose.window import Moment
-from .._core.accumulator import Accumulator, Columns, Metrics, Results, all_results
+from .._core.accumulator import Accumulator, Columns, Metrics, Results
 from .._core.state import Stack
+from .._core.tabulating import results_or_gaps
 from .._inputs.arrays import Array, ArrayLike, brief
 from .._inputs.categories import Label
 from .._inputs.distinct import selected
@@ -273,7 +274,7 @@ class Breakdown(Nesting, ModelResults):
         return Scores(rows, request._replace(baseline=baseline), self.rules, labelled, given)
 
     def _results(self, model: Accumulator) -> Results:
-        found = model.compute() if self._request.metrics is None else all_results(model)
+        found = results_or_gaps(model, everything=self._request.metrics is not None)
         extras = self._extra_columns(self._stack([model]), found)
         return found | {key: float(column[0]) for key, column in extras.items()}
 
