@@ -375,6 +375,31 @@ def test_panes_that_lack_most_classes_do_not_look_worse():
     assert not sm.alarms(m, reference, names, tolerance=0)
 
 
+def test_normalized_entropy_seldom_alarms_where_one_class_has_most_rows():
+    rng, template = np.random.default_rng(14), sm.MulticlassMetrics(5)
+
+    def draw(size, gap=2):
+        y = rng.integers(5, size=size) * (rng.random(size) < 0.06)
+        scores = np.exp(rng.normal(size=(size, 5)) + gap * np.eye(5)[y])
+        return y, scores / scores.sum(axis=1, keepdims=True)
+
+    def alarms(gap):
+        m = hourly(template, *(draw(90, gap) for _ in range(30)))
+        return sm.alarms(m, sm.evaluate(*draw(3000), classes=5), "normalized_entropy")
+
+    assert sum(bool(alarms(gap=2)) for _ in range(20)) <= 2
+    assert alarms(gap=0)
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+def test_a_perfect_reference_of_classes_shows_a_collapse(average):
+    rng = np.random.default_rng(15)
+    reference = sm.evaluate(*class_rows(rng, 2000, 12), classes=4)
+    m = hourly(reference.empty(), *(class_rows(rng, 200, gap) for gap in (12, 12, 0, 0)))
+    assert reference.break_even_point() == 1
+    assert len(sm.alarms(m, reference, "break_even_point", average=average)) == 1
+
+
 @pytest.mark.parametrize(
     ("ask", "message"),
     [

@@ -81,7 +81,8 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         for slot, state in enumerate(stack):
             own = self._evaluator(state, every_class=True)
             if state.size and not math.isnan(value := self._value(own)) and _rows(own) >= MIN_ROWS:
-                variance = float(self._errors(own, self.average)) ** 2
+                # A baseline may happen to have no bad row, so it gets half of one.
+                variance = max(float(self._errors(own, self.average)) ** 2, 0.5 / _rows(own) ** 2)
                 fit.value[slot], fit.variance[slot] = value, variance
                 fit.comparisons[slot] = self._comparison(own, value, variance)
         return fit
@@ -122,6 +123,8 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         is_whole = name in own.OVERALL and average == "auto"
         if is_whole and name in classes.OVERALL and not self.given and self.labels is None:
             return self._of_counts(own, classes.OVERALL[name], variance)
+        if is_whole and name == "normalized_entropy":
+            return self._of_quotient(own, value, variance)
         if is_whole or average == "samples" or name not in METRICS or "multi_class" in self.given:
             return self._of_rows(own, value, variance)
         if isinstance(METRICS[name], CountMetric):
@@ -161,7 +164,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
     def _of_classes(self, own: ClassEvaluator) -> Comparer:
         """The classes' standard errors add up, since states do not show how they go together."""
         values, sizes = own.value(self.name, None, self.given), self._sizes(own)
-        errors = self._errors(own, None) * np.sqrt(sizes)
+        errors = np.sqrt(np.maximum(self._errors(own, None) ** 2 * sizes, 0.5 / sizes))
         support = _totals(own)[1][own.shown] if self.average == "weighted" else 1
         weights = support * (sizes >= MIN_ROWS)
 
@@ -183,6 +186,19 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
             size = _rows(pane) * self._covered(pane)
             found = self._value(pane) - float(self._bias(value, size, len(own.numbers)))
             return Change(found - value, variance * rows / size, step / size)
+
+        return change
+
+    def _of_quotient(self, own: ClassEvaluator, value: float, variance: float) -> Comparer:
+        """A pane's own entropy is too noisy to divide by, so its labels are priced as before."""
+        rows, shares = _rows(own) * self._covered(own), _shares(own)
+        surprises = -np.log(np.where(shares > 0, shares, 1))
+        entropy = shares @ surprises
+
+        def change(pane: ClassEvaluator) -> Change:
+            size, loss = _rows(pane) * self._covered(pane), pane.value("log_loss", "auto", {})
+            gap = (loss - value * (_shares(pane) @ surprises[pane.numbers])) / entropy
+            return Change(float(gap), variance * rows / size, 3 / entropy / size)
 
         return change
 
@@ -210,6 +226,11 @@ def _totals(own: ClassEvaluator) -> Array:
     if not own.offers("default threshold"):
         return own.sketches("alarms").totals()
     return own.counts(None).likeliest.by_class
+
+
+def _shares(own: ClassEvaluator) -> Array:
+    support = _totals(own)[1]
+    return np.asarray(support / support.sum())
 
 
 def _rows(own: ClassEvaluator) -> float:
