@@ -104,3 +104,9 @@ def test_each_model_of_a_pair_has_its_own_threshold():
         sm.PairedMetrics(thresholds=0.3, max_bins=16).carry_over(pair).b.compute()["threshold"]
         == 0.3
     )
+
+
+def test_a_rounding_error_is_no_difference():
+    a = sm.evaluate(np.arange(1000) % 2, np.full(1000, 0.5))
+    each = (sm.evaluate(np.arange(rows) % 3 == 0, np.full(rows, 0.5)) for rows in range(50, 90))
+    assert {sm.difference(a, b, "log_loss").p_value for b in each} == {1}

@@ -303,3 +303,26 @@ def test_a_multiclass_brier_score_may_pass_one():
     assert sm.verdict(now.total(), before.total(), metrics=["brier_score"]).status == "worse"
     record = next(r for r in sm.snapshot(now) if r.metric == "brier_score")
     assert record.bounds == now.total().bounds("brier_score")
+
+
+@pytest.mark.parametrize("classes", [None, 3])
+def test_a_slice_is_weak_against_a_baseline_without_any_spread(classes):
+    keys = np.arange(1400) % 2
+    scores = np.tile([0.998, 0.001, 0.001], (1400, 1)) if classes else np.full(1400, 0.001)
+    leaf = sm.MulticlassMetrics(classes) if classes else sm.BinaryMetrics()
+    before, now = sm.Grouped(leaf), sm.Grouped(leaf)
+    before.update(0 * keys, scores, groups=keys)
+    now.update(keys * (np.arange(1400) < 700), scores, groups=keys)
+    assert 0 < before[0].confidence_interval("brier_score").upper < 0.02
+    assert sm.weak_slices(now, "brier_score", baseline=before)["slice"] == [{"group": 1}]
+
+
+def test_a_perfect_baseline_shows_a_broken_slice_and_no_rounding_errors():
+    def perfect(seed, is_flipped=False):
+        rng = np.random.default_rng(seed)
+        y = rng.random(ROWS) < 0.5
+        return counted(y ^ (IN_SHOP & is_flipped), np.abs(y - 1e-13 * rng.random(ROWS)))
+
+    assert not sm.weak_slices(perfect(0), "calibration_ratio", baseline=perfect(1))["slice"]
+    weak = sm.weak_slices(perfect(0, is_flipped=True), "brier_score", baseline=perfect(1))
+    assert weak["slice"][0] == {"shop": 3}

@@ -25,6 +25,7 @@ from ..exceptions import InputError
 from .roll_ups import RATES, RollUp, rates_of
 
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
+_MAX_TRIALS = 1e12  # with more, rounding errors would pass for evidence
 _MIN_SIZE = 2  # a slice that rests on so few rows says nothing of its own spread
 
 
@@ -129,7 +130,10 @@ class Side:
             given = {**self._arguments, "frequency_weights": self._are_counts}
             found, size = uncertainty(leaf, stack, name, **given), rows.astype(float)
         with np.errstate(divide="ignore", invalid="ignore"):
-            trials = _variance(self.entry, found.value) / found.standard_error**2
+            # A mean that is all but at a limit has the wide interval of rows that all agree.
+            margin = found.standard_error * self.entry.is_mean
+            mean = found.value.clip(self.entry.floor + margin, self.entry.cap - margin)
+            trials = _variance(self.entry, mean) / found.standard_error**2
             # A small slice can lack spread by chance, so it has at least that of all the rows. It
             # counts as one row less, as a few rows fall in the worst order more often than so
             # many trials all fail.
@@ -177,7 +181,7 @@ class Contrast:
         """The evidence that slices are worse by more than is allowed, in standard deviations."""
         entry, value, worse = self._entry, self.own.value[slices], self._worse[slices]
         limit = np.clip(self._reference[slices] + worse * allowed, entry.floor, entry.cap)
-        ours, theirs = self.own.trials[slices], self.other.trials[slices]
+        ours, theirs = np.minimum([self.own.trials[slices], self.other.trials[slices]], _MAX_TRIALS)
         with np.errstate(divide="ignore", invalid="ignore"):
             if entry in RATES.values():  # A count is whole, so half a row is in doubt.
                 value = value - worse / (2 * ours)

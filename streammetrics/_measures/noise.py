@@ -167,6 +167,8 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertainty:
         if (is_perfect := variance < 1e-24).any():
             ends = np.where(is_perfect, intervals.wilson(value, fewer, level), ends)
     elif np.isfinite(metric.cap - metric.floor):
+        if metric.is_mean:  # It is defined with one class too.
+            fewer = np.where(fewer > 0, fewer, noise.rows.sum(axis=0))
         ends = intervals.within_limits(value, variance, metric.floor, metric.cap, fewer, level)
     else:  # Noise grows with the distance from a floor.
         slope = noise.slope if np.isinf(metric.floor) else np.abs(noise.slope)
