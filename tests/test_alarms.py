@@ -375,6 +375,15 @@ def test_panes_that_lack_most_classes_do_not_look_worse():
     assert not sm.alarms(m, reference, names, tolerance=0)
 
 
+@pytest.mark.parametrize("name", ["log_loss", "normalized_entropy", "brier_score", "roc_auc"])
+def test_a_pane_of_predicted_classes_is_passed_over_by_metrics_of_scores(name):
+    rng = np.random.default_rng(16)
+    reference = sm.evaluate(*class_rows(rng, 3000), classes=4)
+    m = hourly(reference.empty(), *(class_rows(rng, 300, gap) for gap in (2, 2, 0, 0)))
+    m.update([0, 1] * 20, y_pred=[0, 0] * 20, timestamp=4 * HOUR)
+    assert len(sm.alarms(m, reference, name)) == 1
+
+
 def test_normalized_entropy_seldom_alarms_where_one_class_has_most_rows():
     rng, template = np.random.default_rng(14), sm.MulticlassMetrics(5)
 

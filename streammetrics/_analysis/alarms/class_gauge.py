@@ -91,7 +91,7 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         sums = np.zeros((4, len(readings)))
         for slot, (pane, compare) in enumerate(zip(readings, fit.comparisons, strict=True)):
             with suppress(InputError):  # This pane's scores do not suit the metric.
-                if compare and (rows := _rows(pane)):
+                if compare and (rows := _rows(pane)) and self._covered(pane):
                     size, variance, jump = compare(pane)
                     sums[:, slot] = rows, rows * size, rows**2 * variance, rows**3 * variance * jump
         return Sums(*np.where(np.isfinite(sums).all(axis=0), sums, 0))
