@@ -326,3 +326,11 @@ def test_a_perfect_baseline_shows_a_broken_slice_and_no_rounding_errors():
     assert not sm.weak_slices(perfect(0), "calibration_ratio", baseline=perfect(1))["slice"]
     weak = sm.weak_slices(perfect(0, is_flipped=True), "brier_score", baseline=perfect(1))
     assert weak["slice"][0] == {"shop": 3}
+
+
+@pytest.mark.parametrize("metric", [name for name, entry in METRICS.items() if entry.can_worsen])
+def test_an_empty_side_has_no_weak_slices(metric):
+    m = simulated(0.8)
+    for model, baseline in (m.empty(), m), (m, m.empty()), (m.empty(), None):
+        weak = sm.weak_slices(model, metric, baseline=baseline, **REQUIRED[metric])
+        assert weak["slice"] == []

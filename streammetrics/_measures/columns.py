@@ -22,7 +22,8 @@ from .metric import ArgumentValue
 from .scoring import Need, Scoring, are_probabilities
 
 ROW_KEYS = (*results.ROW_COUNTS, "threshold")
-_NO_STATES = Bins(EMPTY, 0, 0, False, False, offsets=np.zeros(1, np.int64))
+_NO_COUNTS = np.zeros(0, np.int64)
+_NO_STATES = Bins(EMPTY, _NO_COUNTS, _NO_COUNTS, False, False, offsets=np.zeros(1, np.int64))
 
 _Part = tuple[Array, Array, Mapping[str, Numbers]]  # rows, rows out of range, and what was measured
 
