@@ -23,6 +23,7 @@ from .screening import typed_labels
 Root = tuple[int, int, int, int, int, int]
 
 _BLOCK = 512
+_RETRY = 32 * _BLOCK  # rows after which the root's slots are tried again
 _SHIFT, _BASE, _LAST, _OFFSET = range(4)
 
 
@@ -127,6 +128,7 @@ def count_rows(
     if pair[0] != positive:
         return -1, -1
     bin_slots, misses, positives = np.uint64(len(counts) - len(ends)), zero, 0
+    waiting = zero
     # Short passes over a block let the first vectorise and keep branches out of the others.
     for start in range(0, len(scores), _BLOCK):
         block, block_labels = scores[start : start + _BLOCK], labels[start : start + _BLOCK]
@@ -136,8 +138,10 @@ def count_rows(
             return -1, -1
         positives += block_positives
 
-        waiting = zero
-        for group in range(size >> np.uint64(3)):
+        # Where bins hold one score each, as in half precision, the root takes next to no row.
+        is_in_vain = waiting > np.uint64(_BLOCK * 7 // 8) and start % _RETRY != 0
+        tried, waiting = zero if is_in_vain else size & ~np.uint64(7), zero
+        for group in range(tried >> np.uint64(3)):
             at = group << np.uint64(3)
             prefetch(block, at + np.uint64(2 * _BLOCK))
             prefetch(block_labels, at + np.uint64(2 * _BLOCK))
@@ -167,7 +171,7 @@ def count_rows(
                 for turn in range(8):
                     listed[waiting] = at + np.uint64(turn)
                     waiting += np.uint64(left[turn] < 0)
-        for i in range(size & ~np.uint64(7), size):
+        for i in range(tried, size):
             listed[waiting] = i
             waiting += one
 

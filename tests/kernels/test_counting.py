@@ -58,6 +58,15 @@ def test_every_stream(name, dtype):
     assert not len(assert_counts(table, index, y, scores.astype(dtype)))
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_runs_of_rows_that_no_root_cell_takes(is_weighted):
+    y, scores = stream(rows=60_003)
+    scores[2000:25_000], scores[40_000:41_500] = 0.3000005, np.nan
+    table, index = indexed(y[:30_000], scores[:30_000], 256, is_weighted=is_weighted)
+    weights = np.linspace(1, 2, len(y)) if is_weighted else None
+    assert not len(assert_counts(table, index, y, scores, weights))
+
+
 @pytest.mark.parametrize("cores", [1, 3])
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_a_mixed_bin_takes_no_more_than_its_room(is_weighted, cores, monkeypatch):
