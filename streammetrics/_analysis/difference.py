@@ -152,9 +152,8 @@ def _difference(a: Uncertainty, b: Uncertainty, z: float) -> Difference:
 def _differences(a: Uncertainty, b: Uncertainty, z: float) -> list[Array]:
     with np.errstate(invalid="ignore", divide="ignore"):
         gap = a.value - b.value
-        gap[np.isclose(a.value, b.value, 1e-12, 0) & np.isfinite(gap)] = (
-            0  # Sums differ by rounding.
-        )
+        is_rounding = np.isclose(a.value, b.value, rtol=1e-12, atol=0) & np.isfinite(gap)
+        gap[is_rounding] = 0
         fall = np.hypot(np.maximum(a.value - a.lower, 0), np.maximum(b.upper - b.value, 0))
         rise = np.hypot(np.maximum(a.upper - a.value, 0), np.maximum(b.value - b.lower, 0))
         # The p-value is below 1 - level just where the interval leaves out 0.

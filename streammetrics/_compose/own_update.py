@@ -71,7 +71,8 @@ class _OwnUpdate:
 
     def _have_results_moved(self) -> bool:
         found = _outcome(self._empty)
-        return self._results != found == _outcome(self._empty)  # The clock's differ at each call.
+        # A result that reads the clock differs at each call, and is no sum of rows.
+        return found != self._results and found == _outcome(self._empty)
 
 
 def _outcome(empty: Accumulator) -> str:

@@ -105,8 +105,9 @@ class Timeline:
         low, high = 0 if from_zero else min(values), max(values)
         # Without a least height, the noise of a steady metric would look like a storm.
         room = max(0.08 * (high - low), (0.1 * abs(high) - (high - low)) / 2) or 0.5
-        is_within = metric is not None and metric.floor <= low <= high <= metric.cap
-        floor, cap = metric.span if metric and is_within else (-math.inf, math.inf)
+        floor, cap = -math.inf, math.inf
+        if metric and metric.floor <= low <= high <= metric.cap:
+            floor, cap = metric.span
         bottom = 0 if from_zero else max(low - room, floor - room / 4)
         return bottom, min(high + room, cap + room / 4)
 

@@ -80,9 +80,11 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         fit = Fit(*(np.full(len(stack), blank) for blank in (np.nan, np.nan, None)))
         for slot, state in enumerate(stack):
             own = self._evaluator(state, every_class=True)
-            if state.size and not math.isnan(value := self._value(own)) and _rows(own) >= MIN_ROWS:
+            if not state.size or math.isnan(value := self._value(own)):
+                continue
+            if (rows := _rows(own)) >= MIN_ROWS:
                 # A baseline may happen to have no bad row, so it gets half of one.
-                variance = max(float(self._errors(own, self.average)) ** 2, 0.5 / _rows(own) ** 2)
+                variance = max(float(self._errors(own, self.average)) ** 2, 0.5 / rows**2)
                 fit.value[slot], fit.variance[slot] = value, variance
                 fit.comparisons[slot] = self._comparison(own, value, variance)
         return fit
@@ -179,11 +181,11 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         return change
 
     def _of_rows(self, own: ClassEvaluator, value: float, variance: float) -> Comparer:
-        rows = _rows(own) * self._covered(own)
+        rows = self._covered_rows(own)
         step = 1 if self.name not in METRICS or METRICS[self.name].cap == 1 else 3
 
         def change(pane: ClassEvaluator) -> Change:
-            size = _rows(pane) * self._covered(pane)
+            size = self._covered_rows(pane)
             found = self._value(pane) - float(self._bias(value, size, len(own.numbers)))
             return Change(found - value, variance * rows / size, step / size)
 
@@ -191,12 +193,12 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
 
     def _of_quotient(self, own: ClassEvaluator, value: float, variance: float) -> Comparer:
         """A pane's own entropy is too noisy to divide by, so its labels are priced as before."""
-        rows, shares = _rows(own) * self._covered(own), _shares(own)
+        rows, shares = self._covered_rows(own), _shares(own)
         surprises = -np.log(np.where(shares > 0, shares, 1))
         entropy = shares @ surprises
 
         def change(pane: ClassEvaluator) -> Change:
-            size, loss = _rows(pane) * self._covered(pane), pane.value("log_loss", "auto", {})
+            size, loss = self._covered_rows(pane), pane.value("log_loss", "auto", {})
             gap = (loss - value * (_shares(pane) @ surprises[pane.numbers])) / entropy
             return Change(float(gap), variance * rows / size, 3 / entropy / size)
 
@@ -207,6 +209,9 @@ class ClassGauge(Gauge[Array, Sums, Fit]):
         metric = METRICS.get(self.name)
         needs_scores = isinstance(metric, ScoreMetric) or self.name == "top_k_accuracy"
         return own.scored_share if needs_scores else 1.0
+
+    def _covered_rows(self, own: ClassEvaluator) -> float:
+        return _rows(own) * self._covered(own)
 
     def _sizes(self, own: ClassEvaluator) -> Array:
         """For each class, about the number of its rows or of the others, whichever is less."""
