@@ -72,6 +72,32 @@ def test_the_interval_of_a_calibrated_models_error_reaches_zero():
     assert np.mean([m.confidence_interval("calibration_error").lower == 0 for m in models]) > 0.8
 
 
+RESAMPLED = {"ks": {}, "break_even_point": {}, "roc_auc": {"max_fpr": 0.2}}
+
+
+@pytest.mark.parametrize(("positives", "skill"), [(8, 1), (8, 3), (8, 30), (60, 3), (60, 100)])
+def test_resampled_intervals_cover_with_rare_positives_and_strong_models(positives, skill):
+    rng = np.random.default_rng(8)
+
+    def drawn(times):
+        y = np.arange(120 * times) < positives * times
+        return sm.evaluate(y, rng.random(len(y)) ** np.where(y, 1 / skill, 1))
+
+    whole, samples = drawn(5000), [drawn(1) for _ in range(50)]
+    for name, given in RESAMPLED.items():
+        lower, upper = np.transpose([m.confidence_interval(name, **given) for m in samples])
+        truth = getattr(whole, name)(**given)
+        assert np.mean((lower < truth + 0.005) & (truth - 0.005 < upper)) >= 0.88, name
+
+
+def test_a_sample_without_mistakes_leaves_as_much_doubt_as_wilsons_interval():
+    y = np.arange(100) < 10
+    m = sm.evaluate(y, y.astype(float))
+    for name, given in RESAMPLED.items():
+        assert m.confidence_interval(name, **given) == pytest.approx((0.72247, 1), abs=1e-5)
+    assert m.confidence_interval("calibration_error") == pytest.approx((0, 0.03699), abs=1e-5)
+
+
 def test_intervals_allow_for_top_negatives_that_downsampling_missed():
     rng = np.random.default_rng(7)
     chances = expit(rng.normal(-5.5, 1, 2_000_000))

@@ -74,6 +74,21 @@ def skewed(value: Numbers, variance: Numbers, slope: Numbers, level: float) -> A
     return np.array([value + lean - reach, value + lean + reach])
 
 
+def of_resamples(
+    value: Array, variance: Array, resamples: list[Array], span: float, rows: Array, level: float
+) -> Array:
+    """The percentile interval, widened for the kinds of row that a small sample has missed.
+
+    No resample holds a mistake that the sample lacks. So each side reaches at least as far as the
+    normal interval, and as Wilson's does over the metric's `span` after `rows` without a mistake.
+    """
+    shares, z = [(1 - level) / 2, (1 + level) / 2], normal_quantile(level)
+    each = (own if len(own) else [np.nan] for own in resamples)
+    low, high = np.reshape([np.quantile(own, shares, method="nearest") for own in each], (-1, 2)).T
+    reach = np.maximum(z * np.sqrt(variance), span * z * z / (rows + z * z)) if span else 0
+    return np.array([np.minimum(low, value - reach), np.maximum(high, value + reach)])
+
+
 def variance_of_mean(values: Array, weights: Array, row_weight: float = 1) -> float:
     """Of independent rows that weigh `row_weight`. NaN for fewer than two."""
     total = float(weights.sum())

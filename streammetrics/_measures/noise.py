@@ -98,7 +98,7 @@ def of_bins(
     weights = row_weights(totals, np.array([states.rows - positives, positives]), excess)
     if isinstance(metric, CountMetric):
         return of_counts(metric, Counts(*found["counts"]), arguments, weights)._replace(value=value)
-    if not has_formula(metric, arguments):
+    if isinstance(metric, ScoreMetric) and not has_formula(metric, arguments):
         function = partial(metric.value, scoring=scoring, arguments=arguments)
         singles = (single for bins in chunks for single in bins.singles())
         draws = [
@@ -151,9 +151,10 @@ def uncertain(metric: Metric, noise: Noise, level: float) -> Uncertainty:
     z, value, variance = intervals.normal_quantile(level), noise.value, noise.variance
     fewer = noise.rows.min(axis=0, initial=np.inf)
     if noise.resamples is not None:
-        shares = [(1 - level) / 2, (1 + level) / 2]
-        each = (own if len(own) else [np.nan] for own in noise.resamples)
-        ends = np.reshape([np.quantile(own, shares, method="nearest") for own in each], (-1, 2)).T
+        is_of_all_rows = isinstance(metric, ScoreMetric) and metric.needs_probabilities
+        rows = noise.rows.sum(axis=0) if is_of_all_rows else fewer
+        span = np.nan_to_num(metric.cap - metric.floor, posinf=0)
+        ends = intervals.of_resamples(value, variance, noise.resamples, span, rows, level)
     elif noise.outcomes is not None:
         hits, misses, odds = noise.outcomes
         sampled = intervals.wilson(ratio(hits, hits + misses), hits + misses, level)
@@ -221,15 +222,15 @@ def _moments(scaled: Bins, effects: Array) -> Array:
     return np.stack([scaled.scan(_kernels.sum_powers, outputs=3, columns=c) for c in classes], 1)
 
 
-def _of_resamples(metric: Metric, value: Array, rows: Array, draws: list[Array]) -> Noise:
+def _of_resamples(metric: ScoreMetric, value: Array, rows: Array, draws: list[Array]) -> Noise:
     with np.errstate(invalid="ignore", divide="ignore"):
         found = [(own.mean(), own.var()) if len(own) else (np.nan, np.nan) for own in draws]
         mean, variance = np.reshape(found, (-1, 2)).T
         # The rarer class has the larger part in a metric of ranks, and the larger steps.
         variances, jump = variance * rows[::-1] / rows.sum(axis=0), 1 / rows.min(axis=0)
-    # Noise inflates an error that sums absolute gaps. Resampling adds some 0.4 of that again, so
-    # the interval must reach below the resamples by both parts, and by a margin.
-    bias = 5 * np.maximum(mean - value, 0) if metric.direction < 0 else 0
+    # Noise inflates a maximum, and an error that sums absolute gaps. Resampling adds some 0.4 of
+    # that again, so the interval must reach lower by a multiple of what resampling added.
+    bias = 3 * np.maximum(mean - value, 0) if metric.rises_with_noise else 0
     return Noise(value, rows, variances, np.zeros(len(value)), jump / 2, None, bias, draws)
 
 
