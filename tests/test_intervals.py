@@ -60,9 +60,16 @@ def test_one_pass_gives_what_each_group_would(name):
 def test_the_scale_of_sampling_weights_does_not_matter(name):
     y, scores, _ = sample(np.random.default_rng(2), 300)
     expected = sm.evaluate(y, scores).confidence_interval(name)
-    for scale in 1e-30, 7, 1e30:
+    for scale in *np.geomspace(1e-30, 1e-10, 12), 7, 1e30:  # Each rounds in its own way.
         m = sm.from_bytes(sm.evaluate(y, scores, sample_weight=np.full(300, scale)).to_bytes())
-        assert m.confidence_interval(name) == pytest.approx(expected, rel=1e-6)
+        np.testing.assert_allclose(m.confidence_interval(name), expected, rtol=1e-6)
+
+
+def test_tiny_equal_weights_leave_as_many_effective_rows():
+    y, scores, _ = sample(np.random.default_rng(2), 300)
+    for scale in np.geomspace(1e-30, 1e-10, 12):
+        m = sm.evaluate(y, scores.round(1), sample_weight=np.full(300, scale))
+        assert m.state.effective_rows == pytest.approx(300)
 
 
 def test_the_interval_of_a_calibrated_models_error_reaches_zero():

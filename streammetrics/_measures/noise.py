@@ -25,6 +25,7 @@ _IS_OF_CLASS = np.eye(2)[:, CLASS_OF_COUNT]
 _STEP = 1e-4  # of a count, for its derivative
 _ONE_ROW = np.eye(4)  # the counts of a single row of each outcome
 _UP_AND_DOWN = 1 + _STEP * np.hstack([_ONE_ROW, -_ONE_ROW])[:, :, np.newaxis]
+_MIN_KISH_WEIGHT = 1e-9  # The excess of smaller weights is minus their sum, but for rounding.
 _TOP_NEGATIVE = 1 / 3  # of a row: what average precision allows for above all the rows seen
 
 
@@ -71,12 +72,18 @@ def has_formula(metric: Metric, arguments: Arguments) -> bool:
     return metric.influence is not None and untaken in ({}, {"max_fpr": 1})  # That is no limit.
 
 
+def kish_weights(totals: Array | float, excess: Array | float) -> Array:
+    """The sum of the squared weights over that of the weights, or NaN where rounding hides it."""
+    own = 1 + ratio(excess, totals)
+    return np.where(own > _MIN_KISH_WEIGHT, own, np.nan)
+
+
 def row_weights(totals: Array, rows: Array, excess: Array | None) -> Array:
     """The weight that stands for one independent row of each class."""
     if excess is None:
         return np.ones_like(totals)
     # It is at least the mean weight, which serves where the excess was lost or never kept.
-    own = np.fmax(1 + ratio(excess, totals), ratio(totals, rows))
+    own = np.fmax(kish_weights(totals, excess), ratio(totals, rows))
     heaviest = np.fmax(*own)
     return np.where(totals > 0, own, np.where(np.isnan(heaviest), 1, heaviest))
 

@@ -105,8 +105,8 @@ class BinaryState(State):
         total = sum(bins.table.totals())
         shares = bins.table.weights / total
         # The limits hold in any case, and serve where the excess was lost to rounding or not kept.
-        squares = min((1 + self.excess / total) / total, float((shares * shares).sum()))
-        return 1 / max(squares, 1 / self.scored_rows)
+        squares = np.minimum(noise.kish_weights(total, self.excess) / total, (shares**2).sum())
+        return 1 / float(np.fmax(squares, 1 / self.scored_rows))
 
     @property
     def class_excess(self) -> Array:

@@ -110,9 +110,9 @@ class MulticlassEvaluator(ClassEvaluator):
         if self.confidence.frequency_weights or not state.weighted:
             return np.ones((2, len(support)))
         excess = -support if state.excess is None else state.excess[self.numbers]
-        own = ratio(excess, support) + 1
+        own = noise.kish_weights(support, excess)
         # The mean weight serves where the excess was lost to rounding or never kept.
-        own = np.where(own > 1e-9, own, mean := support.sum() / state.size)
+        own = np.where(np.isnan(own), mean := support.sum() / state.size, own)
         rest = ratio(classes.sum_of_others(own * support), classes.sum_of_others(support))
         return np.array([np.nan_to_num(rest, nan=mean), own])
 
