@@ -8,7 +8,7 @@ from support import close, filled
 import streammetrics as sm
 from streammetrics._measures import calibration
 from streammetrics._measures.catalog import METRICS
-from streammetrics._measures.confusion import Counts
+from streammetrics._measures.confusion import Counts, ratio
 from streammetrics._measures.losses import mean_loss
 from streammetrics._measures.metric import CountMetric
 
@@ -38,7 +38,15 @@ def test_span_holds_the_values_of_the_best_and_worst_scores(name):
     y, scores = calibrated(200)
     floor, cap = METRICS[name].span
     for own in scores, 1 - scores, y * 0.998 + 0.001, 0.999 - y * 0.998:
-        assert floor - 1e-12 <= value(name, y, own) <= cap + 1e-12
+        found = value(name, y, own)
+        is_undefined = np.isnan(found) and np.isinf(cap)  # as an odds ratio is without mistakes
+        assert is_undefined or floor - 1e-12 <= found <= cap + 1e-12
+
+
+def test_a_ratio_with_a_divisor_of_0_is_undefined_for_numbers_and_arrays_alike():
+    parts, wholes = np.array([1.0, 0, -1, 1]), np.array([0.0, 0, 0, 2])
+    for found in ratio(parts, wholes), [*map(ratio, parts, wholes)]:
+        np.testing.assert_array_equal(found, [np.nan, np.nan, np.nan, 0.5])
 
 
 @pytest.mark.parametrize("name", METRICS)

@@ -80,8 +80,11 @@ def ratio(part: Numbers, whole: Numbers) -> Array:
     """NaN where `whole` is 0."""
     if isinstance(whole, float | int):
         return cast(Array, part / whole if whole else part * math.nan)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return part / whole
+    with np.errstate(invalid="ignore", divide="raise"):
+        try:
+            return part / whole
+        except FloatingPointError:  # Only a part that is not 0 needs this second pass.
+            return part / np.where(whole == 0, np.nan, whole)
 
 
 def shifted(rates: Array, odds: Numbers) -> Array:
