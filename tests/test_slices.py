@@ -334,3 +334,11 @@ def test_an_empty_side_has_no_weak_slices(metric):
     for model, baseline in (m.empty(), m), (m, m.empty()), (m.empty(), None):
         weak = sm.weak_slices(model, metric, baseline=baseline, **REQUIRED[metric])
         assert weak["slice"] == []
+
+
+def test_a_collapsed_slice_is_found_beside_values_that_are_perfect_but_for_rounding():
+    for seed in range(10):
+        y, groups = np.random.default_rng(seed).integers(3, size=2000), np.arange(2000) % 4
+        m = sm.Grouped(sm.MulticlassMetrics(3))
+        m.update(y, y_pred=np.where(groups == 3, y[::-1], y), groups=groups)
+        assert sm.weak_slices(m, "mcc")["slice"] == [{"group": 3}]

@@ -26,6 +26,7 @@ from .roll_ups import RATES, RollUp, rates_of
 
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
 _MAX_TRIALS = 1e12  # with more, rounding errors would pass for evidence
+_ROUNDING = 1e-12  # a value so near a limit is at that limit
 _MIN_SIZE = 2  # a slice that rests on so few rows says nothing of its own spread
 
 
@@ -133,7 +134,8 @@ class Side:
             # A mean that is all but at a limit has the wide interval of rows that all agree.
             margin = found.standard_error * self.entry.is_mean
             mean = found.value.clip(self.entry.floor + margin, self.entry.cap - margin)
-            trials = _variance(self.entry, mean) / found.standard_error**2
+            spread = _variance(self.entry, mean)
+            trials = spread * (spread > _ROUNDING) / found.standard_error**2
             # A small slice can lack spread by chance, so it has at least that of all the rows. It
             # counts as one row less, as a few rows fall in the worst order more often than so
             # many trials all fail.
