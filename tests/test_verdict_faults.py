@@ -323,3 +323,23 @@ def test_tolerances_and_metrics_that_mean_nothing_are_refused():
             analysis(model, tolerance={"roc_auc": 0.1})
     with pytest.raises(ValueError, match="metric is empty"):
         sm.alarms(model, metric=[])
+
+
+def test_a_baseline_of_classes_without_mistakes_costs_only_the_estimate():
+    y = np.arange(3000) % 3
+    launch, now = (sm.evaluate(y, np.eye(3)[own] * 0.85 + 0.05, classes=3) for own in (y, y - 1))
+    assert sm.verdict(now, launch).status == "worse"
+    assert sm.verdict(launch, launch).status == "healthy"
+    unlabelled = sm.score_distribution(launch)
+    assert sm.verdict(unlabelled, launch).headline == "The scores have not drifted."
+    shown = {record.metric for record in sm.snapshot(unlabelled, baseline=launch)}
+    assert {"drift_ks", "estimated_accuracy"} & shown == {"drift_ks"}
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision", "log_loss", "brier_score"])
+def test_a_model_of_several_labels_can_be_healthy_by_a_metric_of_scores(metric):
+    launch, now = (
+        sm.evaluate(*(column.reshape(-1, 3) for column in rows(30_000, seed)), labels=3)
+        for seed in (0, 1)
+    )
+    assert sm.verdict(now, launch, metrics=[metric]).status == "healthy"

@@ -43,7 +43,8 @@ class Baseline:
             if self.has_labels:
                 self._fit = EstimateRequest("covariate", None, 0.95, False).fit(self._reference)
         except TooFewRows:
-            if not (fit and self._sample):
+            # A model of several classes may be so good that no number of rows has enough mistakes.
+            if not (self._sample and (fit or self.scores.options.classes is not None)):
                 raise
         except InputError:
             pass  # Scores without labels still give drift, and labels without scores a verdict.

@@ -232,8 +232,9 @@ def large_change(value: float) -> float:
 
 def _rarer_rows(rows: Accumulator) -> float:
     """The rows of the rarer of two classes. Other kinds have no such limit."""
-    negatives = getattr(rows.state, "negative_rows", None)
-    return math.inf if negatives is None else min(negatives, rows.count - negatives)
+    if not isinstance(rows, BinaryMetrics):
+        return math.inf
+    return min(negatives := rows.state.negative_rows, rows.count - negatives)
 
 
 def _lacks_threshold(rows: Accumulator) -> bool:
