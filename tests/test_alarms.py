@@ -384,6 +384,37 @@ def test_a_pane_of_predicted_classes_is_passed_over_by_metrics_of_scores(name):
     assert len(sm.alarms(m, reference, name)) == 1
 
 
+def test_predicted_classes_end_a_shift_in_classes_but_no_drift_of_the_scores():
+    y = np.arange(600) % 3
+
+    def sure(top, predicted=y):
+        return y, np.where(np.eye(3)[predicted], top, (1 - top) / 2)
+
+    reference = sm.evaluate(*sure(0.9), classes=3)
+    for bad, end in (sure(0.6), None), (sure(0.9, 0 * y), 4):
+        m = hourly(reference.empty(), sure(0.9), sure(0.9), bad, bad)
+        m.update(y, y_pred=y, timestamp=4 * HOUR)
+        assert [hour(alarm.end) for alarm in sm.alarms(m, reference, "drift")] == [end]
+
+
+def test_predicted_classes_lend_no_weight_to_the_few_scores_beside_them():
+    rng = np.random.default_rng(17)
+    reference = sm.evaluate(*class_rows(rng, 20_000), classes=4)
+    m = hourly(reference.empty(), class_rows(rng, 5))
+    y, scores = class_rows(rng, 10_000)
+    m.update(y, y_pred=scores.argmax(axis=1), timestamp=HOUR)
+    assert not sm.alarms(m, reference, "drift")
+
+
+def test_calibration_alarms_begin_and_end_with_scores_of_just_0_and_1():
+    y = np.arange(1000) % 2
+    right, wrong = (y, 1.0 * y), (y, 1.0 - y)
+    m = hourly(sm.BinaryMetrics(), right, right, wrong, wrong, right, right)
+    for tolerance in None, 0:
+        found = sm.alarms(m, sm.evaluate(*right), "calibration_error", tolerance=tolerance)
+        assert [(hour(alarm.start), hour(alarm.end)) for alarm in found] == [(2, 4)]
+
+
 def test_normalized_entropy_seldom_alarms_where_one_class_has_most_rows():
     rng, template = np.random.default_rng(14), sm.MulticlassMetrics(5)
 

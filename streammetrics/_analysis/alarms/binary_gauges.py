@@ -231,15 +231,16 @@ class CalibrationGauge(BinaryGauge):
     def fit(self, stack: Stack) -> Fit[Sums]:
         sums = self.read(stack)
         (gaps, variances), total = sums.terms, sums.weights.sum(axis=0)
-        is_ample = self.effective_rows(sums) >= MIN_ROWS
-        value = np.where(is_ample, np.abs(gaps).sum(axis=0) / total, np.nan)
-        return Fit(value, variances / total**2, 0 * value, sums)
+        rows = self.effective_rows(sums)
+        value = np.where(rows >= MIN_ROWS, np.abs(gaps).sum(axis=0) / total, np.nan)
+        # Scores of just 0 and 1 may show no noise, so a baseline and a run each get half a bad row.
+        return Fit(value, variances / total**2 + 0.5 / rows**2 / len(gaps), 0 * value, sums)
 
     def gap(self, sums: Sums, fit: Fit[Sums]) -> Gap:
         (gaps, variances), total = sums.terms, sums.weights.sum(axis=0)
         value = (np.abs(gaps) - _MEAN_GAP * np.sqrt(variances)).sum(axis=0) / total
         variance, jump = variances.sum(axis=0) / total**2, sums.squares.sum(axis=0) / total**2
-        return Gap(value - fit.value, variance, jump, fit.variances.sum(axis=0))
+        return Gap(value - fit.value, variance + jump**2 / 2, jump, fit.variances.sum(axis=0))
 
 
 def gauge_for(name: str) -> type[BinaryGauge]:

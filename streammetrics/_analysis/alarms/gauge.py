@@ -82,6 +82,10 @@ class Gauge(ABC, Generic[OfSlot, OfRun, OfBaseline]):
     @abstractmethod
     def gap(self, sums: OfRun, fit: OfBaseline) -> Gap: ...
 
+    def can_end(self, bad: OfRun, later: OfRun, fit: OfBaseline, tolerance: float) -> Array | bool:
+        """Whether later runs measure all that was bad in the runs before them."""
+        return True
+
     @abstractmethod
     def values(self, sums: OfRun, fit: OfBaseline, rows: Callable[[], Stack]) -> Array:
         """What to report of some runs. If their sums do not show it, `rows` merges their panes."""

@@ -224,6 +224,7 @@ class Scan(NamedTuple, Generic[OfSlot, OfRun, OfBaseline]):
             level = np.fmax(before.size - 1.5 * np.sqrt(before.variance), 0.5 * np.abs(before.size))
             ratio = _wellness(after, level)
             is_ample = 2 * runs.rows >= earlier.rows / start
+            is_ample &= self.gauge.can_end(earlier.sums, runs.sums, baseline.fit, self.tolerance)
             if (found := np.flatnonzero((ratio >= _RECOVERY) & (after.z < 1) & is_ample)).size:
                 found = found[last[found] == last[found[0]]]
                 return int(start[found[ratio[found].argmax()]])

@@ -115,7 +115,8 @@ class Shares(NamedTuple):
     @classmethod
     def of(cls, sums: Tallies) -> "Shares":
         total = sums.classes.sum(axis=0) if len(sums.classes) else sums.below[-1]
-        rows = total**2 / sums.squares
+        # Both distances get the noise of the rows with scores, which may be the fewer.
+        rows = total * np.where(sums.below[-1] > 0, sums.below[-1], total) / sums.squares
         value = np.where(rows >= drifting.MIN_REFERENCE_ROWS, 0, np.nan)
         return cls(value, rows, sums.below / sums.below[-1], sums.classes / total)
 
@@ -152,10 +153,7 @@ class DriftGauge(AddingGauge[Tallies, Shares]):
             keys, own = state.predicted
             classes[:-1, slot] = (self.classes[:, np.newaxis] == keys) @ own
             classes[-1, slot] = max(own.sum() - classes[:, slot].sum(), 0)
-        # Both distances get the noise of the rows with scores, which may be the fewer.
-        total, scored = classes.sum(axis=0), weights.sum(axis=0)
-        fewer = total / np.where(scored > 0, scored, np.inf)
-        return Tallies(weights.cumsum(axis=0), classes, total * found.units[0] * fewer.clip(1))
+        return Tallies(weights.cumsum(axis=0), classes, classes.sum(axis=0) * found.units[0])
 
     def effective_rows(self, readings: Tallies) -> Array:
         return Shares.of(readings).rows
@@ -172,6 +170,12 @@ class DriftGauge(AddingGauge[Tallies, Shares]):
             usual = np.sqrt(fit.classes * (1 - fit.classes) + 1 / fit.rows).sum(axis=0) * error
             size = np.fmax(size, shift - usual / 2)
         return Gap(size + fit.value, 0.25 / runs.rows, 0 * runs.rows, 0.25 / fit.rows)
+
+    def can_end(self, bad: Tallies, later: Tallies, fit: Shares, tolerance: float) -> Array:
+        """Predicted classes alone cannot show that scores have come back."""
+        ks, _ = (runs := Shares.of(bad)).distances(fit)
+        have_moved = ks > tolerance + np.sqrt(1 / runs.rows + 1 / fit.rows)
+        return np.asarray((later.below[-1] > 0) | ~have_moved)
 
     def values(self, sums: Tallies, fit: Shares, *_: object) -> Array:
         return np.asarray(np.fmax(*Shares.of(sums).distances(fit)))
