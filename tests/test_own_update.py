@@ -9,6 +9,7 @@ import pytest
 from own_kind import MeanError
 from sklearn.metrics import roc_auc_score
 from support import filled
+from test_prometheus import exposition
 
 import streammetrics as sm
 from streammetrics.testing import check_accumulator, check_it_nests
@@ -200,3 +201,32 @@ def test_a_new_kind_may_take_the_usual_names_in_any_order():
 def test_an_editor_shows_the_usual_columns(wrapper):
     usual = inspect.signature(sm.BinaryMetrics.update).parameters.keys()
     assert usual <= inspect.signature(wrapper.update).parameters.keys()
+
+
+def test_a_mean_whose_sum_is_kept_in_an_attribute_is_refused():
+    class Mean(sm.BinaryMetrics):
+        total = 0.0
+
+        def update(self, y_true, y_score):
+            self.total += sum(y_score)
+            super().update(y_true, y_score)
+
+        def compute(self):
+            return {"mean": self.total / self.count if self.count else np.nan}
+
+    m = sm.Grouped(Mean())
+    with pytest.raises(ValueError, match="keeps results in attributes"):
+        m.update([0, 1], [0.2, 0.8], groups="a")
+    assert m.count == 0
+
+
+def test_a_compute_that_divides_by_the_rows_needs_none_to_be_shown():
+    class Hits(sm.BinaryMetrics):
+        def compute(self):
+            return {**super().compute(), "hits": self.confusion_matrix().tp / self.count}
+
+    m = sm.Grouped(Hits())
+    assert [r.value for r in sm.snapshot(m) if r.metric == "count"] == [0]
+    m.update([0, 1], [0.2, 0.8], groups="a")
+    assert [r.value for r in sm.snapshot(m) if r.metric == "hits"] == [0.5, 0.5]
+    assert "m_overall_hits 0.5" in exposition(m)

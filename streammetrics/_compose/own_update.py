@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.accumulator import Accumulator
+from .._core.state import State
 from .._core.stateful import Stateful, is_built_in
 from .._inputs.arrays import ArrayLike
 from .._inputs.batch import Batch
@@ -49,10 +50,13 @@ class _OwnUpdate:
     def __init__(self, template: Accumulator) -> None:
         self._empty = template.empty()
         # The parts share a template's attributes, so their results cannot rest on sums kept there.
-        self._results = _outcome(self._empty) if is_overridden(template, "compute") else None
+        # These states show that by their results: no rows and, as a mean needs some, the first.
+        self._samples: list[tuple[State, str]] = []
+        if is_overridden(template, "compute"):
+            self._samples.append((self._empty.state, _outcome(self._empty)))
 
     def __call__(self, *columns: ArrayLike, **keywords: ArrayLike) -> Batch:
-        twin = self._empty.empty()
+        earlier, twin = self._empty, self._empty.empty()
         with twin.recording() as batches:
             twin.update(*columns, **keywords)
         self._empty = twin.empty()  # with any attribute that it set, such as a number of calls
@@ -62,23 +66,25 @@ class _OwnUpdate:
                 f"{name}.update must pass all its rows to super().update in one call, or they "
                 "cannot be told their groups and panes; convert them in check instead"
             )
-        if self._results is not None and self._have_results_moved():
+        if len(self._samples) == 1 and twin.count:
+            self._samples.append((twin.state, _outcome(earlier.with_state(twin.state))))
+        if any(self._have_results_moved(*sample) for sample in self._samples):
             raise InputError(
                 f"{name}.update keeps results in attributes, which groups and panes would share; "
                 "write a new kind, whose check returns the columns that its State adds up"
             )
         return batches[0] if batches else NO_ROWS
 
-    def _have_results_moved(self) -> bool:
-        found = _outcome(self._empty)
+    def _have_results_moved(self, rows: State, first: str) -> bool:
+        found = _outcome(later := self._empty.with_state(rows))
         # A result that reads the clock differs at each call, and is no sum of rows.
-        return found != self._results and found == _outcome(self._empty)
+        return found != first and found == _outcome(later)
 
 
-def _outcome(empty: Accumulator) -> str:
-    """What `compute` gives without rows, as text, since NaN is not equal to itself."""
+def _outcome(model: Accumulator) -> str:
+    """What `compute` gives, as text, since NaN is not equal to itself."""
     try:
         with np.errstate(all="ignore"):
-            return repr(empty.compute())
-    except Exception as error:  # It need not cope with having no rows.
+            return repr(model.compute())
+    except Exception as error:  # It need not cope with so few rows.
         return type(error).__name__

@@ -111,17 +111,18 @@ class Tabulator(NamedTuple):
             results = results_or_gaps(part, everything=True) | results
         row = {key: results[key] for key in calls if key in plain and key in results}
         for key in (key for key in calls if key not in row and key not in built_in):
-            if key in plain and key in all_results(self.model.empty()):
+            if key in plain and key in self._empty_results():
                 row[key] = math.nan  # It does not suit these rows.
             else:
                 row[key] = self._called(part, key, calls[key])
         return row
 
+    def _empty_results(self) -> Results:
+        return results_or_gaps(self.model.empty(), everything=True)
+
     def _called(self, part: Model, key: str, arguments: Given) -> float:
         if (method := _method(part, key)) is None:
-            known = chain(
-                self.built_in.keywords if self.built_in else (), all_results(self.model.empty())
-            )
+            known = chain(self.built_in.keywords if self.built_in else (), self._empty_results())
             names = dict.fromkeys(name.removesuffix(_MAX_ERROR) for name in known)
             raise ValueError(
                 f"{type(part).__name__} has no metric {brief(key)}; choose from {', '.join(names)}"
@@ -167,8 +168,15 @@ def results_or_gaps(model: Model, everything: bool = False) -> Results:
     compute = all_results if everything else methodcaller("compute")
     try:
         return compute(model)
+    except ZeroDivisionError:  # Outputs ask an empty copy for the names of the results.
+        if model.count:
+            raise
+        return {"count": 0}
     except InputError:
-        return {key: model.count if key == "count" else math.nan for key in compute(model.empty())}
+        if not model.count:
+            raise
+        names = results_or_gaps(model.empty(), everything)
+        return {key: model.count if key == "count" else math.nan for key in names}
 
 
 def _method(model: Model, name: str) -> Callable[..., float] | None:
