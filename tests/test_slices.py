@@ -342,3 +342,11 @@ def test_a_collapsed_slice_is_found_beside_values_that_are_perfect_but_for_round
         m = sm.Grouped(sm.MulticlassMetrics(3))
         m.update(y, y_pred=np.where(groups == 3, y[::-1], y), groups=groups)
         assert sm.weak_slices(m, "mcc")["slice"] == [{"group": 3}]
+
+
+def test_rounding_makes_no_perfect_slice_weak():
+    for seed in range(20):
+        y = np.random.default_rng(seed).integers(3, size=4000)
+        m = sm.Grouped(sm.MulticlassMetrics(3))
+        m.update(y, y_pred=y, groups=np.arange(4000) % 4)
+        assert sm.weak_slices(m, "mcc")["slice"] == []

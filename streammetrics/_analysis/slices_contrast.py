@@ -26,7 +26,7 @@ from .roll_ups import RATES, RollUp, rates_of
 
 MAX_SLOW_SLICES = 5000  # where each one is measured alone
 _MAX_TRIALS = 1e12  # with more, rounding errors would pass for evidence
-_ROUNDING = 1e-12  # a value so near a limit is at that limit
+_ROUNDING = 1e-12  # values that differ by less are equal
 _MIN_SIZE = 2  # a slice that rests on so few rows says nothing of its own spread
 
 
@@ -189,7 +189,7 @@ class Contrast:
                 value = value - worse / (2 * ours)
             both = (ours * value + theirs * limit) / (ours + theirs)
             deviance = ours * _deviance(entry, value, both) + theirs * _deviance(entry, limit, both)
-            return np.where(worse * (value - limit) > 0, np.sqrt(np.fmax(deviance, 0)), 0)
+            return np.where(worse * (value - limit) > _ROUNDING, np.sqrt(np.fmax(deviance, 0)), 0)
 
 
 def _worse_side(entry: Metric, value: Array, reference: Array) -> tuple[Array, Array]:
