@@ -406,6 +406,20 @@ def test_predicted_classes_lend_no_weight_to_the_few_scores_beside_them():
     assert not sm.alarms(m, reference, "drift")
 
 
+@pytest.mark.parametrize("draw", [rows, class_rows])
+@pytest.mark.parametrize("weight", [1, 1e-4])
+def test_a_plain_reference_counts_as_it_does_within_a_group(draw, weight):
+    rng = np.random.default_rng(18)
+    template = sm.BinaryMetrics() if draw is rows else sm.MulticlassMetrics(4)
+    for size in 60, 90, 120, 200, 300, 500:
+        (y, scores), grouped = draw(rng, size), sm.Grouped(template)
+        grouped.update(y, scores, sample_weight=np.full(size, weight), groups="all")
+        m = hourly(template, *(draw(rng, 500, gap) for gap in np.linspace(2, 0, 20)))
+        found, expected = (sm.alarms(m, own, "roc_auc") for own in (grouped["all"], grouped))
+        assert found == expected
+    assert found
+
+
 def test_calibration_alarms_begin_and_end_with_scores_of_just_0_and_1():
     y = np.arange(1000) % 2
     right, wrong = (y, 1.0 * y), (y, 1.0 - y)

@@ -23,19 +23,19 @@ class Cells(NamedTuple):
     stack: Stack
 
 
-def cells(state: State) -> tuple[list[Key], Array, Stack]:
+def cells(state: Groups | Panes) -> tuple[list[Key], Array, Stack]:
     """The key, the number and the rows of each group's kept panes."""
     keys, groups, panes, stack = laid_out(state, with_archive=False, by_group=True)
     return [*selected(keys, groups)], panes, stack
 
 
-def laid_out(state: State, *, with_archive: bool, by_group: bool) -> Cells:
+def laid_out(state: Groups | Panes, *, with_archive: bool, by_group: bool) -> Cells:
     """By group and then by time. Groups that have panes come in the order of their keys."""
     parts = _parts(state, with_archive)
     keys, places = united([part.keys if by_group else [None] * len(part.keys) for part in parts])
     groups = np.concatenate([own[part.groups] for own, part in zip(places, parts, strict=True)])
     numbers, panes = np.unique(np.concatenate([part.panes for part in parts]), return_inverse=True)
-    if isinstance(state, Groups | Panes) and isinstance(state.blank, Groups | Panes):
+    if isinstance(state.blank, Groups | Panes):
         order = sorted_places(keys)
         keys, groups = selected(keys, order), order.argsort()[groups]
     codes, slots = np.unique(groups.astype(np.int64) * len(numbers) + panes, return_inverse=True)
@@ -49,7 +49,7 @@ def laid_out(state: State, *, with_archive: bool, by_group: bool) -> Cells:
     return Cells(keys, groups, numbers[panes], stack)
 
 
-def _parts(state: State, with_archive: bool) -> list[Cells]:
+def _parts(state: Groups | Panes, with_archive: bool) -> list[Cells]:
     """At least one part, in any order. The same group and pane may come in several."""
     if isinstance(state, Panes) and isinstance(state.blank, Groups):
         panes = _panes(state, with_archive)
@@ -57,9 +57,6 @@ def _parts(state: State, with_archive: bool) -> list[Cells]:
         return parts or [_in_pane(state.blank, NO_PANE)]
     if isinstance(state, Panes):
         return [_of_windows([None], [state], state.blank, with_archive)]
-    if not isinstance(state, Groups):
-        stack = state.stack([state])
-        return [Cells([None], np.zeros(1, np.int64), np.full(1, NO_PANE), stack)]
     if not isinstance(state.blank, Panes):
         return [_in_pane(state, NO_PANE)]
     order = sorted_places(state.keys)  # This spares the stack a merge.

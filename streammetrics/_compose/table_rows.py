@@ -16,7 +16,7 @@ from .cells import cells
 from .clock import PaneLayout
 from .group_state import Groups, KeyNames
 from .nested_state import current_states, layout_and_limit
-from .pane_state import as_panes
+from .pane_state import Panes, as_panes
 
 
 class TableRows(NamedTuple):
@@ -32,7 +32,7 @@ def table_rows(
     state = model.state
     layout = cast(PaneLayout, layout_and_limit(state)[0])
     if by_both:
-        keys, panes, stack = cells(state)
+        keys, panes, stack = cells(cast(Groups | Panes, state))
         names = beside(_keys(model, key_columns, keys), _periods(layout, panes.tolist()))
         return TableRows(names, stack, np.arange(len(stack)))
     if isinstance(state, Groups):

@@ -206,6 +206,7 @@ class State(ABC):
             >>> [state.size for state in empty.stack([m.state, empty])]
             [2, 0]
         """
+        assert not has_rows(self), "every new slot would start with these rows"
         return StateList(self, states)
 
     def leaves(self) -> "Iterator[State | Stack]":

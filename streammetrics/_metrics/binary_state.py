@@ -208,9 +208,10 @@ class BinaryState(State):
         return replace(self, sketch=self.sketch.compact(), predicted=predicted)
 
     def scaled(self, factor: float) -> Self:
-        return cast(Self, self.stack([self]).scaled(factor)[0])
+        return cast(Self, self._blank().stack([self]).scaled(factor)[0])
 
     def stack(self, states: Sequence[Self] = ()) -> "BinaryStack":
+        assert not self.size, "every new slot would start with these rows"
         tallies = np.array(list(map(attrgetter(*_TALLIES), states)), np.float64)
         sketches = SketchStack(self.sketch, [state.sketch for state in states])
         predicted = None

@@ -11,6 +11,7 @@ from ..._compose.cells import laid_out
 from ..._compose.clock import NO_PANE
 from ..._compose.group_state import Groups
 from ..._compose.nesting import with_leaves
+from ..._compose.pane_state import Panes
 from ..._core.accumulator import leaf_of
 from ..._core.state import Stack, State
 from ..._inputs.arrays import Array
@@ -39,11 +40,13 @@ class History:
         """A pair stands for its first model."""
         if is_pair(leaf := leaf_of(model)):
             model = with_leaves(model, leaf.a.empty(), attrgetter("a"))
-        state = model.state
+        state, blank = model.state, leaf_of(model).empty().state
+        if not isinstance(state, Groups | Panes):
+            return cls(blank, blank.stack([state]), [None], np.zeros(1, int), np.full(1, NO_PANE))
         keys, groups, panes, stack = laid_out(state, with_archive=True, by_group=by_group)
         if isinstance(state, Groups) and (panes != panes[:1]).any():
             stack = stack.compact()  # Groups of windows have an object for each slot until then.
-        return cls(leaf_of(model).empty().state, stack, keys, groups, panes)
+        return cls(blank, stack, keys, groups, panes)
 
     @cached
     def totals(self) -> Stack:
