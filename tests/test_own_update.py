@@ -12,6 +12,7 @@ from support import filled
 from test_prometheus import exposition
 
 import streammetrics as sm
+from streammetrics.exceptions import InputError
 from streammetrics.testing import check_accumulator, check_it_nests
 
 RNG = np.random.default_rng(0)
@@ -230,3 +231,17 @@ def test_a_compute_that_divides_by_the_rows_needs_none_to_be_shown():
     m.update([0, 1], [0.2, 0.8], groups="a")
     assert [r.value for r in sm.snapshot(m) if r.metric == "hits"] == [0.5, 0.5]
     assert "m_overall_hits 0.5" in exposition(m)
+
+
+def test_a_compute_that_refuses_omitted_rows_leaves_gaps_even_without_other_rows():
+    class Strict(sm.BinaryMetrics):
+        def compute(self):
+            if self.omitted:
+                raise InputError("some rows have no score")
+            return super().compute()
+
+    m = Strict(nan_policy="omit")
+    m.update([0, 1], [np.nan, np.nan])
+    found = {record.metric: record.value for record in sm.snapshot(m)}
+    assert found["count"] == 0
+    assert np.isnan(found["recall"])

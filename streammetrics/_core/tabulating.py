@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from operator import methodcaller
 from typing import Any, Literal, NamedTuple, Protocol
 
 from .._inputs.arrays import Array, brief
@@ -165,18 +164,20 @@ def all_results(model: Model) -> Results:
 
 def results_or_gaps(model: Model, everything: bool = False) -> Results:
     """Stray scores may make a user's `compute` refuse, and that must not stop a whole output."""
-    compute = all_results if everything else methodcaller("compute")
     try:
-        return compute(model)
+        return _results(model, everything)
+    except InputError:
+        names = _results(model.empty(), everything)
+        return {key: model.count if key == "count" else math.nan for key in names}
+
+
+def _results(model: Model, everything: bool) -> Results:
+    try:
+        return all_results(model) if everything else model.compute()
     except ZeroDivisionError:  # Outputs ask an empty copy for the names of the results.
         if model.count:
             raise
         return {"count": 0}
-    except InputError:
-        if not model.count:
-            raise
-        names = results_or_gaps(model.empty(), everything)
-        return {key: model.count if key == "count" else math.nan for key in names}
 
 
 def _method(model: Model, name: str) -> Callable[..., float] | None:
