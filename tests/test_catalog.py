@@ -38,9 +38,7 @@ def test_span_holds_the_values_of_the_best_and_worst_scores(name):
     y, scores = calibrated(200)
     floor, cap = METRICS[name].span
     for own in scores, 1 - scores, y * 0.998 + 0.001, 0.999 - y * 0.998:
-        found = value(name, y, own)
-        is_undefined = np.isnan(found) and np.isinf(cap)  # as an odds ratio is without mistakes
-        assert is_undefined or floor - 1e-12 <= found <= cap + 1e-12
+        assert floor - 1e-12 <= value(name, y, own) <= cap + 1e-12
 
 
 def test_a_ratio_with_a_divisor_of_0_is_undefined_for_numbers_and_arrays_alike():
