@@ -38,18 +38,19 @@ class Baseline:
         """`fit` is that of all groups, which serves a group that has too few labels."""
         self.frozen, self._fit, self._own = frozen, fit, dict[Key, Baseline | None]()
         self._sample: Sample | None = None
+        self._has_classes = False
         try:
             self._sample = prepare(self.scores)
+            self._has_classes = self.scores.options.classes is not None
             if self.has_labels:
                 self._fit = EstimateRequest("covariate", None, 0.95, False).fit(self._reference)
         except TooFewRows:
             # A model of several classes may be so good that no number of rows has enough mistakes.
-            if not (self._sample and (fit or self.scores.options.classes is not None)):
+            if not (self._sample and (fit or self._has_classes)):
                 raise
         except InputError:
             pass  # Scores without labels still give drift, and labels without scores a verdict.
         self.has_scores = self._sample is not None
-        self._has_classes = self.has_scores and self.scores.options.classes is not None
         self.headline = "accuracy" if self._has_classes else "roc_auc"
         self.metrics = [name for name, metric in METRICS.items() if not metric.needs_arguments]
         if self._has_classes or not self._fit:

@@ -125,6 +125,10 @@ class Shares(NamedTuple):
         ks = np.abs(self.below - other.below).max(axis=0)
         return ks, np.abs(self.classes - other.classes).sum(axis=0) / 2
 
+    def error(self, other: "Shares") -> Array:
+        """The scale of the noise in either distance."""
+        return np.asarray(np.sqrt(1 / self.rows + 1 / other.rows))
+
 
 class DriftGauge(AddingGauge[Tallies, Shares]):
     """The KS distance at the baseline's quantiles or, if that is more, the shift in the classes."""
@@ -163,7 +167,7 @@ class DriftGauge(AddingGauge[Tallies, Shares]):
 
     def gap(self, sums: Tallies, fit: Shares) -> Gap:
         ks, shift = (runs := Shares.of(sums)).distances(fit)
-        error = np.sqrt(1 / runs.rows + 1 / fit.rows)
+        error = runs.error(fit)
         # Less what noise alone gives, either distance has no longer a tail than a share of a half.
         size = ks - 0.45 * error
         if self.classes is not None:
@@ -174,7 +178,7 @@ class DriftGauge(AddingGauge[Tallies, Shares]):
     def can_end(self, bad: Tallies, later: Tallies, fit: Shares, tolerance: float) -> Array:
         """Predicted classes alone cannot show that scores have come back."""
         ks, _ = (runs := Shares.of(bad)).distances(fit)
-        have_moved = ks > tolerance + np.sqrt(1 / runs.rows + 1 / fit.rows)
+        have_moved = ks > tolerance + runs.error(fit)
         return np.asarray((later.below[-1] > 0) | ~have_moved)
 
     def values(self, sums: Tallies, fit: Shares, *_: object) -> Array:
